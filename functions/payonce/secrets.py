@@ -3,13 +3,17 @@
 import base64
 import hmac
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import msgspec
-from aws_lambda_powertools.utilities.parameters import GetParameterError, SecretsProvider
 
 from payonce.aws import Aws
 from payonce.errors import TransientError
 from payonce.providers.outcomes import Credentials
+
+# Imported at the first read: it is slow to import, and most API requests read no secret.
+if TYPE_CHECKING:
+    from aws_lambda_powertools.utilities.parameters import SecretsProvider
 
 CACHE_SECONDS = 60
 
@@ -47,10 +51,14 @@ class Secrets:
         return "whsec_" + base64.b64encode(hmac.digest(root.encode(), owner.encode(), "sha256")).decode()
 
     @cached_property
-    def _manager(self) -> SecretsProvider:
+    def _manager(self) -> "SecretsProvider":
+        from aws_lambda_powertools.utilities.parameters import SecretsProvider
+
         return SecretsProvider(boto3_client=self._aws.client("secretsmanager"))
 
     def _read(self, name: str, fresh: bool) -> str:
+        from aws_lambda_powertools.utilities.parameters import GetParameterError
+
         try:
             return str(self._manager.get(name, max_age=CACHE_SECONDS, force_fetch=fresh))
         except GetParameterError as error:

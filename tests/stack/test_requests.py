@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import requests
-from aws_lambda_powertools.event_handler import APIGatewayHttpResolver
 
+from payonce.api import callers
 from payonce.jobs.webhooks import url_for
+from payonce_tools.local.gateway import event_for
 from tests.stack.driver import SELFIE, SUME, VIDEO, Driver, eventually
 
 PRESET = """
@@ -95,6 +96,27 @@ def test_what_is_not_there_is_a_404_problem(refusing, path):
     assert (reply.status_code, reply.headers["Content-Type"]) == (404, "application/problem+json")
 
 
+@pytest.mark.parametrize(
+    "request_line", ["GET /v1/jobs/", "GET /v1/me/more", "POST /v1/jobs//resume", "PUT /v1/jobs"]
+)
+def test_a_route_needs_its_method_and_exactly_its_segments(refusing, request_line):
+    assert refusing.call(*request_line.split()).json()["code"] == "no_such_route"
+
+
+def test_a_value_in_a_path_is_decoded(refusing):
+    event = event_for("GET", "/assets/main%2Ejs", [], b"")
+    assert refusing.functions.invoke("api", event)["statusCode"] == 200
+
+
+@pytest.mark.parametrize(
+    ("path", "status"), [("/v/v1/openapi.json", 200), ("/v", 200), ("/v1/openapi.json", 200), ("/v/v2", 404)]
+)
+def test_a_named_stage_is_no_part_of_the_route(refusing, path, status):
+    event = event_for("GET", path, [], b"")
+    event["requestContext"]["stage"] = "v"
+    assert refusing.functions.invoke("api", event)["statusCode"] == status
+
+
 def test_requests_right_at_the_limits_are_taken(deploy):
     stack = deploy(SUME)
     body = {"provider": "sume", "input": {"model": "m", "metadata": nested(28), "prompt": "x" * 200_000}}
@@ -155,14 +177,13 @@ def test_lists_come_newest_first_in_pages_and_filter_by_status_key_and_owner(dep
 
 def test_simultaneous_requests_each_get_their_own_answer(deploy, monkeypatch):
     stack, together = deploy(SUME), threading.Barrier(2)
-    jobs, note = [stack.submit(), stack.submit()], APIGatewayHttpResolver.append_context
+    jobs, identify = [stack.submit(), stack.submit()], callers.identify
 
-    def note_and_let_the_other_catch_up(resolver, **context):
-        note(resolver, **context)
-        if "id" in context.get("_route_args", {}) and "token" not in context["_route_args"]:
-            together.wait(30)
+    def identify_once_both_are_routed(svc, authorization):
+        together.wait(30)
+        return identify(svc, authorization)
 
-    monkeypatch.setattr(APIGatewayHttpResolver, "append_context", note_and_let_the_other_catch_up)
+    monkeypatch.setattr(callers, "identify", identify_once_both_are_routed)
     with ThreadPoolExecutor(2) as pool:
         assert [job["id"] for job in pool.map(stack.get, jobs)] == [job["id"] for job in jobs]
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from payonce.api import access_routes, account_routes, job_routes, openapi, provider_routes
+from payonce.api import access_routes, account_routes, job_routes
 from payonce.api.routing import Call, Routes
 from payonce.web import routes as web_routes
 
@@ -12,4 +12,6 @@ API_ROUTES = Routes([*job_routes.ROUTES, *access_routes.ROUTES, *account_routes.
 @API_ROUTES.add("GET /v1/openapi.json", None, {200: dict[str, Any]})
 def openapi_document(call: Call) -> dict[str, Any]:
     """Get this document."""
+    from payonce.api import openapi, provider_routes  # no other request to this function needs them
+
     return openapi.document([*API_ROUTES, *provider_routes.ROUTES], call.svc.settings.api_url)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from payonce.api.callers import Caller, Role
 from payonce.errors import Rejected
@@ -67,6 +68,19 @@ class Route:
     errors: tuple[int, ...] = ()
     body: type | None = None
     query: type | None = None
+
+    def values_in(self, path: str) -> dict[str, str] | None:
+        """What a request's path has in place of each `{name}`; None if it is another route's."""
+        wanted, given = self.path.split("/"), path.split("/")
+        if len(wanted) != len(given):
+            return None
+        values = {}
+        for pattern, segment in zip(wanted, given, strict=True):
+            if pattern.startswith("{") and segment:
+                values[pattern.strip("{}")] = unquote(segment)
+            elif pattern != segment:
+                return None
+        return values
 
 
 class Routes(list[Route]):
