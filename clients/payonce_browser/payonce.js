@@ -140,7 +140,7 @@ export class Payonce {
   }
 
   resume(job) {
-    return this.request("POST", `${pathOf(job)}/resume`);
+    return this.#change(job, "resume", undefined, (now) => now.status === "succeeded");
   }
 
   cancel(job, { force } = {}) {
@@ -151,23 +151,28 @@ export class Payonce {
     return this.request("DELETE", pathOf(job));
   }
 
-  retry(job) {
-    return this.#settle(job, "retry");
+  async retry(job) {
+    const attempt = attemptOf(job, "retry");
+    return this.#change(job, "retry", { attempt }, (now) => now.attempt > attempt);
   }
 
-  resolve(job, choice) {
-    return this.#settle(job, "resolve", choice);
+  async resolve(job, choice) {
+    const attempt = attemptOf(job, "resolve");
+    return this.#change(job, "resolve", { ...choice, attempt }, (now) => {
+      if (choice.resubmit) return now.attempt > attempt;
+      if (choice.abandon) return now.error?.code === "abandoned";
+      return now.provider_job_id === choice.provider_job_id;
+    });
   }
 
-  async #settle(job, action, choice) {
-    const { attempt } = job;
-    if (!attempt) throw new TypeError(`\`${action}\` takes the job as you saw it, not its id.`);
+  // A conflict is no error if it is with this very change, as after a lost reply or a double tap.
+  async #change(job, action, body, isDone) {
     try {
-      return await this.request("POST", `${pathOf(job)}/${action}`, { ...choice, attempt });
+      return await this.request("POST", `${pathOf(job)}/${action}`, body);
     } catch (error) {
-      // After a lost reply or a double tap, the new attempt is already there.
-      const now = error.status === 409 && (!choice || choice.resubmit) && (await this.get(job));
-      if (now.attempt > attempt) return now;
+      if (error.status !== 409) throw error;
+      const now = await this.get(job);
+      if (isDone(now)) return now;
       throw error;
     }
   }
@@ -237,6 +242,11 @@ const unreachable = () => new PayonceError("network", "The server could not be r
 const isTransient = (error) => error instanceof PayonceError && (!error.status || error.status >= 500);
 const stopped = (code, job, cause) =>
   new WaitStopped(code, `Stopped waiting (${code}). The job itself goes on.`, { job, cause });
+
+function attemptOf({ attempt }, action) {
+  if (!attempt) throw new TypeError(`\`${action}\` takes the job as you saw it, not its id.`);
+  return attempt;
+}
 
 const sorted = (_, value) =>
   value && typeof value === "object" && !Array.isArray(value)

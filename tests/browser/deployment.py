@@ -2,7 +2,8 @@
 
 from importlib.resources import files
 
-from tests.stack.driver import SELFIE, Driver, eventually
+from payonce_tools.simulator import Drop
+from tests.stack.driver import ANALYSIS, SELFIE, Driver, eventually
 
 PHOTO = files("payonce_tools.simulator") / "samples" / "result.jpg"
 VIDEO = {"preset": "video", "params": {"prompt": "a cat"}}
@@ -75,6 +76,10 @@ class Deployment(Driver):
 
     def token(self, visitor):
         return self.call("POST", "/v1/tokens", {"visitor": visitor}).json()["token"]
+
+    def unconfirmed(self):
+        self.selfie.inject("submit", Drop())
+        return self.until(self.submit(ANALYSIS), "unconfirmed")
 
     def finish(self, job):
         job = self.until(job, "running")

@@ -3,6 +3,7 @@ import json
 from tests.browser import phone
 from tests.browser.deployment import VIDEO
 from tests.browser.phone import answer, drop, hang, hold_reply, lose_reply
+from tests.stack.driver import ANALYSIS
 
 START = "client.start(it)"
 START_WITH_PHOTO = "client.start({ preset: 'animate', file: photo() })"
@@ -155,6 +156,46 @@ def test_a_retry_whose_reply_was_lost_is_one_new_attempt_even_if_that_failed_too
 
     assert retry.value()["attempt"] == 2
     assert len(stack.charges()) == 2
+
+
+def after_a_lost_reply(app, action, call, job, meanwhile=lambda: None):
+    app.script(f"/v1/jobs/*/{action}", lose_reply)
+    change = app.begin(call, job)
+    app.expect_timer(1)
+    meanwhile()
+    app.step(1)
+    return change.value()
+
+
+def test_adopting_and_abandoning_survive_a_lost_reply(app, stack):
+    kept, dropped = stack.unconfirmed(), stack.unconfirmed()
+    found = stack.charges("selfie")[0].provider_job_id
+    app.open(stack.api_key)
+
+    adopt = f"client.resolve(it, {{ provider_job_id: '{found}' }})"
+    assert after_a_lost_reply(app, "resolve", adopt, kept)["provider_job_id"] == found
+    abandon = "client.resolve(it, { abandon: true })"
+    assert after_a_lost_reply(app, "resolve", abandon, dropped)["error"]["code"] == "abandoned"
+
+
+def test_a_resume_whose_reply_was_lost_gives_the_job_that_has_succeeded_since(app, stack):
+    job = stack.until(stack.submit(ANALYSIS | {"max_polls": 1}), "gave_up")
+    stack.selfie.finish()
+    app.open(stack.api_key)
+    resumed = after_a_lost_reply(
+        app, "resume", "client.resume(it.id)", job, lambda: stack.until(job, "succeeded")
+    )
+
+    assert resumed["status"] == "succeeded"
+
+
+def test_a_real_conflict_is_still_an_error(app, stack):
+    failed = stack.finish(app.do(START, {"preset": "video", "params": {"prompt": "[fail]"}}))
+    app.open(stack.api_key)
+
+    choices = ("{ abandon: true }", "{ resubmit: true }", "{ provider_job_id: 'another' }")
+    for call in ("client.resume(it)", *(f"client.resolve(it, {choice})" for choice in choices)):
+        assert app.begin(call, failed).error()["code"] == "wrong_status"
 
 
 def test_a_cap_is_handed_back_with_its_reset_time(app, stack):

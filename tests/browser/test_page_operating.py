@@ -13,11 +13,6 @@ def visit(screen, stack, job):
     screen.sign_in(stack.api_url, stack.api_key, f"#/jobs/{job['id']}")
 
 
-def unconfirmed(stack):
-    stack.selfie.inject("submit", Drop())
-    return stack.until(stack.submit(ANALYSIS), "unconfirmed")
-
-
 def test_a_job_that_gave_up_is_resumed_for_nothing_and_then_erased(screen, stack):
     job = stack.until(stack.submit(ANALYSIS | {"max_polls": 1}), "gave_up")
     visit(screen, stack, job)
@@ -51,7 +46,7 @@ def test_a_retry_pays_only_once_confirmed_and_keeps_the_earlier_attempt(screen, 
 
 
 def test_an_unconfirmed_job_is_linked_to_the_providers_own(screen, stack):
-    visit(screen, stack, unconfirmed(stack))
+    visit(screen, stack, stack.unconfirmed())
     (charge,) = stack.charges("selfie")
     for given, expected in (
         ("no-such-task", "knows no job with that id"),
@@ -67,7 +62,7 @@ def test_an_unconfirmed_job_is_linked_to_the_providers_own(screen, stack):
 
 
 def test_a_resubmit_warns_of_a_second_charge_and_an_abandon_fails_the_job(screen, stack):
-    visit(screen, stack, unconfirmed(stack))
+    visit(screen, stack, stack.unconfirmed())
     stack.selfie.inject("submit", Drop())
     screen.press("Resubmit")
     expect(screen.page.get_by_role("dialog")).to_contain_text("may be charged again")
