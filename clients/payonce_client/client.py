@@ -96,8 +96,7 @@ class Client:
         """Those of your own keys that have a job, with that job, but for its `output`."""
         wanted, found = tuple(dict.fromkeys(keys)), {}
         for start in range(0, len(wanted), _PAGE):
-            body = {"keys": wanted[start : start + _PAGE]}
-            for job in self._api.call("POST", "/v1/jobs/lookup", models.JobPage, body=body).jobs:
+            for job in self._look_up(wanted[start : start + _PAGE]):
                 found[job.key] = job
         return found
 
@@ -217,6 +216,16 @@ class Client:
     def callback_secret(self) -> str:
         """The Standard Webhooks secret that signs the callbacks of your jobs."""
         return self._api.call("GET", "/v1/callback-secret", models.CallbackSecret).secret
+
+    def _look_up(self, keys: Sequence[str]) -> tuple[Job, ...]:
+        """In halves, where the jobs have too many files or too much metadata for one reply."""
+        try:
+            return self._api.call("POST", "/v1/jobs/lookup", models.JobPage, body={"keys": keys}).jobs
+        except Refused as error:
+            if error.code != "reply_too_large" or len(keys) == 1:
+                raise
+        half = len(keys) // 2
+        return self._look_up(keys[:half]) + self._look_up(keys[half:])
 
     def _change(
         self, job: Job | str, action: str, body: Mapping[str, object], *, done: Callable[[Job], bool]

@@ -126,6 +126,14 @@ def test_list_and_lookup_go_past_one_page(stack, client, monkeypatch):
     assert eventually(lambda: len(list(client.list(owner="pager", status="succeeded"))) == 5)
 
 
+def test_a_lookup_finds_jobs_that_do_not_fit_in_one_reply(client):
+    keys = [str(uuid.uuid4()) for _ in range(11)]
+    for key in keys:
+        client.submit(key=key, metadata={"notes": "x" * 190_000}, **VIDEO)
+
+    assert set(client.lookup(keys)) == set(keys)
+
+
 def test_fields_and_statuses_from_a_newer_api_are_read(stack, flaky, client):
     newer = stack.get({"id": start(client).id}) | {"status": "paused", "carbon": {"grams": 3}}
     flaky.api.faults.append(Canned(200, newer))
