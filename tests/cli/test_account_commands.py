@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 from payonce_client import Client
 from payonce_tools.cli import aws_commands
+from payonce_tools.local import emulator
 from payonce_tools.simulator import Canned
 from tests.cli.terminal import run, run_json
 from tests.stack.driver import ANALYSIS, SELFIE, SUME, eventually
@@ -30,6 +31,12 @@ def test_the_first_key_needs_no_key(deploy, monkeypatch):
     lines = run("keys create --admin --stack Mine").stdout.splitlines()
     exported = dict(shlex.split(line)[1].split("=", 1) for line in lines)
     assert Client(exported["PAYONCE_URL"], exported["PAYONCE_API_KEY"]).me().role == "admin"
+
+
+def test_a_stack_that_is_not_found_is_an_error_in_json_too(monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", emulator.endpoint())
+    error = run_json("keys create --admin --stack Missing", exits=1)["error"]
+    assert "There is no stack Missing" in error["message"]
 
 
 def test_an_admin_key_is_not_made_by_leaving_a_flag_out():

@@ -11,6 +11,7 @@ from payonce_tools.cli import (
     aws_commands,
     batch,
     check,
+    init,
     job_commands,
     key_commands,
     local_commands,
@@ -71,7 +72,7 @@ START, JOBS, ATTENTION, ACCOUNT = "Getting started", "Jobs", "When a job has sto
 
 app.command("demo", rich_help_panel=START)(local_commands.demo)
 app.command("dev", rich_help_panel=START)(local_commands.dev)
-app.command("init", rich_help_panel=START)(aws_commands.init)
+app.command("init", rich_help_panel=START)(init.init)
 app.command("check", rich_help_panel=START)(check.check)
 
 app.command("submit", rich_help_panel=JOBS)(submit.submit)

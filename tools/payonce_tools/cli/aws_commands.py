@@ -1,15 +1,14 @@
-"""The commands that set up a deployment. They use your AWS credentials, not a payonce key."""
+"""What reaches a deployment with your AWS credentials, not with a payonce key."""
 
-import json
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import metadata, resources
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
+
+from payonce_tools.cli.exits import Failure
 
 if TYPE_CHECKING:
     from payonce.aws import Aws
@@ -17,16 +16,6 @@ if TYPE_CHECKING:
 
 DEFAULT_STACK = "PayOnce"
 STACK_HELP = "The CloudFormation stack. Write STACK/CONSTRUCT if it holds more than one PayOnce."
-
-_STARTER_FILES = ("app.py", "cdk.json", "payonce.toml")
-_NEXT_STEPS = """
-Edit payonce.toml, then, in that folder and in a virtual environment:
-
-  pip install -r requirements.txt
-  npx aws-cdk bootstrap        # once for each account and Region
-  npx aws-cdk deploy
-  payonce secrets set sume
-  payonce keys create --admin --stack PayOnce"""
 
 
 class Deployment(NamedTuple):
@@ -36,21 +25,6 @@ class Deployment(NamedTuple):
     table: str
     secret_prefix: str
     providers: list[str]
-
-
-def init(folder: Annotated[Path, typer.Argument(help="Where to write the files.")] = Path(".")) -> None:
-    """Write a CDK app that deploys payonce. A file that is already there is left as it is."""
-    starter = resources.files("payonce_tools") / "starter"
-    files = {name: (starter / name).read_bytes() for name in _STARTER_FILES}
-    files["requirements.txt"] = _requirement().encode()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, content in files.items():
-            verb = "Wrote" if _write_new(folder / name, content) else "Kept your"
-            typer.echo(f"{verb} {folder / name}")
-    except OSError as error:
-        _fail(f"Could not write to {error.filename}: {error.strerror}.")
-    typer.echo(_NEXT_STEPS)
 
 
 def secrets_set(
@@ -69,7 +43,7 @@ def secrets_set(
     with _aws() as aws:
         deployment = _find_deployment(aws, stack)
         if provider not in deployment.providers:
-            _fail(
+            raise Failure(
                 f"The deployed payonce.toml has no provider {provider[:64]!r}. "
                 f"It has: {', '.join(deployment.providers)}. Add it and deploy first."
             )
@@ -98,11 +72,15 @@ def explaining_aws_errors() -> Iterator[None]:
     try:
         yield
     except NoRegionError:
-        _fail("No AWS Region is set. Set AWS_REGION, or AWS_PROFILE to a profile that has one.")
+        raise Failure(
+            "No AWS Region is set. Set AWS_REGION, or AWS_PROFILE to a profile that has one."
+        ) from None
     except NoCredentialsError:
-        _fail("No AWS credentials were found. Use those that you deploy with, for example by AWS_PROFILE.")
+        raise Failure(
+            "No AWS credentials were found. Use those that you deploy with, for example by AWS_PROFILE."
+        ) from None
     except (BotoCoreError, ClientError) as error:
-        _fail(str(error))
+        raise Failure(str(error)) from None
 
 
 @contextmanager
@@ -126,10 +104,10 @@ def _find_deployment(aws: "Aws", where: str) -> Deployment:
         if key.endswith("SecretPrefix") and value.startswith("payonce/")
     )
     if not names:
-        _fail(f"The stack {stack} holds no PayOnce, or its first deploy has not finished.")
+        raise Failure(f"The stack {stack} holds no PayOnce, or its first deploy has not finished.")
     name = wanted or (names[0] if len(names) == 1 else "")
     if name not in names:
-        _fail(f"Say which PayOnce you mean: {' or '.join(f'--stack {stack}/{it}' for it in names)}.")
+        raise Failure(f"Say which PayOnce you mean: {' or '.join(f'--stack {stack}/{it}' for it in names)}.")
     return Deployment(
         api_url=outputs[f"{name}ApiUrl"],
         table=outputs[f"{name}TableName"],
@@ -145,7 +123,9 @@ def _outputs(aws: "Aws", stack: str) -> dict[str, str]:
     except client.exceptions.ClientError as error:
         if "does not exist" not in str(error):
             raise
-        _fail(f"There is no stack {stack} in {client.meta.region_name}. Deploy it, or name it with --stack.")
+        raise Failure(
+            f"There is no stack {stack} in {client.meta.region_name}. Deploy it, or name it with --stack."
+        ) from None
     return {output["OutputKey"]: output["OutputValue"] for output in described.get("Outputs", [])}
 
 
@@ -153,34 +133,7 @@ def _read_unseen(what: str) -> str:
     given: str = typer.prompt(what, hide_input=True) if sys.stdin.isatty() else sys.stdin.read()
     value = given.lstrip("\ufeff").strip()
     if not value:
-        _fail(f"Nothing was given for {what}, so nothing was stored.")
+        raise Failure(f"Nothing was given for {what}, so nothing was stored.")
     if not (value.isascii() and value.isprintable()):
-        _fail(f"Nothing was stored: {what} must be one line of plain ASCII.")
+        raise Failure(f"Nothing was stored: {what} must be one line of plain ASCII.")
     return value
-
-
-def _write_new(path: Path, content: bytes) -> bool:
-    try:
-        with path.open("xb") as file:
-            file.write(content)
-    except FileExistsError:
-        return False
-    return True
-
-
-def _requirement() -> str:
-    """Where this very copy was installed from. By bare name, an index could hand out a stranger's package."""
-    origin = json.loads(metadata.distribution("payonce").read_text("direct_url.json") or "{}")
-    if "url" not in origin:
-        return "# Give the address of payonce's repository or wheel:\n# payonce[cdk] @ git+https://...\n"
-    url = origin["url"]
-    if vcs := origin.get("vcs_info"):
-        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
-    if subdirectory := origin.get("subdirectory"):
-        url += f"#subdirectory={subdirectory}"
-    return f"payonce[cdk] @ {url}\n"
-
-
-def _fail(message: str) -> NoReturn:
-    typer.echo(f"Error: {message}", err=True)
-    raise typer.Exit(1)
