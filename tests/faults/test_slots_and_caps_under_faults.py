@@ -1,5 +1,5 @@
 import random
-from itertools import pairwise
+from itertools import count, pairwise
 
 import pytest
 
@@ -8,6 +8,9 @@ from tests.faults.stage import Stage
 
 CAPPED = "[providers.sume]\n[caps.deployment]\njobs_per_day = 10"
 VIDEO = {"provider": "sume", "input": {"prompt": "a fox"}}
+# Too large for the job's item, so each is kept in S3.
+LONG_INPUT = {"provider": "sume", "input": {"prompt": "long " * 500}}
+LONG_METADATA = VIDEO | {"metadata": {"note": "long " * 500}}
 
 
 def test_200_jobs_share_3_slots_through_crashes_and_each_is_charged_once_oldest_first():
@@ -92,6 +95,42 @@ def test_a_conflict_is_tried_again_and_never_reported_as_a_cap(conflicts, status
     reply = world.post_job("key", VIDEO)
 
     assert (reply.status, reply.json.get("code"), world.services.metrics["CapReached"]) == (status, code, 0)
+
+
+@pytest.mark.parametrize("body", [LONG_INPUT, LONG_METADATA])
+@pytest.mark.parametrize(
+    ("cap", "taken"),
+    [
+        ("[caps.deployment]\njobs_per_day = 2", 2),
+        ("[caps.owner]\nusd_per_day = 1.5", 3),
+        ("[caps.owner]\njobs_per_day = 0", 0),
+    ],
+)
+def test_a_large_request_that_a_cap_refuses_leaves_no_record(cap, taken, body):
+    world = World(f"[providers.sume]\nestimate_usd = 0.5\n{cap}")
+
+    statuses = [world.post_job(str(number), body).status for number in range(taken + 2)]
+
+    assert statuses == [202] * taken + [429] * 2
+    recorded = {key.split("/")[1] for key in world.s3.keys("results", "records/")}
+    assert recorded == {job.id for job in world.jobs()}
+    assert world.services.metrics["CapReached"] == 2
+
+
+@pytest.mark.parametrize("calls_before", range(1, 5))
+def test_two_large_requests_with_one_key_share_the_last_place_under_a_cap(calls_before):
+    world, calls, statuses = World("[providers.sume]\n[caps.deployment]\njobs_per_day = 1"), count(), []
+
+    def let_the_other_in(call):
+        if next(calls) == calls_before:
+            statuses.append(world.post_job("key", LONG_INPUT).status)
+
+    world.outside.hook = let_the_other_in
+    statuses.append(world.post_job("key", LONG_INPUT).status)
+    world.clock.run_for(300)
+
+    assert (statuses, world.services.metrics["CapReached"]) == ([202, 200], 0)
+    assert ([job.status for job in world.jobs()], len(world.provider.ledger)) == (["succeeded"], 1)
 
 
 def test_conflicts_on_every_kind_of_write_leak_no_slot_and_lose_no_spend():

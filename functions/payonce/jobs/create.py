@@ -15,6 +15,7 @@ from payonce.jobs.request import JobRequest, Order, check_key
 from payonce.outbound import guard
 from payonce.rules import status
 from payonce.services import Services
+from payonce.store import blobs, usage
 from payonce.telemetry import about_job
 
 
@@ -33,11 +34,17 @@ def create_job(
     # Read first: a replay must work even if its preset, upload or budget has gone since.
     job, created = svc.jobs.get(new_id), False
     if job is None:
-        new = _new_job(svc, owner, key, request, inbox_file)
-        if execution and not new.waiting:
-            new = replace(new, execution=execution)
         with spending.counting_caps(svc):
-            job, created = svc.jobs.insert(new)
+            try:
+                new = _new_job(svc, owner, key, request, inbox_file)
+            except usage.CapReached:
+                # The last place may have gone to this very key, since the read above.
+                if (job := svc.jobs.get(new_id)) is None:
+                    raise
+            else:
+                if execution and not new.waiting:
+                    new = replace(new, execution=execution)
+                job, created = svc.jobs.insert(new)
     if job.fingerprint != request.fingerprint():
         message = "This Idempotency-Key was used for a different request. Use a new key for a new job."
         raise Rejected("idempotency_key_reused", message, status=422)
@@ -80,6 +87,9 @@ def _new_job(svc: Services, owner: str, key: str, request: JobRequest, inbox_fil
     _check_order(svc, name, endpoint, order, files)
     handle = provider.handle_for(request.provider_job_id, endpoint) if request.provider_job_id else None
     reservation = None if handle else spending.reservation(svc, owner, name, request.preset, attempt=1)
+    # Records are written before their job, and nothing would delete those of a job that a cap then refused.
+    if reservation and (blobs.needs_record(order) or blobs.needs_record(request.metadata)):
+        usage.check_room(svc.table, owner, reservation, svc.config.caps)
 
     new_id, now = job_id(owner, key), svc.clock.now()
     job = Job(

@@ -20,6 +20,10 @@ def results_prefix(job_id: str) -> str:
     return f"results/{job_id}/"
 
 
+def needs_record(value: object) -> bool:
+    return len(msgspec.json.encode(value)) > limits.INLINE_BLOB_BYTES
+
+
 class Blobs:
     def __init__(self, aws: Aws, bucket: str) -> None:
         self._aws = aws

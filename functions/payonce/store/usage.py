@@ -70,6 +70,15 @@ def writes(before: Job | None, job: Job, caps: Caps) -> Iterator[Write]:
             )
 
 
+def check_room(table: Table, owner: str, held: Reservation, caps: Caps) -> None:
+    """Raises CapReached if the reservation would be refused now. It holds no place: only `writes` does."""
+    for budget in budgets(owner, caps):
+        if room := _room(budget.cap, held):
+            spent = table.get(_key(held.day, budget.name)) or {}
+            if any(spent.get(counter, 0) > most for counter, most in room.items()):
+                raise CapReached(budget.whose, budget.cap, held.day)
+
+
 def count_upload(table: Table, owner: str, day: str, most: int) -> None:
     reset_at = _midnight_after(day).timestamp()
     table.write(
@@ -104,14 +113,18 @@ def _spends(item: Item, owner: str, share: str) -> Iterator[Spend]:
         yield Spend(day, owner, provider, item[prefix + provider], item[f"{share}micros#{provider}"])
 
 
-def _reserve(budget: Budget, held: Reservation, names: dict[str, str]) -> Write:
-    cap, refusal = budget.cap, CapReached(budget.whose, budget.cap, held.day)
-    # For each counter, the most that it may hold before this reservation.
+def _room(cap: Cap, held: Reservation) -> dict[str, int]:
+    """For each capped counter, the most that it may hold before this reservation."""
     room: dict[str, int] = {}
     if cap.jobs_per_day is not None:
         room["jobs"] = cap.jobs_per_day - 1
     if cap.usd_per_day is not None:
         room["micros"] = money.to_micros(cap.usd_per_day) - held.micros
+    return room
+
+
+def _reserve(budget: Budget, held: Reservation, names: dict[str, str]) -> Write:
+    room, refusal = _room(budget.cap, held), CapReached(budget.whose, budget.cap, held.day)
     if any(most < 0 for most in room.values()):
         raise refusal
     expires_at = int((_midnight_after(held.day) + timedelta(days=KEPT_DAYS)).timestamp())
