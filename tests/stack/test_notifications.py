@@ -8,6 +8,7 @@ import pytest
 import requests
 from standardwebhooks import Webhook, WebhookVerificationError
 
+from bench.world import World
 from payonce import limits
 from payonce.chores.callbacks import retry_delay
 from payonce.errors import TransientError
@@ -142,3 +143,15 @@ def test_a_callback_address_is_checked_before_anything_is_paid(deploy, url):
     stack.delivery.stop()
     reply = stack.post_job({**VIDEO, "callback_url": url})
     assert (reply.status_code, reply.json()["code"], stack.jobs()) == (400, "invalid_callback_url", [])
+
+
+def test_metadata_that_grows_when_written_out_cannot_make_an_event_too_large_to_put():
+    world = World(POLLED_SUME)
+    # 150 KB as sent, and 570 KB once each number is written in full.
+    body = json.dumps({**VIDEO, "metadata": {"sizes": "HERE"}}).replace('"HERE"', f"[{'1e15,' * 30_000}0]")
+    job = world.post_job("key", body.encode()).json
+    world.clock.run_for(300)
+
+    (event,) = world.eventbridge.events
+    assert len(json.dumps(event)) < 256 * 1024
+    assert (event["data"]["id"], len(event["data"]["files"])) == (job["id"], 1)

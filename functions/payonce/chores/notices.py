@@ -14,7 +14,7 @@ from payonce.telemetry import Metric
 from payonce.workflow import follow
 
 SOURCE = "payonce"
-# EventBridge takes 256 KB. An output that would not fit is left out, and is still in the API and in S3.
+# EventBridge takes 256 KB. What would not fit is left out, and is still in the API.
 _EVENT_BYTES = 240 * limits.KB
 
 _METRICS: dict[str, Metric] = {
@@ -69,6 +69,9 @@ def _put_event(svc: Services, job: Job, notice: Notice) -> None:
     if len(detail) > _EVENT_BYTES:
         smaller = payload(svc, job, notice, with_output=False, with_links=False)
         del smaller["data"].files[20:]
+        # The limit on a request is on its size as sent, and a number such as 1e15 grows when written out.
+        if len(msgspec.json.encode(smaller)) > _EVENT_BYTES:
+            smaller["data"].metadata = None
         detail = msgspec.json.encode(smaller)
     entry = {
         "EventBusName": svc.settings.event_bus,
