@@ -62,6 +62,14 @@ def problems(text):
             '[access.oidc]\nissuer = "http://id.invalid"\naudience = "a"',
             "access.oidc.issuer: must be an https URL",
         ),
+        (
+            '[access.oidc]\nissuer = "https://[id.invalid"\naudience = "a"',
+            "access.oidc.issuer: must be an https URL",
+        ),
+        (
+            '[access.oidc]\nissuer = "https://id.invalid"\naudience = "a"\njwks_url = "https:/keys"',
+            "access.oidc.jwks_url: must be an https URL",
+        ),
     ],
 )
 def test_a_mistake_is_reported_under_its_key(text, start):

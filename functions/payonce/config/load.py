@@ -155,7 +155,7 @@ class _Reader:
                 )
         for key in ("issuer", "jwks_url"):
             url = getattr(access.oidc, key, None)
-            if url is not None and not is_loopback(url) and urlsplit(url).scheme != "https":
+            if url is not None and not (is_loopback(url) or _is_https(url)):
                 self.problems.append(f"access.oidc.{key}: must be an https URL")
         return access
 
@@ -186,6 +186,14 @@ class _Reader:
             f"{prefix}{key}: unknown key{_nearest(key, keys)}" for key in table if key not in keys
         )
         return {key: value for key, value in table.items() if key in keys}
+
+
+def _is_https(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return False
+    return parts.scheme == "https" and bool(parts.hostname)
 
 
 def _nearest(word: str, choices: Iterable[str]) -> str:
