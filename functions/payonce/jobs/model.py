@@ -14,6 +14,7 @@ Status = Literal[
 TERMINAL = ("succeeded", "failed", "canceled")
 NEEDS_ATTENTION = ("gave_up", "unconfirmed")
 OUTPUT_FILE = "output.json"
+ABANDONED = "abandoned"  # the error code of an attempt that a person stopped following
 
 
 class Stored(Struct, frozen=True, omit_defaults=True):

@@ -6,7 +6,7 @@ from datetime import timedelta
 from payonce import limits, redact
 from payonce.errors import TransientError
 from payonce.jobs import look, result_files
-from payonce.jobs.model import OUTPUT_FILE, Job, JobError, SavedFile
+from payonce.jobs.model import ABANDONED, OUTPUT_FILE, Job, JobError, SavedFile
 from payonce.outbound.copy import TooLarge
 from payonce.outbound.guard import AddressRefused
 from payonce.providers.outcomes import RemoteFile
@@ -96,6 +96,6 @@ def _folder(svc: Services, job: Job) -> str:
     if any(version["LastModified"] < created - _CLOCK_SKEW for version in found):
         folder += f"{created:%Y%m%dT%H%M%SZ}/"
     # An attempt that a person abandoned may still be saving.
-    if any(past.provider_job_id and past.error and past.error.code == "abandoned" for past in job.attempts):
+    if any(past.provider_job_id and past.error and past.error.code == ABANDONED for past in job.attempts):
         folder += f"attempt-{job.attempt}/"
     return folder

@@ -4,7 +4,7 @@ from msgspec.structs import fields, replace
 
 from payonce import limits
 from payonce.errors import Rejected
-from payonce.jobs.model import Job, JobError, PastAttempt, Reservation
+from payonce.jobs.model import ABANDONED, Job, JobError, PastAttempt, Reservation
 from payonce.providers.outcomes import Accepted, CancelReply, Handle
 from payonce.rules.agenda import DAY, look_interval
 from payonce.rules.status import GRACE_SECONDS, end, end_unpaid, line_up, move, new_watch
@@ -61,7 +61,7 @@ def abandon(job: Job, now: float, *, attempt: int) -> Job:
     if job.status != "gave_up" or job.attempt != attempt:
         require_resolvable(job, now, attempt)
     message = "A person stopped following this job. The provider may have charged for it."
-    return end(replace(job, cost_reads_left=0), "failed", now, JobError("abandoned", message))
+    return end(replace(job, cost_reads_left=0), "failed", now, JobError(ABANDONED, message))
 
 
 def require_resolvable(job: Job, now: float, attempt: int) -> None:

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from payonce import limits
-from payonce.jobs.model import Cue, InputFile, Job, Notice
+from payonce.jobs.model import ABANDONED, Cue, InputFile, Job, Notice
 
 
 def record_cue(job: Job, now: float, *, cue: Cue) -> Job:
@@ -25,7 +25,7 @@ def lacks_id(job: Job, attempt: int) -> bool:
     for past in job.attempts:
         if past.number == attempt:
             status, error, known = past.status, past.error, past.provider_job_id is not None
-    abandoned = error is not None and error.code == "abandoned"
+    abandoned = error is not None and error.code == ABANDONED
     return not known and (status in ("submitting", "unconfirmed") or abandoned)
 
 
