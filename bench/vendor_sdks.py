@@ -11,19 +11,11 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any, Protocol
+from typing import Any
 from unittest import mock
 from urllib.parse import urlsplit
 
-
-class Served(Protocol):
-    """A simulator that has been started."""
-
-    kind: str
-    api_key: str
-
-    @property
-    def base_url(self) -> str: ...
+from payonce_tools.simulator import Simulator
 
 
 @dataclass(frozen=True)
@@ -43,13 +35,6 @@ SAME_JOB: dict[str, tuple[str | None, dict[str, Any]]] = {
     "openrouter": (None, {"model": "google/veo-3.1"}),
 }
 VENDORS = tuple(SAME_JOB)
-PACKAGES = {
-    "replicate": "replicate",
-    "fal": "fal-client",
-    "runway": "runwayml",
-    "luma": "luma-agents",
-    "openrouter": "openrouter",
-}
 
 _PAUSE_SECONDS = 0.002
 
@@ -59,7 +44,7 @@ def same_input(vendor: str, prompt: str) -> dict[str, Any]:
 
 
 @contextmanager
-def sdk_for(simulator: Served, *, retries: bool = True) -> Iterator[Sdk]:
+def sdk_for(simulator: Simulator, *, retries: bool = True) -> Iterator[Sdk]:
     """The SDK on its defaults, or with retries off. Only its pauses are shortened.
 
     Replicate's never retries a submit, and fal's has no switch, so its constant is patched. OpenRouter's
@@ -94,7 +79,7 @@ def _until(read: Callable[[], Any], has_ended: Callable[[Any], bool]) -> Any:
     return job
 
 
-def _replicate(simulator: Served, retries: bool, stack: ExitStack) -> Sdk:
+def _replicate(simulator: Simulator, retries: bool, stack: ExitStack) -> Sdk:
     client = _load(stack, "replicate", "prediction").Client(simulator.api_key, base_url=simulator.base_url)
     stack.callback(client._client.close)
 
@@ -111,7 +96,7 @@ def _replicate(simulator: Served, retries: bool, stack: ExitStack) -> Sdk:
     return Sdk(client, submit, wait, client.predictions.cancel)
 
 
-def _fal(simulator: Served, retries: bool, stack: ExitStack) -> Sdk:
+def _fal(simulator: Simulator, retries: bool, stack: ExitStack) -> Sdk:
     fal = _load(stack, "fal_client", "client")
     stack.enter_context(mock.patch("fal_client.client.QUEUE_URL_FORMAT", f"{simulator.base_url}/"))
     if not retries:
@@ -128,7 +113,7 @@ def _fal(simulator: Served, retries: bool, stack: ExitStack) -> Sdk:
     return Sdk(client, submit, wait, lambda job_id: client.cancel(app, job_id))
 
 
-def _runway(simulator: Served, retries: bool, stack: ExitStack) -> Sdk:
+def _runway(simulator: Simulator, retries: bool, stack: ExitStack) -> Sdk:
     runway = _load(stack, "runwayml", "_base_client", "lib.polling")
     options = {} if retries else {"max_retries": 0}
     client = stack.enter_context(
@@ -144,7 +129,7 @@ def _runway(simulator: Served, retries: bool, stack: ExitStack) -> Sdk:
     return Sdk(client, submit, wait, client.tasks.delete)
 
 
-def _luma(simulator: Served, retries: bool, stack: ExitStack) -> Sdk:
+def _luma(simulator: Simulator, retries: bool, stack: ExitStack) -> Sdk:
     luma = _load(stack, "luma_agents", "_base_client")
     options = {} if retries else {"max_retries": 0}
     client = stack.enter_context(
@@ -161,7 +146,7 @@ def _luma(simulator: Served, retries: bool, stack: ExitStack) -> Sdk:
     return Sdk(client, submit, wait)
 
 
-def _openrouter(simulator: Served, retries: bool, stack: ExitStack) -> Sdk:
+def _openrouter(simulator: Simulator, retries: bool, stack: ExitStack) -> Sdk:
     openrouter = _load(stack, "openrouter", "utils.retries")
     options = {} if retries else {"retry_config": None}
     client = stack.enter_context(

@@ -3,9 +3,8 @@
 import importlib
 import json
 import logging
-from collections import Counter
 from contextvars import ContextVar, copy_context
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bench.world.aws import VirtualSecrets
@@ -26,14 +25,6 @@ def _keep_from_output(record: logging.LogRecord) -> bool:
 
 
 telemetry.logger.addFilter(_keep_from_output)
-
-
-@dataclass(frozen=True)
-class CountingServices(Services):
-    metrics: Counter[str] = field(default_factory=Counter)
-
-    def count(self, metric: telemetry.Metric) -> None:
-        self.metrics[metric] += 1
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ import json
 import random
 import tomllib
 from contextlib import suppress
-from dataclasses import fields
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,7 +14,7 @@ from bench.world.aws import MemoryAws, SecretsManager, VirtualSecrets
 from bench.world.calls import Crash, Meter, Outside
 from bench.world.clock import VirtualClock
 from bench.world.dynamodb import DynamoDb
-from bench.world.functions import CountingServices, Functions
+from bench.world.functions import Functions
 from bench.world.internet import Internet
 from bench.world.messages import EventBridge, Sqs, queue_url
 from bench.world.s3 import ENDPOINT, S3
@@ -30,20 +29,23 @@ from payonce.secrets import callbacks_secret_name, provider_secret_name
 from payonce.settings import Settings
 from payonce.store import keys
 from payonce_tools.local.definition import read_definition
+from payonce_tools.local.functions import CountingServices
 from payonce_tools.local.gateway import event_for, function_for
 from payonce_tools.simulator import Received, Simulator, simulator_for
 
-_PLACES = {
-    "deployment": "world",
-    "table": "world",
-    "inbox_bucket": "inbox",
-    "results_bucket": "results",
-    "state_machine_arn": "arn:aws:states:us-east-1:000000000000:stateMachine:world",
-    "event_bus": "default",
-    "api_url": "https://api.world.invalid",
-    "secret_prefix": "payonce/world/",
-} | {f"{queue}_queue_url": queue_url(queue) for queue in limits.QUEUES}
-SETTINGS = Settings(**{field.name: _PLACES[field.name] for field in fields(Settings)})
+SETTINGS = Settings(
+    deployment="world",
+    table="world",
+    inbox_bucket="inbox",
+    results_bucket="results",
+    state_machine_arn="arn:aws:states:us-east-1:000000000000:stateMachine:world",
+    inbox_queue_url=queue_url("inbox"),
+    chores_queue_url=queue_url("chores"),
+    callbacks_queue_url=queue_url("callbacks"),
+    event_bus="default",
+    api_url="https://api.world.invalid",
+    secret_prefix="payonce/world/",
+)
 
 _WEBHOOK_SECONDS = 0.1
 _EVENT_SECONDS = 1

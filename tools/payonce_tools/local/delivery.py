@@ -80,9 +80,8 @@ class Delivery:
         try:
             # A failure is logged, and the message comes back. So does one whose receipt has lapsed.
             with suppress(TransientError, InternalError, ClientError):
-                if not self._invoke(limits.QUEUES[queue].function, {"Records": [record]})[
-                    "batchItemFailures"
-                ]:
+                reply = self._invoke(limits.QUEUES[queue].function, {"Records": [record]})
+                if not reply["batchItemFailures"]:
                     self._sqs.delete_message(
                         QueueUrl=self._queues[queue], ReceiptHandle=message["ReceiptHandle"]
                     )

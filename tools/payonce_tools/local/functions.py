@@ -21,7 +21,7 @@ running: ContextVar[str | None] = ContextVar("running_function", default=None)
 
 
 @dataclass(frozen=True)
-class LocalServices(Services):
+class CountingServices(Services):
     """Counts metrics where Lambda would print them."""
 
     metrics: Counter[str] = field(default_factory=Counter)

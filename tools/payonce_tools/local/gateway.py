@@ -80,12 +80,12 @@ class _Request(BaseHTTPRequestHandler):
             length = int(self.headers.get("Content-Length") or 0)
             return self.rfile.read(length) if length <= _PAYLOAD_BYTES else None
         body = b""
-        while (size := int(self.rfile.readline().partition(b";")[0], 16)) and len(
-            body
-        ) + size <= _PAYLOAD_BYTES:
+        while size := int(self.rfile.readline().partition(b";")[0], 16):
+            if len(body) + size > _PAYLOAD_BYTES:
+                return None
             body += self.rfile.read(size + 2)[:size]
         self.rfile.readline()
-        return None if size else body
+        return body
 
     def _reply(self, status: int, headers: dict[str, str], body: bytes) -> None:
         self.send_response(status)

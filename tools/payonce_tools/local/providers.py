@@ -48,9 +48,7 @@ def set_up(
             try:
                 simulator = simulator_for(name, provider.description, now=clock.now).start()
             except CannotSimulate as error:
-                raise ConfigError(
-                    f"providers.{name}: has no key or base_url, and cannot be simulated: {error}"
-                ) from None
+                raise ConfigError(str(error)) from None
             providers.simulators[name] = simulator
             tables.setdefault(name, {})["base_url"] = simulator.base_url
             key = simulator.api_key

@@ -15,7 +15,7 @@ from payonce.secrets import Secrets
 from payonce.store import keys, listing
 from payonce_tools.local import emulator, patches, providers, resources
 from payonce_tools.local.delivery import Delivery
-from payonce_tools.local.functions import Functions, LocalServices
+from payonce_tools.local.functions import CountingServices, Functions
 from payonce_tools.local.gateway import Gateway
 
 
@@ -42,7 +42,7 @@ class LocalStack:
         self.settings, self.queues = resources.create(
             self.aws, name, self.api_url, speed, self.providers.credentials
         )
-        self.services = LocalServices(
+        self.services = CountingServices(
             settings=self.settings,
             config=self.providers.config,
             aws=self.aws,

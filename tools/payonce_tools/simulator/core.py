@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, Literal, Self, get_args
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from payonce.providers.description import Description
+from payonce.providers.description import Description, builtin_names
 from payonce.providers.replies import parse_json
 from payonce.providers.transport import Exchange, NeverConnected, NoReply, Reply, Request
 from payonce_tools.simulator import kinds, loopback, signing
@@ -104,8 +104,8 @@ class Simulator:
         with self.lock:
             self._faults.clear()
 
-    def start(self, port: int = 0) -> Self:
-        self.servers = [Server(self._serve, port), Server(self._serve)]
+    def start(self) -> Self:
+        self.servers = [Server(self._serve), Server(self._serve)]
         self.url, self.files_url = (server.url for server in self.servers)
         self._stopped = threading.Event()
         threading.Thread(target=self._keep_delivering, args=(self._stopped,), daemon=True).start()
@@ -209,3 +209,15 @@ class Simulator:
             elif times is not None:
                 queue[0] = (fault, times - 1)
             return fault
+
+
+def simulator_for(
+    name: str,
+    description: Description,
+    *,
+    now: Callable[[], float] = time.time,
+    duration_seconds: float = 20.0,
+) -> Simulator:
+    """Raises CannotSimulate, naming the key, for a description that no replies can be built from."""
+    own = None if name in builtin_names() else description
+    return Simulator(name, now=now, duration_seconds=duration_seconds, description=own)

@@ -56,7 +56,8 @@ class Described(Dialect):
                 )
         if not re.fullmatch(description.id_pattern, self.new_id()):
             raise CannotSimulate(
-                f"providers.{self.sim.kind}.id_pattern: cannot be simulated; ids here are UUIDs."
+                f"providers.{self.sim.kind}.id_pattern: cannot be simulated, because it does not allow a "
+                "UUID. Give the provider's key, or a base_url."
             )
 
     def locate(self, request: Received) -> tuple[Route | None, str | None]:

@@ -17,8 +17,8 @@ Serve = Callable[[Request], tuple[Reply | None, Fault | None]]
 class Server(ThreadingHTTPServer):
     request_queue_size = 256
 
-    def __init__(self, serve: Serve, port: int = 0) -> None:
-        super().__init__(("127.0.0.1", port), _Handler)
+    def __init__(self, serve: Serve) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
         self.serve = serve
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.connections = 0
