@@ -21,3 +21,8 @@ class Clock:
 
     def today(self) -> str:
         return self.date(self.now()).date().isoformat()
+
+
+def utc_text(unix_time: float) -> str:
+    """A real time, to the second."""
+    return f"{datetime.fromtimestamp(unix_time, UTC):%Y-%m-%dT%H:%M:%SZ}"

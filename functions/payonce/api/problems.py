@@ -2,13 +2,13 @@
 
 import math
 import time
-from datetime import UTC, datetime
 from http import HTTPStatus
 
 from msgspec import Struct
 
 from payonce.api.routing import Reply
 from payonce.aws import is_transient
+from payonce.clock import utc_text
 from payonce.errors import Rejected
 from payonce.telemetry import logger
 
@@ -30,7 +30,7 @@ def reply_for(error: Exception) -> Reply:
     problem = Problem("about:blank", HTTPStatus(status).phrase, status, rejected.code, rejected.message)
     headers = {"Content-Type": MEDIA_TYPE}
     if rejected.reset_at is not None:
-        problem.reset_at = datetime.fromtimestamp(rejected.reset_at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        problem.reset_at = utc_text(rejected.reset_at)
         headers["Retry-After"] = str(max(1, math.ceil(rejected.reset_at - time.time())))
     if status == 401:
         headers["WWW-Authenticate"] = "Bearer"

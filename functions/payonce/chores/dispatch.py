@@ -6,6 +6,7 @@ from payonce.jobs.model import Job
 from payonce.rules import submitting
 from payonce.services import Services
 from payonce.store import slots
+from payonce.store.jobs import job_id_of
 from payonce.store.schema import WORK, waiting_lane
 
 _MOST_PER_CALL = 500
@@ -22,7 +23,7 @@ def dispatch(svc: Services, provider: str, newest: Job | None = None) -> None:
     if free <= 0:
         return
     rows = svc.table.query_index(WORK, waiting_lane(provider), page_size=free + _STALE_ROWS)
-    ids = [row["pk"].removeprefix("job#") for row in islice(rows, free + _STALE_ROWS)]
+    ids = [job_id_of(row) for row in islice(rows, free + _STALE_ROWS)]
     if newest and newest.id not in ids and len(ids) < free + _STALE_ROWS:
         ids.append(newest.id)
     for job_id in ids:

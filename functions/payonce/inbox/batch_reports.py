@@ -1,10 +1,10 @@
 """What the report on a sheet says, for each way that taking it in can stand."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from typing import Any
 
 from payonce import owners
+from payonce.clock import utc_text
 from payonce.errors import Rejected
 from payonce.jobs.model import job_id
 from payonce.sheets.jobs import RowJob
@@ -49,7 +49,7 @@ def stopped(error: Rejected, row: int | None) -> Report:
     problem: Report = {"code": error.code, "message": error.message, "row": row}
     advice = f"To go on, {AGAIN}"
     if error.reset_at is not None:
-        problem["reset_at"] = f"{datetime.fromtimestamp(error.reset_at, UTC):%Y-%m-%dT%H:%M:%SZ}"
+        problem["reset_at"] = utc_text(error.reset_at)
         advice = f"After {problem['reset_at']}, or once the cap is raised, {AGAIN}"
     return {"accepted": False, "status": "stopped", "error": problem, "next": advice}
 

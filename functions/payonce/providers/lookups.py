@@ -1,9 +1,9 @@
 """Searches a provider's list of jobs for one whose submit reply we lost."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
 from urllib.parse import parse_qs
 
+from payonce.clock import utc_text
 from payonce.providers import expressions, routes
 from payonce.providers.outcomes import Prepared, Unreadable
 from payonce.providers.replies import Answer
@@ -22,7 +22,7 @@ def matching_ids(
     sent_at: float,
     get: Callable[[str], Answer | Unreadable],
 ) -> list[str]:
-    since = datetime.fromtimestamp(max(sent_at - _CLOCK_SKEW_SECONDS, 0), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    since = utc_text(max(sent_at - _CLOCK_SKEW_SECONDS, 0))
     url = first_page = routes.url_for(description, lookup.path, {**values, "since": since})
     found: list[str] = []
     seen: set[str] = set()

@@ -26,6 +26,11 @@ def job_key(job_id: str) -> Key:
     return Key(f"job#{job_id}", "job")
 
 
+def job_id_of(row: Item) -> str:
+    """For a row of an index, which holds only keys."""
+    return str(row["pk"]).removeprefix("job#")
+
+
 def not_found() -> Rejected:
     return Rejected("job_not_found", "There is no such job.", status=404)
 

@@ -6,7 +6,7 @@ from itertools import islice
 from payonce.errors import Rejected
 from payonce.jobs.model import Job, job_id
 from payonce.store import schema
-from payonce.store.jobs import JobStore, job_key
+from payonce.store.jobs import JobStore, job_id_of, job_key
 from payonce.store.table import Item, Table
 
 CURSOR_PATTERN = r"^[0-9]{1,12}\.[0-9]{6}-job_[0-9a-f]{32}$"
@@ -30,7 +30,7 @@ def page(
             index, partition, page_size=limit + 1, newest_first=True, after=_after(cursor)
         )
         rows = list(islice(found, limit + 1))
-        ids = [row["pk"].removeprefix("job#") for row in rows[:limit]]
+        ids = [job_id_of(row) for row in rows[:limit]]
         next_cursor = _cursor(rows[limit - 1]["created_at"], ids[-1]) if len(rows) > limit else None
     return [job for job in jobs.get_many(ids) if status in (None, job.status)], next_cursor
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from payonce import money, owners
+from payonce.clock import utc_text
 from payonce.config.model import Cap, Caps
 from payonce.errors import Rejected
 from payonce.jobs.model import Job, Reservation
@@ -20,12 +21,12 @@ class CapReached(Rejected):
     def __init__(self, whose: str, cap: Cap, day: str) -> None:
         jobs = [] if cap.jobs_per_day is None else [f"{cap.jobs_per_day} jobs"]
         dollars = [] if cap.usd_per_day is None else [f"${money.to_usd(money.to_micros(cap.usd_per_day))}"]
-        reset = _midnight_after(day)
+        reset_at = _midnight_after(day).timestamp()
         message = (
             f"This would pass {whose} cap of {' or '.join(jobs + dollars)} a day. "
-            f"It resets at {reset:%Y-%m-%dT%H:%M:%SZ}."
+            f"It resets at {utc_text(reset_at)}."
         )
-        super().__init__("cap_reached", message, status=429, reset_at=reset.timestamp())
+        super().__init__("cap_reached", message, status=429, reset_at=reset_at)
 
 
 class Spend(NamedTuple):
