@@ -1,7 +1,8 @@
 import pytest
 
 from payonce.params import Param
-from payonce.sheets.reader import SheetError, read_sheet
+from payonce.sheets.model import SheetError
+from payonce.sheets.reader import read_sheet
 
 PARAMS = {
     "prompt": Param("string"),

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from payonce.sheets.identity import row_keys
-from payonce.sheets.reader import SheetError
+from payonce.sheets.model import SheetError
 from tests.sheets.reading import read
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)

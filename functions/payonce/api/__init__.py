@@ -1,1 +1,1 @@
-"""The HTTP API. Each route is declared once, and both the router and the OpenAPI document come from that."""
+"""The HTTP API. Each route is declared once, and both the gateway and the OpenAPI document come from that."""

@@ -1,1 +1,1 @@
-"""Jobs: the record, the rules that change it, and what can be done to one."""
+"""Jobs: the record, and what can be done to one. The changes themselves are in `rules`."""

@@ -14,20 +14,12 @@ from payonce.rules.upkeep import forget_blobs
 # Each attempt stays in the item, which must stay small.
 MAX_ATTEMPTS = 25
 
+# What a new attempt starts without.
 _ATTEMPT_FIELDS = (
     *("slot", "busy_since", "claim", "sent", "pauses_provider", "hook_token", "cues"),
     *("cancel_requested", "cancel_at", "handle", "accepted_at", "provider_status", "progress", "plan"),
-    *(
-        "timing",
-        "polls",
-        "deadline_at",
-        "looked_at",
-        "links",
-        "files",
-        "output",
-        "cost_usd",
-        "cost_reads_left",
-    ),
+    *("timing", "polls", "deadline_at", "looked_at", "links", "files", "output"),
+    *("cost_usd", "cost_reads_left"),
 )
 
 

@@ -14,8 +14,6 @@ from payonce.sheets.model import Problem, Record, Row, Sheet, SheetError, Table,
 from payonce.sheets.numbers import decimal_mark
 from payonce.sheets.text import decode, normal, trim
 
-__all__ = ["SUFFIXES", "WORKBOOK_SUFFIXES", "Problem", "Row", "Sheet", "SheetError", "read_sheet"]
-
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".json")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers", ".gsheet")
 

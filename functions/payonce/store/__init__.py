@@ -1,1 +1,1 @@
-"""DynamoDB and S3: how things are kept. docs/storage.md describes the layout."""
+"""DynamoDB and S3: how things are kept. docs/architecture.md describes the layout."""

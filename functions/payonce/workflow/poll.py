@@ -24,8 +24,8 @@ def _poll(svc: Services, job: Job, task: Task, number: int) -> Job:
     assert job.handle
     seen = look.read(svc, job.provider, job.handle)
     # A reply that says when to come back goes through the Wait, since Retry could not obey it.
-    worth_retrying = isinstance(seen, Unreadable) and seen.kind == "transient" and seen.hint is None
-    if isinstance(seen, Unreadable) and worth_retrying and task.retries < limits.POLL_RETRIES:
+    may_retry = seen.hint is None and task.retries < limits.POLL_RETRIES
+    if may_retry and isinstance(seen, Unreadable) and seen.kind == "transient":
         raise TransientError(seen.message)
     provider, now = svc.config.provider(job.provider), svc.clock.now()
     wait = next_wait(
