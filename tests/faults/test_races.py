@@ -162,3 +162,18 @@ def test_a_killed_save_of_a_late_result_is_tried_again_before_the_result_expires
 
     stage.clock.run_for(1800)
     assert (stage.outside.hook, stage.job_of("mark1").status) == (None, "succeeded")
+
+
+@pytest.mark.parametrize(
+    ("change", "status"), [({}, "SUCCEEDED"), ({"params": {"prompt": "another"}}, "FAILED")]
+)
+def test_an_execution_whose_submit_keeps_dying_gets_only_its_own_requests_outcome(change, status):
+    stage = Stage("keys")
+    stage.create("mark1")
+    stage.settle()
+    stage.outside.hook = lambda call: "crash_before" if call.function == "submit" else None
+
+    execution = stage.start_execution("theirs", {"idempotency_key": "mark1", **stage.body("mark1"), **change})
+    stage.clock.run_for(300)
+
+    assert (execution.status, stage.meter.invocations["give_up"] > 0) == (status, True)

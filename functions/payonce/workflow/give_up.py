@@ -4,11 +4,12 @@ import json
 from typing import Any
 
 from payonce import limits, owners, redact
+from payonce.errors import Rejected
 from payonce.jobs.model import Job, JobError, job_id
 from payonce.rules import submitting, watching
 from payonce.services import Services
 from payonce.telemetry import about_job, logger
-from payonce.workflow.steps import State, Task, next_step, record_carried_id
+from payonce.workflow.steps import State, Task, callers_request, next_step, record_carried_id
 
 ENDINGS = {"ABORTED": "was stopped", "TIMED_OUT": "timed out", "FAILED": "failed", "SUCCEEDED": "ended"}
 
@@ -51,12 +52,23 @@ def after_execution(svc: Services, detail: dict[str, Any]) -> None:
 def _job_of(svc: Services, state: object) -> Job | None:
     if not isinstance(state, dict):
         return None
-    key = state.get("idempotency_key")
-    found = job_id(owners.ADMIN, key) if isinstance(key, str) else state.get("job_id")
-    if not isinstance(found, str):
+    if "idempotency_key" in state:
+        return _job_asked_for(svc, state)
+    if not isinstance(found := state.get("job_id"), str):
         return None
     about_job(found)
     return svc.jobs.get(found)
+
+
+def _job_asked_for(svc: Services, state: State) -> Job | None:
+    """Submit may never have checked this request, and the key's job may be another request's."""
+    try:
+        key, request = callers_request({name: value for name, value in state.items() if name != "caught"})
+    except Rejected:
+        return None
+    about_job(found := job_id(owners.ADMIN, key))
+    job = svc.jobs.get(found)
+    return job if job and job.fingerprint == request.fingerprint() else None
 
 
 def _reason(caught: dict[str, Any]) -> str:

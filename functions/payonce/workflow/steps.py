@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from payonce import strict_json
 from payonce.jobs import identify
 from payonce.jobs.model import Job
+from payonce.jobs.request import JobRequest, check_key
 from payonce.jobs.view import saved_files
 from payonce.providers.outcomes import Accepted, Handle
 from payonce.services import Services
@@ -29,6 +31,14 @@ class Task(NamedTuple):
     @classmethod
     def of(cls, event: dict[str, Any]) -> "Task":
         return cls(event["state"], event["execution"], event.get("retries", 0))
+
+
+def callers_request(state: State) -> tuple[str, JobRequest]:
+    """The key and the request in the input of an execution that a caller started."""
+    # Step Functions adds its own field to the input of an execution that another one started.
+    fields = {name: value for name, value in state.items() if not name.startswith("AWS_STEP_FUNCTIONS_")}
+    key = check_key(fields.pop("idempotency_key", None))
+    return key, strict_json.convert(fields, JobRequest)
 
 
 def next_step(svc: Services, job: Job, execution: str, *, rounds: int = 0) -> State:

@@ -6,13 +6,13 @@ from contextlib import suppress
 
 import msgspec
 
-from payonce import limits, owners, strict_json
+from payonce import limits, owners
 from payonce.aws import is_transient
 from payonce.errors import Rejected, TransientError
 from payonce.jobs import identify, inputs, webhooks
 from payonce.jobs.create import create_job
 from payonce.jobs.model import Job, JobError, Sent, digest
-from payonce.jobs.request import JobRequest, Order, check_key
+from payonce.jobs.request import Order
 from payonce.pacing.waits import backoff
 from payonce.providers.outcomes import Accepted, Credentials, Handle, Prepared, Refused, Unknown
 from payonce.rules import submitting, watching
@@ -20,7 +20,7 @@ from payonce.services import Services
 from payonce.store.provider_ids import ProviderJobTaken
 from payonce.telemetry import about_job, logger
 from payonce.workflow import first_wait
-from payonce.workflow.steps import State, Task, next_step, record_carried_id
+from payonce.workflow.steps import State, Task, callers_request, next_step, record_carried_id
 
 
 class _Unrecorded(Exception):
@@ -59,10 +59,7 @@ def _job_for(svc: Services, task: Task) -> Job:
         raise Rejected("invalid_request", "The input must be an object: `idempotency_key` and a job request.")
     if "job_id" in task.state and "idempotency_key" not in task.state:
         return svc.jobs.require(str(task.state["job_id"]))
-    # Step Functions adds its own field to the input of an execution that another one started.
-    fields = {name: value for name, value in task.state.items() if not name.startswith("AWS_STEP_FUNCTIONS_")}
-    key = check_key(fields.pop("idempotency_key", None))
-    request = strict_json.convert(fields, JobRequest)
+    key, request = callers_request(task.state)
     return create_job(svc, owners.ADMIN, key, request, execution=task.execution)[0]
 
 
