@@ -1,15 +1,13 @@
-"""What moto and Powertools need changed to run many Lambda invocations, quickly, in one process."""
+"""What moto needs changed to run many Lambda invocations, quickly, in one process."""
 
 import io
 import json
-import threading
 import time
 import uuid
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from aws_lambda_powertools.event_handler import APIGatewayHttpResolver
 from moto.dynamodb import models as dynamodb
 from moto.stepfunctions.parser.asl.component.common.retry.jitter_strategy_decl import JitterStrategyDecl
 from moto.stepfunctions.parser.asl.component.state.exec.state_task import lambda_eval_utils
@@ -26,7 +24,6 @@ def apply() -> None:
     _name_executions()
     _speed_up_waits()
     _roll_back_cheaply()
-    _keep_events_apart()
 
 
 def _replace(owner: object, name: str, value: object) -> None:
@@ -104,17 +101,3 @@ def _roll_back_cheaply() -> None:
 
     _replace(dynamodb, "copy", SimpleNamespace(deepcopy=all_but_tables, copy=copy.copy))
     _replace(dynamodb.DynamoDBBackend, "transact_write_items", transact_with_undo)
-
-
-def _keep_events_apart() -> None:
-    """Powertools shares the current event and its path's values: right for Lambda, wrong for threads."""
-    local = threading.local()
-    parse = APIGatewayHttpResolver._to_proxy_event
-
-    def remember(self: Any, event: dict[str, Any]) -> Any:
-        local.event, local.context = parse(self, event), {}
-        return local.event
-
-    _replace(APIGatewayHttpResolver, "_to_proxy_event", remember)
-    _replace(APIGatewayHttpResolver, "current_event", property(lambda _: local.event))
-    _replace(APIGatewayHttpResolver, "context", property(lambda _: local.context, lambda *_: None))
