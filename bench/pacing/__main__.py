@@ -18,7 +18,7 @@ from payonce.pacing.history import MIN_JOBS, History
 from payonce.pacing.policy import Polling
 
 JOBS = 1500
-CHANGE_RUNS = 6
+CHANGE_RUNS = 12
 TARGET_RATIO = 1.15
 DEFAULT_PRICE = Polling().seconds_per_read
 PLOT = Path(__file__).parents[2] / "docs" / "images" / "pacing.png"
@@ -85,6 +85,15 @@ def ratio_after_change(workload: Workload, factor: float) -> float:
     return ratio_to_best(changed, outcomes)
 
 
+def ratio_in_batch(workload: Workload) -> float:
+    return ratio_to_best(workload, trained(workload, seed=0).run_in_slots(workload.sample(1000, seed=0), 20))
+
+
+def default_row(workload: Workload) -> list[str]:
+    changes = (ratio_after_change(workload, factor) for factor in (0.5, 2))
+    return row(workload.name, *ratios(workload), *changes, ratio_in_batch(workload))
+
+
 def compare_with_best() -> None:
     print_table(
         "Set to read about as often as a fixed 15 s",
@@ -93,11 +102,8 @@ def compare_with_best() -> None:
     )
     print_table(
         "On the default setting",
-        ("Durations", *RATIOS, "Twice as fast", "Twice as slow"),
-        (
-            row(each.name, *ratios(each), ratio_after_change(each, 0.5), ratio_after_change(each, 2))
-            for each in WORKLOADS
-        ),
+        ("Durations", *RATIOS, "Twice as fast", "Twice as slow", "In a batch"),
+        map(default_row, WORKLOADS),
     )
 
 

@@ -1,4 +1,4 @@
-"""Randomly drawn shapes that the pacing code is never tuned on. To tune, draw others with another seed."""
+"""Randomly drawn shapes that the pacing code is never tuned on. Seeds 1 to 3 are for tuning."""
 
 import math
 from collections.abc import Callable
@@ -6,8 +6,8 @@ from random import Random
 
 from bench.pacing.workloads import Cdf, Workload, lognormal, mixture, uniform
 
-SEED = 1
-SHAPES = 16
+SEED = 4
+SHAPES = 22
 SCALE_SECONDS = (8, 600)
 
 
@@ -63,6 +63,25 @@ def _stragglers(random: Random, scale: float) -> Cdf:
     return mixture((1 - share, usual), (share, lognormal(scale * random.uniform(1.5, 4), 0.5)))
 
 
+def _cold_starts(random: Random, scale: float) -> Cdf:
+    """Some jobs first wait a fixed time for the model to load."""
+    warm = lognormal(scale, random.uniform(0.1, 0.3))
+    share, loading = random.uniform(0.1, 0.4), random.uniform(20, 120)
+    return mixture((1 - share, warm), (share, lambda age: warm(max(age - loading, 0))))
+
+
+def _clip_lengths(random: Random, scale: float) -> Cdf:
+    """Clips of 4, 6, 8 or 10 s, each rendered in proportion to its length."""
+    sigma = random.uniform(0.04, 0.15)
+    return mixture(*((0.25, lognormal(scale * length / 7, sigma)) for length in (4, 6, 8, 10)))
+
+
+def _ramp(random: Random, scale: float) -> Cdf:
+    """Ever more likely, up to a hard limit."""
+    flat, power = _flat(random, scale), random.uniform(1.5, 3)
+    return lambda age: math.pow(flat(age), power)
+
+
 def _modes(count: int) -> Callable[[Random, float], Cdf]:
     def draw(random: Random, scale: float) -> Cdf:
         step = _log_uniform(random, 2, 12 / (count - 1))
@@ -83,4 +102,7 @@ KINDS: dict[str, Callable[[Random, float], Cdf]] = {
     "stragglers": _stragglers,
     "two modes": _modes(2),
     "three modes": _modes(3),
+    "cold starts": _cold_starts,
+    "clip lengths": _clip_lengths,
+    "ramp": _ramp,
 }

@@ -1,10 +1,13 @@
 """The real pacing code on a simulated clock."""
 
+import heapq
 from collections.abc import Iterable
 from random import Random
+from typing import NamedTuple
 
 from bench.pacing.score import Outcome
-from payonce.pacing.history import History, observe
+from payonce.pacing.history import History
+from payonce.pacing.learning import observe
 from payonce.pacing.plan import Plan
 from payonce.pacing.planner import make_plan
 from payonce.pacing.policy import Polling
@@ -13,6 +16,13 @@ from payonce.pacing.waits import next_wait
 # A Wait state ends a little late, and the poll takes a moment to reach the provider.
 LATENESS_SECONDS = (0.05, 0.35)
 WEBHOOK_SECONDS = (0.2, 0.8)
+
+
+class Watch(NamedTuple):
+    after: float
+    by: float
+    by_webhook: bool
+    outcome: Outcome
 
 
 class Model:
@@ -26,13 +36,29 @@ class Model:
 
     def run(self, durations: Iterable[float], webhooks: float | None = None) -> list[Outcome]:
         """Run jobs one after another. `webhooks` is the share that arrive, if we ask for them."""
-        return [self._watch(self._plan(webhooks), self.now, duration, webhooks) for duration in durations]
+        return [
+            self._record(self.now, self._watch(self._plan(webhooks), duration, webhooks))
+            for duration in durations
+        ]
 
     def run_together(self, durations: Iterable[float]) -> list[Outcome]:
         """Run jobs that all start at once, so that the record hears of the quickest first."""
         jobs = [(self._plan(None), duration) for duration in sorted(durations)]
         start = self.now
-        return [self._watch(plan, start, duration, None) for plan, duration in jobs]
+        return [self._record(start, self._watch(plan, duration, None)) for plan, duration in jobs]
+
+    def run_in_slots(self, durations: Iterable[float], slots: int) -> list[Outcome]:
+        """Run a batch under a limit: each job starts when we learn that another has ended."""
+        running: list[tuple[float, float, Watch]] = []
+        outcomes = []
+        start = self.now
+        for duration in durations:
+            if len(running) == slots:
+                start, began, watch = heapq.heappop(running)
+                outcomes.append(self._record(began, watch))
+            watch = self._watch(self._plan(None), duration, None)
+            heapq.heappush(running, (start + watch.by, start, watch))
+        return outcomes + [self._record(began, watch) for _, began, watch in sorted(running)]
 
     def _plan(self, webhooks: float | None) -> Plan | None:
         return make_plan(
@@ -46,7 +72,7 @@ class Model:
             seed=self.random.getrandbits(64),
         )
 
-    def _watch(self, plan: Plan | None, start: float, duration: float, webhooks: float | None) -> Outcome:
+    def _watch(self, plan: Plan | None, duration: float, webhooks: float | None) -> Watch:
         arrives = webhooks is not None and self.random.random() < webhooks
         cue = duration + self.random.uniform(*WEBHOOK_SECONDS) if arrives else float("inf")
         after = age = 0.0
@@ -66,6 +92,11 @@ class Model:
             )
             after, age = age, min(age + wait + self.random.uniform(*LATENESS_SECONDS), cue)
             polls += 1
-        self.history = observe(self.history, after=after, by=age, by_webhook=age == cue, accepted_at=start)
-        self.now = max(self.now, start + age + 1)
-        return Outcome(polls, age - duration)
+        return Watch(after, age, age == cue, Outcome(polls, age - duration))
+
+    def _record(self, start: float, watch: Watch) -> Outcome:
+        self.history = observe(
+            self.history, after=watch.after, by=watch.by, by_webhook=watch.by_webhook, accepted_at=start
+        )
+        self.now = max(self.now, start + watch.by + 1)
+        return watch.outcome

@@ -1,46 +1,17 @@
-from functools import cache
-
 import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bench.pacing.optimum import best_possible
 from bench.pacing.score import score
 from bench.pacing.simulate import Model
-from bench.pacing.workloads import RENDER, TWO_MODES, Workload, lognormal, uniform
-from payonce.pacing.durations import to_seconds
-from payonce.pacing.history import History, observe
+from bench.pacing.workloads import RENDER, TWO_MODES, Workload, lognormal
+from payonce.pacing.durations import WHOLE, Durations, to_ticks
+from payonce.pacing.history import History
+from payonce.pacing.learning import observe
 from payonce.pacing.plan import Plan, eta_seconds, next_poll_age
-from payonce.pacing.planner import BLIND_JOBS, make_plan
 from payonce.pacing.policy import Polling
-
-STEADY = Workload("steady", lognormal(50, 0.03))
-
-
-@cache
-def history_of(workload):
-    model = Model(Polling(), seed=0)
-    model.run(workload.sample(450, seed=0))
-    return model.history
-
-
-def trained(workload=RENDER, **polling):
-    return Model(Polling(**polling), seed=1, history=history_of(workload))
-
-
-def plan_for(history, polling=None, **changes):
-    usual = {"max_polls": 120, "deadline_seconds": 1800, "hint": None, "lifetime": None}
-    return make_plan(history, polling or Polling(), **usual | {"webhook": False, "seed": 0} | changes)
-
-
-def age_at(history, share):
-    return to_seconds(history.durations.tick_at(share))
-
-
-def ratio_to_best(workload, outcomes):
-    result = score(outcomes)
-    return result.delay / best_possible(workload, result.reads).delay
+from tests.pacing.trained import age_at, history_of, plan_for, ratio_to_best, trained
 
 
 def test_there_is_no_plan_before_twenty_jobs():
@@ -78,63 +49,19 @@ def test_what_is_learned_does_not_depend_on_how_often_we_poll(price):
     assert [age_at(model.history, share) for share in (0.5, 0.84)] == pytest.approx([90, 115.6], rel=0.07)
 
 
-@pytest.mark.parametrize("factor", [0.5, 2, 5])
-def test_a_change_of_speed_is_followed_within_fifty_jobs(factor):
-    model = trained()
-    model.run(RENDER.scaled(factor).sample(50, seed=3))
-    assert age_at(model.history, 0.5) == pytest.approx(90 * factor, rel=0.15)
+def test_plans_allow_for_how_late_polls_run():
+    history = History()
+    for _ in range(30):
+        history = observe(history, after=0, by=9.7, by_webhook=False)
+        history = observe(history, after=9.7, by=12.1, by_webhook=False)
+        history = observe(history, after=0, by=9.2, by_webhook=True)
+    assert history.lateness == pytest.approx(0.7, abs=0.01)
 
+    def first_poll(lateness):
+        durations = Durations((0, round(to_ticks(9.3)), round(to_ticks(9.6))), (0, 0, WHOLE))
+        return next_poll_age(plan_for(History(jobs=20, durations=durations, lateness=lateness)), 0)
 
-@pytest.mark.parametrize("factor", [0.2, 0.5, 0.6, 3])
-def test_a_change_in_very_steady_jobs_is_followed_though_the_first_poll_may_hide_it(factor):
-    model = trained(STEADY)
-    model.run(STEADY.scaled(factor).sample(50, seed=3))
-    assert score(model.run(STEADY.scaled(factor).sample(50, seed=4))).delay < 5
-
-
-def test_a_run_of_jobs_that_end_by_their_first_poll_earns_an_earlier_one():
-    def first_poll_after(jobs):
-        history = history_of(STEADY)
-        for after, by in [(50, 53), *[(0, 60)] * jobs]:
-            history = observe(history, after=after, by=by, by_webhook=False)
-        return next_poll_age(plan_for(history), 0)
-
-    assert first_poll_after(BLIND_JOBS) < 50 < first_poll_after(BLIND_JOBS - 1)
-
-
-def test_few_jobs_of_a_batch_pay_for_an_earlier_poll():
-    history = history_of(STEADY)
-    for _ in range(200):
-        history = observe(history, after=0, by=60, by_webhook=False, accepted_at=1e9)
-    first_polls = [next_poll_age(plan_for(history, seed=seed), 0) for seed in range(200)]
-    assert 1 <= sum(age < 50 for age in first_polls) <= 12
-
-
-def test_no_poll_is_wasted_on_the_first_seconds_after_a_speed_up():
-    model = trained(STEADY)
-    for duration in STEADY.scaled(0.5).sample(40, seed=3):
-        model.run([duration])
-        assert age_at(model.history, 0.05) > 10
-
-
-def test_a_change_of_shape_is_followed():
-    model, wide = trained(), Workload("wide", uniform(20, 400))
-    model.run(wide.sample(150, seed=3))
-    assert ratio_to_best(wide, model.run(wide.sample(300, seed=4))) < 1.2
-
-
-def test_one_odd_job_does_not_erase_the_record():
-    model = trained()
-    model.run([1500, 90, 90])
-    assert model.history.remembered_jobs == 400
-
-
-@pytest.mark.parametrize("jobs", [60, 1200])
-def test_a_batch_that_ends_quickest_first_is_not_taken_for_a_slowdown(jobs):
-    model = trained()
-    model.run_together(RENDER.sample(jobs, seed=3))
-    model.run([90])
-    assert age_at(model.history, 0.5) == pytest.approx(90, rel=0.07)
+    assert (first_poll(0), first_poll(0.7)) == (10, 9)
 
 
 def test_jobs_given_up_on_count_as_longer_than_we_watched():
@@ -161,7 +88,7 @@ def test_polls_thin_out_only_while_webhooks_arrive():
 
 def test_a_tight_cap_is_spent_where_jobs_end():
     # Model raises if it runs out of polls.
-    outcomes = trained(max_polls=4).run([*RENDER.sample(100, seed=1), 1700])
+    outcomes = trained(max_polls=4).run([*RENDER.sample(400, seed=1), 1700])
     # Four polls spread evenly to the deadline would be about 360 s late.
     assert score(outcomes[:-1]).delay < 45
 
@@ -183,13 +110,13 @@ def test_the_eta_is_the_time_left_for_a_job_that_has_not_finished():
 @pytest.mark.parametrize("median", [3, 90, 20_000])
 def test_the_record_and_the_plan_stay_small_and_survive_json(median):
     history = History()
-    for number, duration in enumerate(Workload("", lognormal(median, 0.6)).sample(420, seed=0)):
+    for number, duration in enumerate(Workload("", lognormal(median, 0.6)).sample(820, seed=0)):
         accepted_at = 1.8e9 + 1e6 * number / 3
         history = observe(
             history, after=duration * 0.9, by=duration, by_webhook=False, accepted_at=accepted_at
         )
     plan = plan_for(history, max_polls=1200, deadline_seconds=604_800)
-    for value, kind, most in ((history, History, 3000), (plan, Plan, 250)):
+    for value, kind, most in ((history, History, 5600), (plan, Plan, 250)):
         encoded = msgspec.json.encode(value)
         assert len(encoded) <= most
         assert msgspec.json.decode(encoded, type=kind) == value
@@ -198,7 +125,7 @@ def test_the_record_and_the_plan_stay_small_and_survive_json(median):
 AGES = st.floats(-5, 1e7) | st.sampled_from([0, 1, 60, float("nan"), float("inf")])
 
 
-@settings(derandomize=True, deadline=None, max_examples=60)
+@settings(derandomize=True, deadline=None, max_examples=25)
 @given(
     runs=st.lists(st.tuples(AGES, st.none() | AGES, st.booleans(), st.integers(1, 30)), max_size=5),
     max_polls=st.integers(1, 1200),

@@ -10,9 +10,12 @@ import pytest
 
 from bench.world import World
 from bench.world.states import Execution
-from payonce.jobs.model import Status
+from payonce.jobs.model import Status, Timing
+from payonce.pacing.plan import next_poll_age
 from payonce.providers.outcomes import Credentials, Prepared
+from payonce.store.durations import recall, remember
 from payonce.store.schema import FORMAT
+from tests.pacing.trained import plan_for
 
 FIXTURES = [Path(__file__).with_name(f"format-{number}.json") for number in range(1, FORMAT + 1)]
 # Worked out at each read, so not part of what was stored.
@@ -95,6 +98,17 @@ def test_every_job_in_flight_finishes_and_none_is_paid_again(stored, world):
     assert sum(len(simulator.ledger) for simulator in world.simulators.values()) == paid + unsent
     assert {it.status for it in world.states.executions.values()} == {"SUCCEEDED"}
     assert world.states.executions["a-follower"].output["status"] == "succeeded"
+
+
+def test_what_was_learned_about_durations_is_kept_and_added_to(stored, world):
+    item = next(item for item in stored["items"] if "history" in item)
+    pace, written = item["pk"]["S"].removeprefix("durations#"), json.loads(item["history"]["S"])
+    table = world.services.table
+    assert json.loads(msgspec.json.encode(recall(table, pace))).items() >= written.items()
+    remember(table, Timing(pace=pace, began_at=stored["now"], after=18, by=21), stored["now"])
+    history = recall(table, pace)
+    assert len(history.intervals) == written["jobs"] + 1
+    assert next_poll_age(plan_for(history), 0) == pytest.approx(21, abs=2)
 
 
 def test_an_item_from_a_newer_release_is_refused_and_left_alone(stored, world):

@@ -22,8 +22,8 @@ TICKS_PER_E = 500
 HEADROOM_TICKS = 550
 WHOLE = 100_000
 # The weight, in jobs, of the belief that a job could end at any age.
-DOUBT_JOBS = 0.3
-CELLS = 40
+DOUBT_JOBS = 0.25
+CELLS = 56
 # Cells are placed as if this share of jobs were spread evenly, so that empty stretches get a few.
 EVEN_SHARE = 0.03
 
@@ -40,6 +40,11 @@ def to_seconds(ticks: float) -> float:
     return math.expm1(ticks / TICKS_PER_E)
 
 
+def scale(tick: int, factor: float) -> float:
+    """The tick of an age `factor` times as great."""
+    return NEVER if tick == NEVER else to_ticks(to_seconds(tick) * factor)
+
+
 class Durations(Struct, frozen=True, array_like=True):
     """A piecewise linear distribution: finished[i] jobs out of WHOLE end by ticks[i]."""
 
@@ -51,6 +56,19 @@ class Durations(Struct, frozen=True, array_like=True):
 
     def tick_at(self, share: float) -> float:
         return _interpolate(self.finished, self.ticks, share * WHOLE)
+
+    def chance(self, interval: Interval, factor: float = 1) -> float:
+        """How likely a job is to end in the interval, if all jobs take `factor` times as long."""
+        after, by = interval
+        return self.share_by(scale(by, 1 / factor)) - self.share_by(scale(after, 1 / factor))
+
+
+def blend(durations: Durations, factors: Sequence[float]) -> Durations:
+    """What to expect if jobs now take one of `factors` times as long, and each is as likely."""
+    scaled = sorted(round(scale(tick, factor)) for tick in durations.ticks for factor in factors)
+    ticks = sorted({*scaled[:: len(factors)], scaled[-1] + 1})
+    shares = (sum(durations.chance((0, tick), factor) for factor in factors) for tick in ticks)
+    return Durations(tuple(ticks), tuple(round(WHOLE * share / len(factors)) for share in shares))
 
 
 def refit(start: Durations, intervals: Sequence[Interval], rounds: int) -> Durations:

@@ -1,17 +1,16 @@
 """Turn a model's history into one job's plan."""
 
 import math
-from itertools import accumulate, pairwise
-from operator import mul
+from itertools import pairwise
 from random import Random
 
 from payonce.pacing import outline
-from payonce.pacing.change import may_be_much_faster
 from payonce.pacing.durations import Durations, to_seconds, to_ticks
 from payonce.pacing.history import MIN_JOBS, History
 from payonce.pacing.plan import Plan
 from payonce.pacing.policy import Polling
 from payonce.pacing.schedule import best_schedule
+from payonce.pacing.suspicion import may_be_much_faster
 from payonce.pacing.waits import longest_wait, shortest_wait
 
 AGES_PER_CELL = 8
@@ -23,12 +22,13 @@ TRUSTED_WEBHOOK_SHARE = 0.5
 LEAST_WEBHOOK_LOSS = 0.02
 
 # A first poll that finds every job done would hide a speed-up. After this many in a row, a job gets
-# an earlier poll too, a scout, which should find only SCOUT_SHARE as many done.
-BLIND_JOBS = 8
-SCOUT_SHARE = 0.5
-# Once a speed-up is suspected, a job gets several, each some way before the next, to measure it.
-MEASURING_SCOUTS = 5
-MEASURING_STEP = (0.75, 0.92)
+# an earlier poll too, a scout. Fewer are enough if a speed-up is already suspected.
+BLIND_JOBS = 20
+SUSPICIOUS_BLIND_JOBS = 3
+# A scout should find only this share as many jobs done as the first poll, so that a run of them tells.
+SCOUT_SHARE = 0.15
+# As a share of the first poll's age. Any earlier, and it could not see a model twice as fast.
+EARLIEST_SCOUT = 0.55
 # Of jobs that run side by side, about this many are scouted.
 SCOUTED_PER_WAVE = 5
 
@@ -48,7 +48,7 @@ def make_plan(
     if not polling.learn or history.jobs < MIN_JOBS:
         return None
     random = Random(seed)
-    durations = history.durations
+    durations = history.expected
     shortest = shortest_wait(polling, hint)
     # Keep polls back for a job that outlasts the plan.
     reserve = max(math.ceil(deadline_seconds / longest_wait(lifetime)), max_polls // 10)
@@ -61,7 +61,7 @@ def make_plan(
         price /= max(1 - history.webhook_share, LEAST_WEBHOOK_LOSS)
 
     ages = _candidate_ages(durations, deadline_seconds)
-    running = [1 - durations.share_by(to_ticks(age)) for age in ages]
+    running = [1.0, *(1 - durations.share_by(to_ticks(age + history.lateness)) for age in ages[1:])]
     covered_age = to_seconds(durations.tick_at(COVERED_SHARE))
     dither = random.random()
     for rise in range(PRICE_RISES):
@@ -69,24 +69,22 @@ def make_plan(
         if len(polls) <= budget or polls[budget - 1] >= covered_age:
             break
 
-    if not safety_net:
-        for scout in _scouts(history, polls[0], random):
-            if len(polls) < budget and shortest <= scout <= polls[0] - shortest:
-                polls.insert(0, scout)
+    if not safety_net and len(polls) < budget and _needs_scout(history, random):
+        scout = _scout_age(durations, polls[0])
+        if shortest <= scout <= polls[0] - shortest:
+            polls.insert(0, scout)
     return Plan(*outline.legs(polls[:budget], durations), *outline.forecast(durations), round(price, 2))
 
 
-def _scouts(history: History, first_poll: int, random: Random) -> list[int]:
-    """Ages for extra polls before the first, latest first."""
-    if random.random() * history.wave_jobs > SCOUTED_PER_WAVE:
-        return []
-    if may_be_much_faster(history.suspicions):
-        steps = (random.uniform(*MEASURING_STEP) for _ in range(MEASURING_SCOUTS))
-        return [round(first_poll * share) for share in accumulate(steps, mul)]
-    if history.blind_jobs >= BLIND_JOBS:
-        done = history.durations.share_by(to_ticks(first_poll))
-        return [math.floor(to_seconds(history.durations.tick_at(SCOUT_SHARE * done)))]
-    return []
+def _needs_scout(history: History, random: Random) -> bool:
+    enough = SUSPICIOUS_BLIND_JOBS if may_be_much_faster(history.suspicions) else BLIND_JOBS
+    return history.blind_jobs >= enough and random.random() * history.wave_jobs <= SCOUTED_PER_WAVE
+
+
+def _scout_age(durations: Durations, first_poll: int) -> int:
+    done = durations.share_by(to_ticks(first_poll))
+    few_done = math.floor(to_seconds(durations.tick_at(SCOUT_SHARE * done)))
+    return max(few_done, round(EARLIEST_SCOUT * first_poll))
 
 
 def _candidate_ages(durations: Durations, deadline_seconds: int) -> list[int]:

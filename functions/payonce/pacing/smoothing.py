@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 # The penalty for roughness, in jobs. The more jobs a cell holds, the less its neighbours matter.
-STIFFNESS = 50
+STIFFNESS = 300
 # A third difference spans four cells.
 SPAN = 4
 

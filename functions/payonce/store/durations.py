@@ -3,7 +3,8 @@
 import msgspec
 
 from payonce.jobs.model import Timing
-from payonce.pacing.history import History, observe
+from payonce.pacing.history import History
+from payonce.pacing.learning import observe
 from payonce.store.schema import TTL_ATTRIBUTE
 from payonce.store.table import ConditionFailed, Item, Key, Table, Write
 from payonce.telemetry import logger
