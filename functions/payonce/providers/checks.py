@@ -35,7 +35,7 @@ def _base_url(url: str) -> Problems:
     origin = routes.origin(url)
     if origin is None or "?" in url or "#" in url or not _PATH.fullmatch(urlsplit(url).path or "/"):
         yield "base_url", "must look like https://api.example.com, with no user name, query or fragment"
-    elif origin.scheme == "http" and not routes.is_loopback(origin.host):
+    elif origin.scheme == "http" and not routes.is_loopback_host(origin.host):
         yield "base_url", "must be https, since the key travels to it (http is for loopback only)"
 
 

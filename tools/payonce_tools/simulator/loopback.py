@@ -14,7 +14,7 @@ _SECONDS = 30
 
 def is_local(url: str) -> bool:
     origin = routes.origin(url)
-    return origin is not None and origin.scheme == "http" and routes.is_loopback(origin.host)
+    return origin is not None and origin.scheme == "http" and routes.is_loopback_host(origin.host)
 
 
 def post(url: str, headers: dict[str, str], body: bytes) -> int | None:
