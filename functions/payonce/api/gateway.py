@@ -4,7 +4,6 @@ Powertools' router is not used: importing it would be the largest part of what w
 """
 
 import base64
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +11,7 @@ import msgspec
 
 from payonce import strict_json
 from payonce.api import callers, problems
-from payonce.api.routing import Call, Reply, Route
+from payonce.api.routing import Call, Reply, Route, Routes
 from payonce.errors import Rejected
 from payonce.services import Services
 
@@ -29,7 +28,7 @@ _PREFLIGHT = {
 }
 
 
-def answer(svc: Services, routes: Sequence[Route], event: dict[str, Any]) -> dict[str, Any]:
+def answer(svc: Services, routes: Routes, event: dict[str, Any]) -> dict[str, Any]:
     method, origin = event["requestContext"]["http"]["method"], (event.get("headers") or {}).get("origin")
     allowed = origin in svc.config.access.cors_origins
     if method == "OPTIONS":
@@ -44,7 +43,7 @@ def answer(svc: Services, routes: Sequence[Route], event: dict[str, Any]) -> dic
     return {"statusCode": reply.status, "headers": headers, "body": body.decode(), "isBase64Encoded": False}
 
 
-def _serve(svc: Services, routes: Sequence[Route], method: str, event: dict[str, Any]) -> Reply:
+def _serve(svc: Services, routes: Routes, method: str, event: dict[str, Any]) -> Reply:
     try:
         route, path_values = _find(routes, method, _path(event))
         result = route.function(_call(svc, route, path_values, event))
@@ -62,10 +61,9 @@ def _path(event: dict[str, Any]) -> str:
     return path
 
 
-def _find(routes: Sequence[Route], method: str, path: str) -> tuple[Route, dict[str, str]]:
-    for route in routes:
-        if route.method == method and (values := route.values_in(path)) is not None:
-            return route, values
+def _find(routes: Routes, method: str, path: str) -> tuple[Route, dict[str, str]]:
+    if found := routes.find(method, path):
+        return found
     raise Rejected("no_such_route", "There is no such route. See /v1/openapi.json.", status=404)
 
 

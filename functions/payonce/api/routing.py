@@ -84,6 +84,12 @@ class Route:
 
 
 class Routes(list[Route]):
+    def find(self, method: str, path: str) -> tuple[Route, dict[str, str]] | None:
+        for route in self:
+            if route.method == method and (values := route.values_in(path)) is not None:
+                return route, values
+        return None
+
     def add(
         self,
         method_and_path: str,

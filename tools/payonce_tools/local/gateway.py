@@ -1,7 +1,6 @@
 """Stands in for API Gateway: HTTP on loopback, to version 2.0 events and back."""
 
 import base64
-import re
 import sys
 from collections.abc import Callable, Iterable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -14,13 +13,10 @@ from payonce.api import provider_routes
 Invoke = Callable[[str, Any], Any]
 
 _PAYLOAD_BYTES = 10 * limits.MB
-_PROVIDER_ROUTES = re.compile(
-    "|".join(f"{route.method} " + re.sub(r"{\w+}", "[^/]+", route.path) for route in provider_routes.ROUTES)
-)
 
 
 def function_for(method: str, path: str) -> str:
-    return "provider_api" if _PROVIDER_ROUTES.fullmatch(f"{method} {path}") else "api"
+    return "provider_api" if provider_routes.ROUTES.find(method, path) else "api"
 
 
 def event_for(method: str, target: str, headers: Iterable[tuple[str, str]], body: bytes) -> dict[str, Any]:
