@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import median
 
 from bench.pacing.held_out import random_shapes
-from bench.pacing.optimum import best_possible, frontier, price_for
+from bench.pacing.optimum import best_possible, frontier, price_for, ratio_to_best
 from bench.pacing.plot import draw
 from bench.pacing.rivals import RIVALS, run_rival
 from bench.pacing.score import Outcome, Score, score
@@ -39,11 +39,6 @@ def from_scratch(workload: Workload, price: float) -> tuple[list[Outcome], Histo
 
 def our_score(workload: Workload, price: float = DEFAULT_PRICE) -> Score:
     return score(from_scratch(workload, price)[0])
-
-
-def ratio_to_best(workload: Workload, outcomes: list[Outcome]) -> float:
-    ours = score(outcomes)
-    return ours.delay / best_possible(workload, ours.reads).delay
 
 
 def ratios(workload: Workload, price: float = DEFAULT_PRICE) -> list[float]:

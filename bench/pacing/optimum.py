@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from bench.pacing.score import Score
+from bench.pacing.score import Outcome, Score, score
 from bench.pacing.workloads import Floats, Workload
 
 AGES = 1200
@@ -22,9 +22,14 @@ def best_possible(workload: Workload, reads: float) -> Score:
     return Score(reads, delay, p95)
 
 
+def ratio_to_best(workload: Workload, outcomes: list[Outcome]) -> float:
+    ours = score(outcomes)
+    return ours.delay / best_possible(workload, ours.reads).delay
+
+
 def price_for(workload: Workload, reads: float) -> float:
     """The price of a read at which the best schedule makes this many."""
-    all_reads = [score.reads for score in frontier(workload)]
+    all_reads = [best.reads for best in frontier(workload)]
     return float(np.interp(reads, all_reads[::-1], PRICES[::-1]))
 
 

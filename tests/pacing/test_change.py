@@ -1,13 +1,14 @@
 import msgspec
 import pytest
 
+from bench.pacing.optimum import ratio_to_best
 from bench.pacing.score import score
 from bench.pacing.workloads import RENDER, TWO_MODES, Workload, lognormal, uniform
 from payonce.pacing.history import RECENT_JOBS, History
 from payonce.pacing.learning import observe
 from payonce.pacing.plan import next_poll_age
 from payonce.pacing.planner import BLIND_JOBS
-from tests.pacing.trained import STEADY, age_at, history_of, plan_for, ratio_to_best, trained
+from tests.pacing.trained import STEADY, age_at, history_of, plan_for, trained
 
 
 @pytest.mark.parametrize("factor", [0.5, 2, 5])

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bench.pacing.optimum import ratio_to_best
 from bench.pacing.score import score
 from bench.pacing.simulate import Model
 from bench.pacing.workloads import RENDER, TWO_MODES, Workload, lognormal
@@ -11,7 +12,7 @@ from payonce.pacing.history import History
 from payonce.pacing.learning import observe
 from payonce.pacing.plan import Plan, eta_seconds, next_poll_age
 from payonce.pacing.policy import Polling
-from tests.pacing.trained import age_at, history_of, plan_for, ratio_to_best, trained
+from tests.pacing.trained import age_at, history_of, plan_for, trained
 
 
 def test_there_is_no_plan_before_twenty_jobs():
@@ -125,7 +126,7 @@ def test_the_record_and_the_plan_stay_small_and_survive_json(median):
 AGES = st.floats(-5, 1e7) | st.sampled_from([0, 1, 60, float("nan"), float("inf")])
 
 
-@settings(derandomize=True, deadline=None, max_examples=25)
+@settings(derandomize=True, deadline=None, max_examples=60)
 @given(
     runs=st.lists(st.tuples(AGES, st.none() | AGES, st.booleans(), st.integers(1, 30)), max_size=5),
     max_polls=st.integers(1, 1200),

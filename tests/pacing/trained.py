@@ -2,8 +2,6 @@
 
 from functools import cache
 
-from bench.pacing.optimum import best_possible
-from bench.pacing.score import score
 from bench.pacing.simulate import Model
 from bench.pacing.workloads import RENDER, Workload, lognormal
 from payonce.pacing.durations import to_seconds
@@ -31,8 +29,3 @@ def plan_for(history, polling=None, **changes):
 
 def age_at(history, share):
     return to_seconds(history.expected.tick_at(share))
-
-
-def ratio_to_best(workload, outcomes):
-    result = score(outcomes)
-    return result.delay / best_possible(workload, result.reads).delay
