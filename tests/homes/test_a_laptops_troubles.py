@@ -15,6 +15,7 @@ from payonce.core.clock import Clock
 from payonce.core.job import job_id
 from payonce.homes.embedded.folder import Folder
 from payonce.homes.interfaces import Key, Put
+from payonce.providers.engine import Provider
 from payonce_tools.host import host as hosting
 from payonce_tools.host.server import event_for
 from payonce_tools.simulator import Canned, Drop, Simulator, Unreachable
@@ -208,3 +209,33 @@ def test_an_expired_item_goes_unless_it_is_still_owed_something(laptop):
     laptop.home.table.write(Put(spent, expired), Put(owed, expired | {"lane": "later", "lane_at": 0}))
     laptop.run(1)
     assert [it["pk"] for it in laptop.home.table.get_many([spent, owed])] == [owed.pk]
+
+
+def test_another_process_sees_a_claim_for_as_long_as_its_submit_could_leave(laptop):
+    other = hosting.open_home(Folder(laptop.home.folder.path), laptop.host.config, {})
+    with other.hold_claim() as (over, _):
+        assert other.claim_is_held(over)
+    assert not other.claim_is_held(over)
+
+    with other.hold_claim() as (token, _):
+        other.close()  # as after a second Ctrl-C, in a script that goes on
+        assert laptop.home.claim_is_held(token)
+    other.close()
+    assert not laptop.home.claim_is_held(token)
+
+
+def test_a_submit_that_breaks_after_sending_frees_its_claim_and_is_not_sent_again(laptop, monkeypatch):
+    monkeypatch.setattr(Provider, "outcome_of", lambda *_: 1 / 0)
+    laptop.post()
+    laptop.run(300, step=10)
+    assert (laptop.job().status, len(laptop.provider.ledger)) == ("unconfirmed", 1)
+
+
+def test_a_job_that_nobody_is_to_be_told_of_ends_owing_nothing(laptop):
+    laptop.post()
+    while laptop.job().active:
+        last = laptop.job()
+        laptop.host.engine.run_due(lambda name, work: work())
+        laptop.now += 1
+    job = laptop.job()
+    assert (job.status, job.notices, job.version) == ("succeeded", (), last.version + 1)

@@ -209,8 +209,8 @@ class Home(Protocol):
 
     def count(self, metric: Metric) -> None: ...
 
-    def hold_claim(self, token: str) -> AbstractContextManager[int | None]:
-        """Surrounds a submit. It gives the claim's lease in seconds, or None for "while it is held"."""
+    def hold_claim(self) -> AbstractContextManager[tuple[str, int | None]]:
+        """Surrounds a submit. It gives a new token, and its lease in seconds: None for "while it is held"."""
 
     def claim_is_held(self, token: str) -> bool:
         """Whether the holder of a claim with no lease could still send."""

@@ -1,5 +1,7 @@
 """What a notice says, and putting it on the event bus."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -55,8 +57,27 @@ def publish(svc: Services, job: Job, notice: Notice) -> None:
     svc.count(_METRICS[notice.status])
 
 
-def publish_or_nudge(svc: Services, job: Job) -> Job:
-    """For a job that has just ended. If an event is all that it is owed, that is not worth a chore."""
+def end_and_announce(svc: Services, job: Job, ending: Callable[[Job, float], Job]) -> tuple[Job, bool]:
+    """Also whether this call ended it. If an event is all that it is then owed, that is not worth a chore."""
+    if not svc.nudges:
+        return svc.jobs.try_change(job, ending)
+
+    def end(job: Job, now: float) -> Job:
+        ended = ending(job, now)
+        # One machine has no event bus, so there nobody is left to tell.
+        if not svc.home.in_cloud and ended != job and _is_owed_only_an_event(svc, ended):
+            return upkeep.record_announced(ended, now, notices=ended.notices)
+        return ended
+
+    job, ended = replace(svc, nudges=False).jobs.try_change(job, end)
+    if ended and not job.notices:
+        svc.count(_METRICS[job.status])
+    elif ended:
+        job = _publish_or_nudge(svc, job)
+    return job, ended
+
+
+def _publish_or_nudge(svc: Services, job: Job) -> Job:
     if _is_owed_only_an_event(svc, job):
         try:
             for notice in job.notices:

@@ -1,8 +1,9 @@
 """Copies a finished job's result to the user's bucket. Only then does the job read `succeeded`."""
 
 import hashlib
+from collections.abc import Callable
 from contextlib import closing
-from dataclasses import replace
+from functools import partial
 
 from payonce.core import limits, redact
 from payonce.core.errors import TransientError
@@ -64,22 +65,21 @@ def save(svc: Services, job: Job) -> Job:
                 break
             # So that a try that is cut off does not start from the first. Each record holds the whole list.
             if svc.clock.now() - recorded_at >= _RECORD_SECONDS:
-                job, recorded_at = _record(svc, job, result, saved, complete=False)[0], svc.clock.now()
+                job = svc.jobs.change(job, _recording(svc, job, result, saved, complete=False))
+                recorded_at = svc.clock.now()
             else:
                 job = svc.jobs.require(job.id)
             if job.terminal or job.result_number != result:
                 return job
     failures += (failed[position] for position in sorted(failed))
     if failures:
-        job = _record(svc, job, result, saved, complete=False)[0]
+        job = svc.jobs.change(job, _recording(svc, job, result, saved, complete=False))
         if job.terminal or job.result_number != result:
             return job
         return svc.jobs.change(job, watching.record_unsavable, result=result, error=_lasting(failures))
     if job.attempt.cost_reads_left:
         job = watch.read_cost(svc, job)
-    job, ended = _record(replace(svc, nudges=False), job, result, saved, complete=True)
-    if ended and svc.nudges:
-        job = events.publish_or_nudge(svc, job)
+    job, ended = events.end_and_announce(svc, job, _recording(svc, job, result, saved, complete=True))
     if ended and job.attempt.timing and durations.is_sampled(job):
         durations.remember(svc.table, job.attempt.timing, svc.clock.now())
     return job
@@ -100,12 +100,13 @@ def _save_output(svc: Services, job: Job, folder: str, position: int) -> list[Sa
     ]
 
 
-def _record(
+def _recording(
     svc: Services, job: Job, result: int, saved: dict[int, SavedFile], *, complete: bool
-) -> tuple[Job, bool]:
+) -> Callable[[Job, float], Job]:
+    """Stores the list of files, and gives the rule that puts it in the job."""
     ordered = [saved[position] for position in sorted(saved)]
     files = svc.blobs.put(job.id, "files", ordered, as_record=any(file.tries for file in ordered))
-    return svc.jobs.try_change(job, watching.record_files, result=result, files=files, complete=complete)
+    return partial(watching.record_files, result=result, files=files, complete=complete)
 
 
 def _lasting(failures: list[Exception]) -> JobError:

@@ -16,7 +16,6 @@ The changes to the job are in `core/rules/submitting.py` and `core/rules/unatten
 """
 
 import random
-import secrets
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -80,7 +79,7 @@ class _Submit:
         self.svc = svc
         self.execution = execution
         self.rounds = rounds
-        self.token = secrets.token_hex(8)
+        self.token = ""  # of its claim, once it has one
 
     def advance(self, job: Job) -> Job:
         if job.attempt.sent is None:
@@ -89,9 +88,8 @@ class _Submit:
         if isinstance(found, Job) and found is not job:
             return found
         if isinstance(found, Refused) and job.attempt.claim:
-            self.token = (
-                job.attempt.claim.token
-            )  # its holder is gone, and this is what it would have recorded
+            # Its holder is gone, and this is what it would have recorded.
+            self.token = job.attempt.claim.token
             return self._record_refused(job, found, None)
         prepared = self.svc.blobs.get(job.attempt.sent.request, Prepared)
         may_resend = prepared.keyed and not (job.attempt.sent.refused or job.attempt.cancel_requested)
@@ -138,7 +136,7 @@ class _Submit:
         pace = watch.recall_pace(svc, job, order)
         # A record, so that the job knows that it has some from before its reply becomes one.
         request = svc.blobs.put(job.id, "request", prepared, as_record=self._answers_at_once(job))
-        with svc.home.hold_claim(self.token) as lease:
+        with svc.home.hold_claim() as (self.token, lease):
             job = svc.jobs.change(
                 job,
                 submitting.claim_submit,
@@ -181,7 +179,7 @@ class _Submit:
             files = input_delivery.read_attachments(svc, prepared.attachments)
         except Rejected:
             return self._settle(job, sent)
-        with svc.home.hold_claim(self.token) as lease:
+        with svc.home.hold_claim() as (self.token, lease):
             job = svc.jobs.change(
                 job,
                 submitting.claim_resend,

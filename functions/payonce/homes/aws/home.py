@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields
 from itertools import islice
+from secrets import token_hex
 
 from botocore.exceptions import ClientError
 
@@ -77,9 +78,9 @@ class AwsHome:
     def count(self, metric: telemetry.Metric) -> None:
         telemetry.count(self.deployment, metric)
 
-    def hold_claim(self, token: str) -> AbstractContextManager[int | None]:
+    def hold_claim(self) -> AbstractContextManager[tuple[str, int | None]]:
         """Lambda kills the holder before this lease ends."""
-        return nullcontext(limits.CLAIM_LEASE_SECONDS)
+        return nullcontext((token_hex(8), limits.CLAIM_LEASE_SECONDS))
 
     def claim_is_held(self, token: str) -> bool:
         return False  # one with no lease came from a migrated folder, which sends nothing more

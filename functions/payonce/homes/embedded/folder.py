@@ -65,7 +65,7 @@ class Folder:
         with self._guard:
             if role not in self._names:
                 name = f"{role}-{secrets.token_hex(8)}"
-                self._held.enter_context(self.holding(name))
+                self._held.enter_context(self._holding(name))
                 self._names[role] = name
             return self._names[role]
 
@@ -73,7 +73,7 @@ class Folder:
         self._held.close()
 
     @contextmanager
-    def holding(self, name: str) -> Iterator[None]:
+    def _holding(self, name: str) -> Iterator[None]:
         lock = self._lock(name)
         with self.storing():
             lock.acquire()
@@ -88,8 +88,13 @@ class Folder:
         """For setting the folder up, which one process must do while the others wait."""
         return self._lock("../setup.lock")
 
+    def is_own(self, name: str) -> bool:
+        return name in self._names.values()
+
     def is_held(self, name: str) -> bool:
         """Also while its holder is suspended. A name is never used twice, so a free one stays free."""
+        if self.is_own(name):
+            return True
         if not (self.path / "locks" / name).exists():
             return False
         lock = self._lock(name)
@@ -118,12 +123,13 @@ class Folder:
 
     def write(self, path: Path, chunks: Iterable[bytes]) -> None:
         """The file is whole and on the disk, or it is absent."""
-        partial = self.path / "tmp" / f"{self.process}.{secrets.token_hex(8)}"
+        partial = os.path.join(self.path, "tmp", f"{self.process}.{secrets.token_hex(8)}")
         try:
             with self.storing():
-                _write(partial, path, chunks)
-        finally:
-            partial.unlink(missing_ok=True)
+                _write(partial, os.fspath(path), chunks)
+        except BaseException:
+            Path(partial).unlink(missing_ok=True)
+            raise
 
     @contextmanager
     def storing(self) -> Iterator[None]:
@@ -198,17 +204,20 @@ class Folder:
                 self.write(self.path / _IDENTITY, [json.dumps(identity, indent=2).encode()])
 
 
-def _write(partial: Path, path: Path, chunks: Iterable[bytes]) -> None:
+def _write(partial: str, path: str, chunks: Iterable[bytes]) -> None:
     with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         for chunk in chunks:
             file.write(chunk)
         file.flush()
         os.fsync(file.fileno())
-    new = [folder for folder in path.parents[:4] if not folder.exists()]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial.replace(path)
+    changed = [os.path.dirname(path)]
+    while not os.path.exists(changed[-1]):
+        changed.append(os.path.dirname(changed[-1]))
+    if len(changed) > 1:
+        os.makedirs(changed[0], exist_ok=True)
+    os.replace(partial, path)
     if os.name == "posix":  # a file's name lives in its folder, which has to reach the disk too
-        for folder in (path.parent, *(it.parent for it in new)):
+        for folder in changed:
             descriptor = os.open(folder, os.O_RDONLY)
             try:
                 os.fsync(descriptor)

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from secrets import token_hex
 from typing import NamedTuple, Self
 
 from payonce.core.clock import Clock
@@ -66,6 +67,7 @@ class EmbeddedHome:
         self.own_jobs: set[str] = set()
         self._serves_publicly: bool | None = None
         self._announced: Server | None = None
+        self._claims: set[str] = set()
 
     @property
     def api_url(self) -> str:
@@ -107,7 +109,8 @@ class EmbeddedHome:
         with suppress(Stalled):  # the next start finds what they were about
             self.timers.flush()
         self.database.close()
-        self.folder.close()
+        if not self._claims:  # else a submit may yet leave, so this process must be seen to live
+            self.folder.close()
 
     def publish(self, event_type: str, detail: bytes) -> None:
         """There is no event bus here. A callback says the same."""
@@ -116,14 +119,19 @@ class EmbeddedHome:
         """There are no metrics here."""
 
     @contextmanager
-    def hold_claim(self, token: str) -> Iterator[None]:
+    def hold_claim(self) -> Iterator[tuple[str, None]]:
         """No lease would be safe: a sleeping process can wake at any time, and send."""
         self.folder.check_room()
-        with self.folder.holding(f"claim-{token}"):
-            yield
+        self._claims.add(token := f"{self.folder.process}.{token_hex(8)}")
+        try:
+            yield token, None
+        finally:
+            self._claims.remove(token)
 
     def claim_is_held(self, token: str) -> bool:
-        return self.folder.is_held(f"claim-{token}")
+        """Only its own process knows when a submit is over. To others, a claim lasts while that one lives."""
+        holder = token.partition(".")[0]
+        return token in self._claims if self.folder.is_own(holder) else self.folder.is_held(holder)
 
     def may_send(self, job_id: str) -> bool:
         return self._serves_publicly is not None or job_id in self.own_jobs
@@ -137,8 +145,11 @@ class EmbeddedHome:
 
     def check_can_start(self, provider: str) -> None:
         self.items.check_unsealed()
-        server = self.server()
-        if provider not in (*self.keys.callable(fresh=True), *(server.providers if server else ())):
+        if not (
+            self.may_call(provider)
+            or provider in self.keys.callable(fresh=True)
+            or ((server := self.server()) and provider in server.providers)
+        ):
             advice = f"Set {variable(provider)}, or run `payonce secrets set {provider}`."
             raise Rejected("no_provider_key", f"There is no key for {provider}. {advice}", status=422)
         self.folder.check_room()
