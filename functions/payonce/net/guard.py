@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
@@ -115,6 +116,7 @@ def is_public(address: Address) -> bool:
     return address in _UNICAST_IPV6 and not any(address in network for network in _SPECIAL_IPV6)
 
 
+@lru_cache(64)
 def _parse(url: str) -> Target:
     # urlsplit drops tabs and line breaks silently, so another parser could see another host.
     if _CONTROL.search(url):

@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -19,6 +20,7 @@ class Origin(NamedTuple):
         return host if self.port == (443 if self.scheme == "https" else 80) else f"{host}:{self.port}"
 
 
+@lru_cache(64)  # each call asks about its URL, and its provider's, several times
 def origin(url: str) -> Origin | None:
     """None for anything that two URL parsers might read differently."""
     if not _VISIBLE_ASCII.fullmatch(url) or "\\" in url:

@@ -25,6 +25,12 @@ _USUAL_REASON = (
     "error.message || error || error_message || data.error.message || data.error || data.error_message"
 )
 _USUAL_COMPLAINT = "message || msg || detail"
+_LENIENT = json.JSONDecoder(
+    parse_constant=lambda _: None,
+    parse_float=lambda text: number if math.isfinite(number := float(text)) else None,
+    parse_int=lambda text: int(text) if len(text) < 300 else None,
+    strict=False,
+)
 
 
 def parse_json(body: bytes) -> Any:
@@ -36,13 +42,7 @@ def parse_json(body: bytes) -> Any:
         with suppress(ValueError, RecursionError):
             return msgspec.json.decode(body)  # which needs no second copy as text
     try:
-        return json.loads(
-            body.decode("utf-8-sig", errors="replace"),
-            parse_constant=lambda _: None,
-            parse_float=lambda text: number if math.isfinite(number := float(text)) else None,
-            parse_int=lambda text: int(text) if len(text) < 300 else None,
-            strict=False,
-        )
+        return _LENIENT.decode(body.decode(errors="replace").removeprefix("\ufeff"))
     except (ValueError, RecursionError):
         return None
 

@@ -159,7 +159,8 @@ class JobStore:
         ]
 
     def item_for(self, job: Job) -> dict[str, Any]:
-        owed = due_work(job, self._config.policy(job.provider)).values()
+        policy = self._config.policy(job.provider)
+        owed = due_work(job, policy).values()
         lane, lane_at = None, None
         if owed:
             lane, lane_at = HOUSEKEEPING_LANE if job.terminal else UNFINISHED_LANE, min(owed)
@@ -170,9 +171,7 @@ class JobStore:
         expires_at = None
         if job.terminal:
             # The item outlasts its last chore, or nothing would be left to say what must be cleaned up.
-            expires_at = int(
-                max([kept_until(job, self._config.policy(job.provider)), *(at + 7 * DAY for at in owed)])
-            )
+            expires_at = int(max([kept_until(job, policy), *(at + 7 * DAY for at in owed)]))
         return {
             **(job.foreign.attributes if job.foreign else {}),
             "format": FORMAT,
@@ -204,11 +203,10 @@ class JobStore:
             job.attempt.waiting and not before.attempt.waiting
         ):
             return True
-        earlier = due_work(before, self._config.policy(job.provider))
-        return any(
-            at <= now < earlier.get(chore, float("inf"))
-            for chore, at in due_work(job, self._config.policy(job.provider)).items()
-        )
+        policy = self._config.policy(job.provider)
+        due = [chore for chore, at in due_work(job, policy).items() if at <= now]
+        earlier = due_work(before, policy) if due else {}
+        return any(now < earlier.get(chore, float("inf")) for chore in due)
 
     def _job(self, item: Item) -> Job:
         job = records.decode(item["job"], {name: it for name, it in item.items() if name not in _ATTRIBUTES})

@@ -13,16 +13,16 @@ _PARTS = ("request", "attempt", "watch", "result")
 def decode(text: str, unknown_attributes: dict[str, Any] | None = None) -> Job:
     flat = msgspec.json.decode(text)
     job = _job(flat)
-    if unknown_attributes or _flat(job) != flat:
+    if unknown_attributes or (_text(job) != text and _flat(job) != flat):
         return replace(job, foreign=Foreign(flat, unknown_attributes or {}))
     return job
 
 
 def encode(job: Job) -> str:
     """With every field that a newer release wrote and this one does not know, at any depth."""
-    flat = _flat(job)
-    if job.foreign:
-        flat = _with_unknown(flat, read=job.foreign.record, understood=_flat(_job(job.foreign.record)))
+    if not job.foreign:
+        return _text(job)
+    flat = _with_unknown(_flat(job), read=job.foreign.record, understood=_flat(_job(job.foreign.record)))
     return msgspec.json.encode(flat).decode()
 
 
@@ -31,11 +31,15 @@ def _job(flat: dict[str, Any]) -> Job:
     return msgspec.convert(flat | dict.fromkeys(_PARTS, flat), Job)
 
 
+def _text(job: Job) -> str:
+    """The job's own members and its parts', in one pair of braces. No two have the same name."""
+    own = replace(job, foreign=None, **dict.fromkeys(_PARTS, msgspec.UNSET))
+    members = [msgspec.json.encode(it)[1:-1] for it in (own, job.request, job.attempt, job.watch, job.result)]
+    return (b"{%b}" % b",".join(filter(None, members))).decode()
+
+
 def _flat(job: Job) -> dict[str, Any]:
-    flat: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(replace(job, foreign=None)))
-    for part in [flat.pop(name, {}) for name in _PARTS]:
-        flat |= part
-    return flat
+    return msgspec.json.decode(_text(job), type=dict)
 
 
 def _with_unknown(value: Any, *, read: Any, understood: Any) -> Any:

@@ -3,8 +3,8 @@
 import json
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from typing import Any, TypeVar
 
 from payonce.core.errors import Rejected, Stalled
@@ -37,13 +37,14 @@ _SCHEMA = (
 
 
 class Database:
-    """One connection reads and one writes, so that a read never waits for another process's write."""
+    """One connection writes. Another reads meanwhile, so that no read waits for another process's write."""
 
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
         self._reading, self._writing = threading.Lock(), threading.Lock()
+        self._explained = _Explained(folder)
         self._open()
-        with self._explained():
+        with self._explained:
             if not _has_schema(self._reader):
                 with folder.alone():
                     self._writer.execute("PRAGMA page_size = 2048")  # most writes change one entry of a page
@@ -51,13 +52,18 @@ class Database:
                     self.write(_create_schema)
 
     def read(self, sql: str, *arguments: object) -> list[Any]:
-        with self.reading() as connection:
-            return connection.execute(sql, arguments).fetchall()
+        return self.query(lambda connection: connection.execute(sql, arguments).fetchall())
 
-    @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
-        with self._reading, self._explained():
-            yield self._reader
+    def query(self, look: Callable[[sqlite3.Connection], T]) -> T:
+        """On the writer while it is free, since each of its commits empties the reader's cache."""
+        with self._explained:
+            if self._writing.acquire(blocking=False):
+                try:
+                    return look(self._writer)
+                finally:
+                    self._writing.release()
+            with self._reading:
+                return look(self._reader)
 
     def write(self, change: Callable[[sqlite3.Connection], T], *, durable: bool = True) -> T:
         """One transaction. Only a power cut can undo one that is not durable, and never out of order."""
@@ -84,7 +90,7 @@ class Database:
 
     def scrub(self) -> None:
         """Empties the write-ahead log, which takes up room and holds earlier versions of an erased job."""
-        with suppress(Stalled), self._writing, self._explained():
+        with suppress(Stalled), self._writing, self._explained:
             self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
@@ -117,7 +123,7 @@ class Database:
                     self._open()
             if self._only_reads:
                 raise self._folder.full()
-            with self._explained(), self._writer as connection:
+            with self._explained, self._writer as connection:
                 if durable != self._durable:
                     connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                     self._durable = durable
@@ -128,7 +134,7 @@ class Database:
 
     def _connect(self, options: str = "") -> sqlite3.Connection:
         uri = (self._folder.path / DATABASE).as_uri() + options
-        with self._explained(), ExitStack() as on_failure:
+        with self._explained, ExitStack() as on_failure:
             connection = sqlite3.connect(
                 uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
             )
@@ -139,15 +145,21 @@ class Database:
             on_failure.pop_all()
         return connection
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.ProgrammingError as error:
-            if "closed" not in str(error):
-                raise
-            raise Stalled("another_process", "This process is stopping.") from None
-        except sqlite3.DatabaseError as error:
+
+class _Explained:
+    """Raises SQLite's errors as ours. It is not a generator, since every read and write passes through it."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, sqlite3.ProgrammingError):
+            if "closed" in str(error):
+                raise Stalled("another_process", "This process is stopping.") from None
+        elif isinstance(error, sqlite3.DatabaseError):
             code, name = error.sqlite_errorcode & 0xFF, self._folder.path.name
             if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL):
                 raise Stalled("storage", _BUSY) from None
@@ -159,7 +171,6 @@ class Database:
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                 message = f"{name}/{DATABASE} is damaged ({error}). Restore the folder from a backup."
                 raise Rejected("damaged_data_folder", message, status=500) from None
-            raise
 
 
 def placeholders(values: Sequence[object]) -> str:

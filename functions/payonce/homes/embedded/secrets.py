@@ -25,19 +25,25 @@ class FolderSecrets:
         """`providers` says of each in the config whether it may do without a key."""
         self._providers = providers
         self._callable: tuple[float, frozenset[str]] = (float("-inf"), frozenset())
+        self._read: dict[str, tuple[float, Credentials]] = {}
 
     def credentials(self, provider: str, *, fresh: bool = False) -> Credentials:
         def find(field: str) -> str:
             given = self._environment.get(variable(provider, field.upper()), "").strip()
             return given or self._database.setting(f"{field}:{provider}") or ""
 
-        return Credentials(find("api_key"), find("webhook_secret") or None)
+        known = self._read.get(provider)
+        if fresh or known is None or time.monotonic() - known[0] > _CACHE_SECONDS:
+            found = Credentials(find("api_key"), find("webhook_secret") or None)
+            known = self._read[provider] = time.monotonic(), found
+        return known[1]
 
     def callbacks_root(self) -> str:
         return f"callbacks:{self._folder.secret}"
 
     def store(self, provider: str, field: str, value: str) -> None:
         self._database.set(f"{field}:{provider}", value)
+        self._read.pop(provider, None)
 
     def callable(self, *, fresh: bool = False) -> frozenset[str]:
         """The providers that this process has what it takes to call."""
@@ -46,7 +52,7 @@ class FolderSecrets:
         return self._callable[1]
 
     def _can_call(self, provider: str) -> bool:
-        has_key = bool(self.credentials(provider).api_key)
+        has_key = bool(self.credentials(provider, fresh=True).api_key)
         if not self._providers.get(provider):
             return has_key
         # Once anyone has had a key for it, a process without one must not read its jobs, only to be refused.

@@ -32,8 +32,7 @@ class SqliteTable:
         self._database = database
 
     def get(self, key: Key) -> Item | None:
-        with self._database.reading() as connection:
-            return _get(connection, key)
+        return self._database.query(lambda connection: _get(connection, key))
 
     def get_many(self, keys: Sequence[Key]) -> list[Item]:
         return [item for key in dict.fromkeys(keys) if (item := self.get(key))]
@@ -115,8 +114,7 @@ class SqliteTable:
         return found
 
     def check_unsealed(self) -> None:
-        with self._database.reading() as connection:
-            _check_unsealed(connection)
+        self._database.query(_check_unsealed)
 
 
 def _apply(connection: sqlite3.Connection, write: Write) -> None:
@@ -128,7 +126,8 @@ def _apply(connection: sqlite3.Connection, write: Write) -> None:
         return
     fields = write.item if isinstance(write, Put) else _updated(stored, write)
     item = {name: value for name, value in fields.items() if value is not None}
-    if item.get("status") in ACTIVE:
+    # Nothing was active when the folder was sealed.
+    if item.get("status") in ACTIVE and stored.get("status") not in ACTIVE:
         _check_unsealed(connection)
     item |= {"pk": write.key.pk, "sk": write.key.sk, "format": item.get("format", FIRST_FORMAT)}
     if sets := [name for name, value in item.items() if isinstance(value, set)]:

@@ -106,9 +106,12 @@ class Timers:
             "LEFT JOIN items ON pk = 'job#' || job_id AND sk = 'job' "
             "WHERE timers.kind = ? AND due_at <= ? ORDER BY due_at"
         )
-        with self._database.reading() as connection, closing(connection.cursor()) as rows:
-            rows.execute(sql, (kind, self._clock.now()))
-            return list(islice(filter(wanted, map(Timer._make, rows)), most))
+
+        def first(connection: sqlite3.Connection) -> list[Timer]:
+            with closing(connection.execute(sql, (kind, self._clock.now()))) as rows:
+                return list(islice(filter(wanted, map(Timer._make, rows)), most))
+
+        return self._database.query(first)
 
     def providers(self) -> set[str]:
         """Those that have a job under way."""
