@@ -2,9 +2,10 @@
 
 python -m bench.scale [bursts] [steady] [full]
 
-`full` holds 100,000 jobs in flight, and takes most of an hour and several GB.
+`full` holds 100,000 jobs in flight, and takes about an hour and 12 GB.
 """
 
+import gc
 import sys
 from concurrent.futures import ProcessPoolExecutor
 
@@ -26,25 +27,30 @@ PARTS = {
         "500 a second; caps, 2,000 slots, jobs of 4 s": Load(4000, 500, 4, slots=2000, cap_jobs=10**6),
     },
     "full": {
-        "500 a second, jobs of 200 s": Load(115_000, 500, 200, slots=100_000, cap_jobs=10**6, drain=False),
+        # The slots fill after 200 s, and a line forms. Then jobs arrive, start and end at 500 a second each.
+        "500 a second; caps, 100,000 slots, jobs of 210 s": Load(
+            112_000, 500, 210, slots=100_000, cap_jobs=10**6
+        ),
     },
 }
 
 
 def broken(load: Load, it: Result) -> list[str]:
     promises = {
+        "a create got a 5xx": not it.errors,
         "a cap was passed": it.accepted <= (load.cap_jobs or load.jobs),
         "the slots were exceeded": it.peak_in_flight <= (load.slots or load.jobs),
         "usage does not count every job": it.counted_jobs == it.accepted,
-        "jobs were left unfinished": it.succeeded == it.charges == it.accepted or not load.drain,
-        "usage is not what was billed": it.counted_usd == it.billed_usd or not load.drain,
+        "jobs were left unfinished": it.succeeded == it.charges == it.accepted,
+        "usage is not what was billed": it.counted_usd == it.billed_usd,
     }
     return [what for what, kept in promises.items() if not kept]
 
 
 def main(parts: list[str]) -> None:
     loads = {title: load for part in parts for title, load in PARTS[part].items()}
-    with ProcessPoolExecutor() as pool:
+    # Millions of objects live to the end of a run, and searching them for garbage would be most of its time.
+    with ProcessPoolExecutor(initializer=gc.set_threshold, initargs=(200_000, 50, 1000)) as pool:
         results = dict(zip(loads, pool.map(run, loads.values()), strict=True))
     print_table(
         "Creates through the API, on the model",
@@ -56,7 +62,9 @@ def main(parts: list[str]) -> None:
             "Slowest, s",
             "Peak in flight",
             "Last sent, s later",
-            "Busiest key, units a second",
+            "Most write units a second",
+            "Most read units",
+            "Throttled",
         ],
         (
             [
@@ -65,7 +73,8 @@ def main(parts: list[str]) -> None:
                 f"{it.slowest_seconds:.1f}",
                 f"{it.peak_in_flight:,}",
                 f"{it.last_sent_seconds:.1f}",
-                f"`{it.busiest[0]}`, {it.busiest[1]}",
+                *(f"`{key}`, {units:,}" for key, units in (it.busiest, it.most_read)),
+                f"{it.throttles:,}",
             ]
             for title, it in results.items()
         ),

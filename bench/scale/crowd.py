@@ -18,6 +18,7 @@ from bench.world import World
 from bench.world.calls import Outside, aws_error
 from bench.world.clock import VirtualClock
 from bench.world.dynamodb import Change, DynamoDb, Request, place_in, size_of
+from bench.world.expressions import Item
 from bench.world.functions import Functions
 from payonce.homes import contention
 from payonce.homes.schema import INDEXES
@@ -26,7 +27,9 @@ from payonce.jobs.services import Services
 CALL_SECONDS = 0.005
 TRANSACTION_SECONDS = 0.015
 UNITS_PER_SECOND = 1000
+READ_UNITS_PER_SECOND = 3000
 INDEX_LAG_SECONDS = 0.2
+_QUIET_UNITS = 20  # more than one job's own item takes in a second
 
 Place = tuple[str, str]  # an item's key, or an index and one of its keys
 
@@ -57,8 +60,22 @@ class LimitedDynamoDb(DynamoDb):
         super().__init__(outside, index_lag)
         self.throttles: Counter[Place] = Counter()
         self.peak_units: Counter[Place] = Counter()  # in any one second
+        self.peak_read_units: Counter[Place] = Counter()
         self._held_until: dict[Place, float] = {}
-        self._second, self._units = 0, Counter[Place]()
+        self._second, self._units, self._read_units = 0, Counter[Place](), Counter[Place]()
+
+    def get_item(self, *, TableName: str, Key: Item, ConsistentRead: bool) -> dict[str, Item]:
+        """Each item of a batch comes through here too, and one that is throttled fails the batch."""
+        found = super().get_item(TableName=TableName, Key=Key, ConsistentRead=ConsistentRead)
+        self._admit_read((Key["pk"]["S"], Key["sk"]["S"]), found.values())
+        return found
+
+    def query(self, **request: Any) -> dict[str, Any]:
+        """Priced as a consistent read, which is twice what an index's costs."""
+        page = super().query(**request)
+        partition = next(iter(request["ExpressionAttributeValues"].values()))["S"]
+        self._admit_read((request.get("IndexName", ""), partition), page["Items"])
+        return page
 
     def transact_write_items(self, *, TransactItems: list[Request]) -> None:
         try:
@@ -66,11 +83,25 @@ class LimitedDynamoDb(DynamoDb):
         finally:
             self._outside.clock.spend(TRANSACTION_SECONDS)
 
-    def _admit(self, changes: list[Change], *, together: bool) -> None:
+    def _now(self) -> float:
+        """Units are counted afresh in each second."""
         now = self._outside.clock.now()
         if int(now) != self._second:
-            self._second, self._units = int(now), Counter()
+            self._second, self._units, self._read_units = int(now), Counter(), Counter()
             self._held_until = {key: at for key, at in self._held_until.items() if at > now}
+        return now
+
+    def _admit_read(self, place: Place, items: Iterable[Item]) -> None:
+        self._now()
+        units = self._read_units[place] + max(1, math.ceil(sum(map(size_of, items)) / 4096))
+        if units > READ_UNITS_PER_SECOND:
+            self.throttles[place] += 1
+            raise aws_error("ThrottlingException")
+        self._read_units[place] = units
+        _note_peak(self.peak_read_units, place, units)
+
+    def _admit(self, changes: list[Change], *, together: bool) -> None:
+        now = self._now()
         passes = all(it.allowed for it in changes)
         needs = [dict(self._units_for(it, together, passes)) for it in changes]
         reasons = [self._reason(change.key, need, now) for change, need in zip(changes, needs, strict=True)]
@@ -83,8 +114,7 @@ class LimitedDynamoDb(DynamoDb):
             raise aws_error("TransactionConflictException" if is_conflict else "ThrottlingException")
         for place, units in (it for need in needs for it in need.items()):
             self._units[place] += units
-            if self._units[place] > UNITS_PER_SECOND / 20:
-                self.peak_units[place] = max(self.peak_units[place], self._units[place])
+            _note_peak(self.peak_units, place, self._units[place])
         if together and passes:
             self._held_until.update((it.key, now + TRANSACTION_SECONDS) for it in changes)
 
@@ -106,6 +136,11 @@ class LimitedDynamoDb(DynamoDb):
             if (old := place_in(index, before)) != (new := place_in(index, change.item)):
                 units.update(it[0] for it in (old, new) if it)
         return units.items()
+
+
+def _note_peak(peaks: Counter[Place], place: Place, units: int) -> None:
+    if units > _QUIET_UNITS or not peaks:
+        peaks[place] = max(peaks[place], units)
 
 
 class Containers(Functions):

@@ -1,18 +1,20 @@
 """Load on the model, and what it must not break: caps, slots and the sums of usage."""
 
 import random
+import sys
 from collections import Counter
 from decimal import Decimal
 from functools import partial
 from typing import Any, NamedTuple
 
-from bench.scale.crowd import Crowd, crowd
+from bench.scale.crowd import Crowd, Place, crowd
 from payonce.core import owners
 from payonce.jobs import inputs
 
 ESTIMATE_USD = Decimal("0.25")
 _BURST_SECONDS = 0.2
 _DRAIN_SECONDS = 3600
+_QUICK_JOBS = 10_000  # a run of more says how far it is
 UPLOAD_ID = "upl_logo"
 UPLOAD_KEY = inputs.upload_key(owners.ADMIN, UPLOAD_ID)
 
@@ -23,7 +25,6 @@ class Load(NamedTuple):
     job_seconds: float = 10
     slots: int | None = None
     cap_jobs: int | None = None  # by the day's dollars, and by the owner's month of jobs
-    drain: bool = True
     one_upload: bool = False  # that all the jobs share
 
 
@@ -40,7 +41,8 @@ class Result(NamedTuple):
     counted_usd: Decimal
     billed_usd: Decimal
     throttles: int
-    busiest: tuple[str, int]  # the item or index key with the most units in a second
+    busiest: tuple[str, int]  # the item or index key with the most write units in a second
+    most_read: tuple[str, int]
 
 
 def config(load: Load) -> str:
@@ -58,6 +60,14 @@ def config(load: Load) -> str:
 
 def run(load: Load, seed: int = 1) -> Result:
     with crowd(config(load), seed) as world:
+        if load.jobs > _QUICK_JOBS:
+            world.clock.every(
+                10,
+                lambda: print(
+                    f"{len(world.provider.ledger):,} sent, {len(world.states.running):,} under way",
+                    file=sys.stderr,
+                ),
+            )
         return run_in(world, load, seed)
 
 
@@ -87,7 +97,7 @@ def run_in(world: Crowd, load: Load, seed: int = 1, prefix: str = "") -> Result:
         at += dice.expovariate(load.per_second or load.jobs / _BURST_SECONDS)
         clock.after(at, partial(post, number))
     clock.run_until(lambda: answers.total() == load.jobs, at + _DRAIN_SECONDS)
-    for _ in range(_DRAIN_SECONDS // 5 if load.drain else 0):
+    for _ in range(_DRAIN_SECONDS // 5):
         clock.run_for(5)
         if not (world.states.running or world.sqs.pending or _count(world, "queued")):
             break
@@ -95,7 +105,6 @@ def run_in(world: Crowd, load: Load, seed: int = 1, prefix: str = "") -> Result:
         raise world.functions.bugs[0]
 
     table, usage = world.dynamodb, world.request("GET", "/v1/usage").json["usage"]
-    (place, units), *_ = table.peak_units.most_common(1) or [(("", "none above"), 50)]
     return Result(
         accepted=answers[202],
         capped=answers[429],
@@ -109,8 +118,14 @@ def run_in(world: Crowd, load: Load, seed: int = 1, prefix: str = "") -> Result:
         counted_usd=sum((Decimal(it["usd"]) for it in usage), Decimal()),
         billed_usd=sum((Decimal(it.usd) for it in provider.ledger), Decimal()),
         throttles=table.throttles.total(),
-        busiest=(" ".join(place), units),
+        busiest=_busiest(table.peak_units),
+        most_read=_busiest(table.peak_read_units),
     )
+
+
+def _busiest(units: Counter[Place]) -> tuple[str, int]:
+    ((place, most),) = units.most_common(1)
+    return " ".join(place).strip(), most
 
 
 def _count(world: Crowd, status: str) -> int:
