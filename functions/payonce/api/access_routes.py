@@ -1,4 +1,4 @@
-"""Keys, tokens, uploads and the secret that signs callbacks."""
+"""Keys, tokens, the secret that signs callbacks, and erasing a user."""
 
 import secrets
 import time
@@ -7,14 +7,13 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from payonce.api.callers import ADMINS, OWNERS, READERS, SERVERS, Role
+from payonce.api.callers import ADMINS, READERS, SERVERS, Role
 from payonce.api.routing import JOB_ID_PATTERN, Call, Reply, Routes
 from payonce.core import limits, owners
 from payonce.core.errors import Rejected
 from payonce.core.request import Short, Visitor
-from payonce.jobs import erase_user, uploads
+from payonce.jobs import erase_user
 from payonce.store import keys
-from payonce.store.jobs import not_found
 
 ROUTES = Routes()
 
@@ -104,9 +103,7 @@ def create_token(call: Call) -> Reply:
         raise Rejected("invalid_request", "A token is for one job or for one visitor, not both.")
     call.svc.config.check_tier(request.tier)
     if request.job_id:
-        job = call.svc.jobs.require(request.job_id)
-        if not call.caller.sees(job):
-            raise not_found()
+        job = call.job(request.job_id)
         token = keys.Token(job.owner, job.id)
     else:
         visitor = request.visitor or f"anonymous-{secrets.token_hex(16)}"
@@ -115,14 +112,6 @@ def create_token(call: Call) -> Reply:
     secret = keys.create_token(call.svc.table, token, expires_at, call.caller.key_id)
     view = TokenView(secret, datetime.fromtimestamp(expires_at, UTC), request.job_id, visitor, request.tier)
     return Reply(view, 201)
-
-
-@ROUTES.add(
-    "POST /v1/uploads", OWNERS, {201: uploads.UploadForm}, errors=(415, 429), body=uploads.UploadRequest
-)
-def create_upload(call: Call) -> Reply:
-    """Get a form that uploads one file straight to storage, and the `upload_id` that a job names it by."""
-    return Reply(uploads.issue_form(call.svc, call.caller.acting_for(call.body.visitor), call.body), 201)
 
 
 @ROUTES.add("POST /v1/users/erase", SERVERS, {200: erase_user.Erasure}, body=UserRequest)

@@ -1,6 +1,5 @@
 """What there is to run, and how busy it is."""
 
-from collections import Counter
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -12,8 +11,9 @@ from payonce.core import chains, money, presets
 from payonce.core.errors import Rejected
 from payonce.core.presets import Param, Preset
 from payonce.jobs import pricing, queues
-from payonce.jobs.create import check_params
-from payonce.store import listing, slots
+from payonce.jobs.new_jobs import check_params
+from payonce.jobs.queues import ProviderView
+from payonce.store import slots
 
 ROUTES = Routes()
 
@@ -60,18 +60,6 @@ class CheckResult(Struct):
     refusals: list[Refusal]
 
 
-class ProviderView(Struct, omit_defaults=True):
-    name: str
-    max_in_flight: int | None
-    in_flight: int | None
-    paused: str | None
-    paused_reason: str | None
-    queued: int
-    queued_more: bool
-    waiting_reason: str | None
-    warning: str | None = None  # only where paying is not safe, as under `payonce dev`
-
-
 class ProviderList(Struct):
     providers: list[ProviderView]
 
@@ -114,19 +102,20 @@ def check_preset(call: Call) -> CheckResult:
 @ROUTES.add("GET /v1/providers", SERVERS, {200: ProviderList})
 def list_providers(call: Call) -> ProviderList:
     """List the providers, with their slots in use, their queues, and why those wait."""
-    refused = queues.refused_for_now(call.svc)
-    return ProviderList([_provider(call, name, refused) for name in call.svc.config.providers])
+    svc, is_admin = call.svc, call.caller.role == "admin"
+    refused = queues.refused_for_now(svc)
+    return ProviderList(
+        [queues.view(svc, name, refused[name], for_admin=is_admin) for name in svc.config.providers]
+    )
 
 
 @ROUTES.add("POST /v1/providers/{name}/continue", ADMINS, {200: ProviderView})
 def continue_provider(call: Call) -> ProviderView:
     """Let a paused provider's waiting jobs go on, once its funds or key are mended."""
-    svc, name = call.svc, call.path["name"]
-    if name not in svc.config.providers:
-        raise Rejected("unknown_provider", "payonce.toml has no such provider.", status=404)
+    svc, name = call.svc, call.provider_name
     slots.unpause(svc.table, name)
     svc.queue_chores([("provider", name)])
-    return _provider(call, name, queues.refused_for_now(svc))
+    return queues.view(svc, name, queues.refused_for_now(svc)[name], for_admin=True)
 
 
 def _steps(config: Config, chain: Preset) -> list[PresetStepView]:
@@ -135,24 +124,3 @@ def _steps(config: Config, chain: Preset) -> list[PresetStepView]:
     return [
         PresetStepView(step.name, step.preset, it.provider, it.revision, used[step.name]) for step, it in own
     ]
-
-
-def _provider(call: Call, name: str, refused: Counter[str]) -> ProviderView:
-    queue = queues.read(call.svc, name, refused[name])
-    paused, reason = queue.paused, queue.paused_reason
-    if paused and call.caller.role == "admin":
-        if not paused.startswith("unknown_outcomes"):
-            reason = f"{reason} The refusal was: {paused.partition(': ')[2]}"
-    elif paused:
-        paused = paused.partition(":")[0]  # the code alone: the message was an answer to someone's job
-    return ProviderView(
-        name=name,
-        max_in_flight=queue.slots,
-        in_flight=queue.in_flight,
-        paused=paused,
-        paused_reason=reason,
-        queued=min(queue.length, listing.MOST_COUNTED),
-        queued_more=queue.length > listing.MOST_COUNTED,
-        waiting_reason=queue.reason,
-        warning=call.svc.warnings.get(name),
-    )

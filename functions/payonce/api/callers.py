@@ -1,10 +1,12 @@
-"""Who is calling, and what they may see."""
+"""Who is calling, and what they may see and have run."""
 
 from typing import Literal, NamedTuple
 
+from payonce.config.model import Config
 from payonce.core import owners
 from payonce.core.errors import Rejected
 from payonce.core.job import Job
+from payonce.core.request import JobRequest
 from payonce.jobs.services import Services
 from payonce.store import keys
 
@@ -14,6 +16,9 @@ ADMINS: tuple[Role, ...] = ("admin",)
 SERVERS: tuple[Role, ...] = ("admin", "server")
 OWNERS: tuple[Role, ...] = (*SERVERS, "end_user")
 READERS: tuple[Role, ...] = (*OWNERS, "job_reader")
+
+_ADMIN_FIELDS = ("provider_idempotency_key", "provider_job_id")
+_END_USER_FIELDS = ("preset", "params", "upload_id", "metadata", "like", "tags")
 
 
 class Caller(NamedTuple):
@@ -54,6 +59,23 @@ class Caller(NamedTuple):
     def scope(self) -> str | None:
         """The one owner whose things this caller lists; None for everyone's."""
         return None if self.role == "admin" else self.owner
+
+    def check_request(self, config: Config, request: JobRequest) -> None:
+        for name in (it for it in request.__struct_fields__ if getattr(request, it) is not None):
+            if name in _ADMIN_FIELDS and self.role != "admin":
+                raise Rejected("forbidden", f"`{name}` needs an admin key.", status=403)
+            if name not in _END_USER_FIELDS and self.role == "end_user":
+                message = f"An end user runs public presets, and cannot set `{name}`."
+                raise Rejected("forbidden", message, status=403)
+        if request.tier is not None and request.visitor is None:
+            message = "`tier` is the cap of one of your users, so it needs `visitor`."
+            raise Rejected("invalid_request", message)
+        if request.like is None:  # or else the preset is checked once that job has been read
+            self.check_preset(config, request.preset)
+
+    def check_preset(self, config: Config, name: str | None) -> None:
+        if self.role == "end_user":
+            config.check_public(name)
 
 
 def identify(svc: Services, authorization: str | None) -> Caller:

@@ -1,14 +1,63 @@
-"""One result file of a job."""
+"""Files go to and from storage directly: these give a form to upload one, and a link to download one."""
 
+import secrets
+from typing import Annotated
+
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from payonce.api.callers import READERS
-from payonce.api.routing import Call, Routes
-from payonce.core import limits
+from payonce.api.callers import OWNERS, READERS
+from payonce.api.routing import Call, Reply, Routes
+from payonce.core import limits, owners
 from payonce.core.errors import Rejected
+from payonce.core.request import Visitor, upload_id_for
+from payonce.homes.interfaces import UploadPolicy
+from payonce.jobs import inputs
 from payonce.jobs.view import FileView, view
+from payonce.store import usage
 
 ROUTES = Routes()
+
+
+class UploadRequest(Struct, frozen=True, forbid_unknown_fields=True):
+    content_type: Annotated[str, Meta(max_length=200)]
+    bytes: Annotated[int, Meta(ge=0)] | None = None
+    # With a hash, the same bytes always get the same id, and are uploaded once.
+    sha256: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}$(?!\n)")] | None = None
+    visitor: Visitor | None = None  # one of the caller's users, for whose job it is
+
+
+class UploadForm(Struct):
+    """POST `fields` and then the file, as `file`, to `url`, unless it is `uploaded` already."""
+
+    upload_id: str
+    uploaded: bool
+    url: str
+    fields: dict[str, str]
+    max_bytes: int
+    expires_in_seconds: int
+
+
+@ROUTES.add("POST /v1/uploads", OWNERS, {201: UploadForm}, errors=(415, 429), body=UploadRequest)
+def create_upload(call: Call) -> Reply:
+    """Get a form that uploads one file straight to storage, and the `upload_id` that a job names it by."""
+    request: UploadRequest = call.body
+    svc, owner, allowed = call.svc, call.caller.acting_for(request.visitor), call.svc.config.uploads
+    if request.content_type not in allowed.content_types:
+        known = ", ".join(allowed.content_types)
+        message = f"Files of type {request.content_type!r} cannot be uploaded. These can: {known}."
+        raise Rejected("unsupported_upload_type", message, status=415)
+    if request.bytes is not None:
+        inputs.check_size(svc, request.bytes)
+    if owners.is_end_user(owner) and not request.visitor:  # a server has no such limit
+        usage.count_upload(svc.table, owner, svc.clock.today(), allowed.per_end_user_per_day)
+    upload_id = upload_id_for(request.sha256 or secrets.token_hex(16))
+    key, most = inputs.upload_key(owner, upload_id), request.bytes or allowed.max_bytes
+    inputs.expect_upload(svc, key)
+    policy = UploadPolicy(request.content_type, request.bytes or 1, most, request.sha256)
+    url, fields = svc.home.inbox.upload_form(key, policy, limits.UPLOAD_FORM_SECONDS)
+    uploaded = request.sha256 is not None and inputs.usable_upload(svc, key) is not None
+    return Reply(UploadForm(upload_id, uploaded, url, fields, most, limits.UPLOAD_FORM_SECONDS), 201)
 
 
 @ROUTES.add("GET /v1/jobs/{id}/files/{name}", READERS, {200: FileView})

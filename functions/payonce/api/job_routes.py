@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from payonce.api import problems, rights
+from payonce.api import problems
 from payonce.api.callers import OWNERS, READERS
 from payonce.api.routing import Call, Reply, Routes
 from payonce.core import limits, tags
@@ -70,7 +70,7 @@ class RetryRequest(Struct, forbid_unknown_fields=True):
 def create(call: Call) -> Reply:
     """Start a job. The same Idempotency-Key and request give the same job again, with 200."""
     key = check_key(call.headers.get("idempotency-key"))
-    rights.check_request(call, call.body)
+    call.caller.check_request(call.svc.config, call.body)
     request = replace(call.body, tier=call.caller.tier or call.body.tier)
     job, created = create_job(call.svc, call.caller.acting_for(request.visitor), key, request)
     executions.start_soon(call.svc, job)
@@ -147,7 +147,7 @@ def resume(call: Call) -> JobView:
 def retry(call: Call) -> Reply:
     """Make a new, paid attempt at a `failed` job. A repeat with the same Idempotency-Key gives 200."""
     job = call.job()
-    rights.check_preset(call, job.request.preset)
+    call.caller.check_preset(call.svc.config, job.request.preset)
     attempt, key = call.body.attempt, call.optional_key
     with problems.paying_again(attempt=attempt, key=key):
         job, started = chains.pay_again(call.svc, job, attempt=attempt, key=key, resubmit=False)

@@ -81,8 +81,6 @@ def _errors(route: Route) -> list[int]:
     errors |= {404} if "{" in route.path else set()
     errors |= {400, 413} if route.body else set()
     errors |= {400} if route.query else set()
-    # A request may be `like` a job that is not there, or whose request is gone.
-    errors |= {404, 409} if _needs_key(route) or route.path == "/v1/estimates" else set()
     return sorted(errors)
 
 

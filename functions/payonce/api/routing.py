@@ -47,9 +47,15 @@ class Call(Struct, frozen=True):
         key = self.headers.get("idempotency-key")
         return check_key(key) if key else None
 
-    def job(self) -> Job:
-        """The job in the path. Someone else's looks the same as none."""
-        job = self.svc.jobs.require(self.job_id)
+    @property
+    def provider_name(self) -> str:
+        if self.path["name"] not in self.svc.config.providers:
+            raise Rejected("unknown_provider", "payonce.toml has no such provider.", status=404)
+        return self.path["name"]
+
+    def job(self, job_id: str | None = None) -> Job:
+        """That one, or else the one in the path. Someone else's looks the same as none."""
+        job = self.svc.jobs.require(job_id or self.job_id)
         if not self.caller.sees(job):
             raise not_found()
         return job

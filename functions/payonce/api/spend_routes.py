@@ -13,8 +13,8 @@ from payonce.api.routing import Call, Routes
 from payonce.core import money, owners
 from payonce.core.errors import Rejected
 from payonce.core.request import Short, Visitor
-from payonce.jobs import monthly_caps, spend_report
-from payonce.jobs.monthly_caps import CapView
+from payonce.jobs import spend_report
+from payonce.jobs.caps import CapView, monthly_use
 from payonce.jobs.spend_report import Sum
 from payonce.jobs.view import SpendView, spend_view
 from payonce.store import spend_records, usage
@@ -133,9 +133,7 @@ def _caps(call: Call, owner: str, day: str) -> list[CapView]:
     if call.caller.has_api_key and owners.is_end_user(owner):
         call.svc.config.check_tier(tier := call.query.tier)
     own, *_, deployment = usage.budgets(owner, call.svc.config.caps, tier)
-    return list(
-        monthly_caps.standing(call.svc, [own, deployment] if call.caller.role == "admin" else [own], day)
-    )
+    return list(monthly_use(call.svc, [own, deployment] if call.caller.role == "admin" else [own], day))
 
 
 def _total(it: Sum) -> ReportTotal:

@@ -12,7 +12,7 @@ from payonce.core.job import Job, Notice
 from payonce.core.request import Order
 from payonce.core.rules import upkeep
 from payonce.homes.telemetry import about_job, logger
-from payonce.jobs import events, executions, monthly_caps
+from payonce.jobs import caps, events, executions
 from payonce.jobs.services import Services
 from payonce.net.guard import AddressRefused
 
@@ -33,7 +33,7 @@ def announce(svc: Services, job: Job) -> Job:
             svc.home.queues.send("callbacks", msgspec.json.encode(Delivery(job.id, notice)).decode())
     if job.attempt.pauses_provider and svc.config.account(job.provider).slots is not None:
         svc.count("ProviderPaused")
-    monthly_caps.announce(svc, job.owner, job.tier)
+    caps.announce_near(svc, job.owner, job.tier)
     return svc.jobs.change(job, upkeep.record_announced, notices=job.notices)
 
 
@@ -68,9 +68,6 @@ def _post(svc: Services, delivery: Delivery) -> None:
         "webhook-timestamp": timestamp,
         "webhook-signature": "v1," + base64.b64encode(signature).decode(),
     }
-    if (
-        not 200
-        <= (status := svc.web.post(url, body, headers, allow_loopback=svc.calls_back_to_loopback))
-        < 300
-    ):
+    status = svc.web.post(url, body, headers, allow_loopback=svc.calls_back_to_loopback)
+    if not 200 <= status < 300:
         raise TransientError(f"The callback was answered with {status}.")

@@ -11,9 +11,9 @@ from payonce.core.rules.chains import current, record_told
 from payonce.core.rules.due import Chore, checks_due, due_work
 from payonce.homes.schema import HOUSEKEEPING_LANE, UNFINISHED_LANE, WORK, waiting_lane
 from payonce.homes.telemetry import about_job, logger
-from payonce.jobs import actions, chains, erase, inputs, links, lost_ids, save, uploads, watch
+from payonce.jobs import actions, chains, erase, inputs, linking, lost_ids, save, watch
+from payonce.jobs.chain_steps import steps_of
 from payonce.jobs.executions import ENDINGS
-from payonce.jobs.results_as_files import steps_of
 from payonce.jobs.services import Services
 from payonce.store import slots
 from payonce.store.jobs import job_id_of
@@ -55,7 +55,7 @@ def reconcile(svc: Services, kind: str, name: str) -> None:
     elif kind == "lane":
         dispatch.dispatch(svc, name.split("#")[1], lane=name)
     elif kind == "upload":
-        uploads.drop_if_unused(svc, name)
+        inputs.expire_upload(svc, name)
     elif kind == "jobs":
         _reconcile_each(svc, name.split())
     elif job := svc.jobs.get(name):
@@ -171,7 +171,7 @@ def _advance(svc: Services, chain: Job) -> Job:
 
 
 _CHORES: dict[Chore, Callable[[Services, Job], Job]] = {
-    "move_out": links.move_out,
+    "move_out": linking.move_out,
     "erase": erase.finish,
     "cancel": lambda svc, job: actions.pass_cancel_on(svc, job)[0],
     "webhook": _follow_webhook,

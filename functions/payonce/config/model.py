@@ -135,6 +135,11 @@ class Config(Struct, frozen=True):
         if name is not None and name not in self.caps.tiers:
             raise self._unknown("tier", name, self.caps.tiers)
 
+    def check_public(self, preset: str | None) -> None:
+        if preset not in self.presets or not self.presets[preset].public:
+            message = "An end user can run only presets that are marked public."
+            raise Rejected("forbidden", message, status=403)
+
     def _unknown(self, kind: str, name: str, known: Iterable[str]) -> Rejected:
         message = f"payonce.toml has no {kind} {name[:80]!r}. It has: {', '.join(known) or 'none'}."
         advice = " If you have added it since the last deploy, deploy again." if self.is_deployed else ""

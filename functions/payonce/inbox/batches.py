@@ -12,7 +12,8 @@ from payonce.inbox.delivery import Delivery, OutOfTime
 from payonce.inbox.progress import Progress
 from payonce.inbox.reports import Report
 from payonce.jobs import executions
-from payonce.jobs.create import check_params, create_job
+from payonce.jobs.create import create_job
+from payonce.jobs.new_jobs import check_params
 from payonce.jobs.services import Services
 from payonce.sheets import files
 from payonce.sheets.jobs import RowJob, batch_tags, refusal_problem, refuse_if_any, row_jobs

@@ -7,7 +7,7 @@ from payonce.core import media_types, owners
 from payonce.core.errors import Rejected
 from payonce.core.request import upload_id_for
 from payonce.inbox.progress import Sibling
-from payonce.jobs import inputs, results_as_files, search, uploads
+from payonce.jobs import inputs, results, search
 from payonce.jobs.services import Services
 from payonce.sheets import files
 from payonce.sheets.model import shown
@@ -53,7 +53,7 @@ def results_used(svc: Services, preset: str) -> dict[str, str]:
 def _result(svc: Services, reference: str, look: int, used: Callable[[], Mapping[str, str]]) -> Sibling:
     """One with both a fault and a hash serves only the rows that have their jobs."""
     try:
-        file = results_as_files.pin(svc, owners.ADMIN, "this cell", reference)
+        file = results.pin(svc, owners.ADMIN, "this cell", reference)
     except Rejected as error:
         fault = files.NO_SUCH_JOB if error.status == 404 else f"cannot be used: {error.message}"
         return Sibling(reference, look, fault, sha256=used().get(reference, ""))
@@ -67,5 +67,5 @@ def copy_to_uploads(svc: Services, sibling: Sibling) -> None:
         return
     if svc.home.inbox.head(sibling.key, sibling.version) is None:
         raise Rejected("upload_missing", f"{shown(sibling.path)} was deleted while the sheet was taken in.")
-    uploads.expect(svc, target)
+    inputs.expect_upload(svc, target)
     svc.home.inbox.copy(sibling.key, sibling.version, target, media_types.of_name(sibling.path))

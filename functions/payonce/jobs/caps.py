@@ -1,14 +1,34 @@
-"""What an attempt reserves against the caps."""
+"""Caps: what an attempt reserves, how much of each monthly one is used, and the notice that one is near."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from payonce.core.job import (
-    Reservation,
-)
+import msgspec
+from msgspec import Struct
+
+from payonce.core import money
+from payonce.core.job import Reservation, digest
+from payonce.homes.interfaces import Key, Put
+from payonce.homes.schema import TTL_ATTRIBUTE
+from payonce.homes.telemetry import logger
 from payonce.jobs import pricing
 from payonce.jobs.services import Services
 from payonce.store import usage
+from payonce.store.shards import GUARDED_SECONDS
+from payonce.store.usage import Budget
+
+_NEAR_PERCENT = 80
+_NEAR_EVENT = "cap.near"
+_MARK_SECONDS = 62 * 86_400
+
+
+class CapView(Struct):
+    owner: str | None  # None: the deployment's
+    name: str
+    limit: str
+    used: str
+    near: bool
 
 
 def reserve(
@@ -29,3 +49,35 @@ def counting_caps(svc: Services) -> Iterator[None]:
     except usage.CapReached:
         svc.count("CapReached")
         raise
+
+
+def monthly_use(svc: Services, budgets: Iterable[Budget], day: str, max_age: float = 0) -> Iterator[CapView]:
+    for budget in budgets:
+        limits = budget.limits("month")
+        used = usage.month_so_far(svc.shards, budget, day, max_age) if limits else {}
+        for counter, most in limits.items():
+            name, text = ("jobs_per_month", str) if counter == "jobs" else ("usd_per_month", money.to_usd)
+            near = used[counter] * 100 >= most * _NEAR_PERCENT
+            yield CapView(budget.owner, name, text(most), text(used[counter]), near)
+
+
+def announce_near(svc: Services, owner: str, tier: str | None) -> None:
+    """At least once for each cap and month, under a stable id. A cap that is raised is a new one."""
+    today = svc.clock.today()
+    for cap in monthly_use(svc, usage.budgets(owner, svc.config.caps, tier), today, GUARDED_SECONDS):
+        notice_id = "evt_" + digest(today[:7], cap.owner or "", cap.name, cap.limit)[:32]
+        mark = Key(f"cap_notice#{notice_id}", "sent")
+        if not cap.near or svc.table.get(mark):
+            continue
+        event = {
+            "id": notice_id,
+            "type": _NEAR_EVENT,
+            "timestamp": svc.clock.timestamp(svc.clock.now()),
+            "deployment": svc.home.deployment,
+            "data": {"month": today[:7], **msgspec.structs.asdict(cap)},
+        }
+        svc.home.publish(_NEAR_EVENT, msgspec.json.encode(event))
+        svc.count("CapNear")
+        whose = cap.owner or "the deployment"
+        logger.warning(f"The cap {cap.name} of {whose} is nearly reached: {cap.used} of {cap.limit}")
+        svc.table.write(Put(mark, {TTL_ATTRIBUTE: int(time.time()) + _MARK_SECONDS}))

@@ -1,4 +1,4 @@
-"""What a chain's next step asks for, and whether a job has done that already."""
+"""A chain's steps: those that it has reached, what the next asks for, and whether a job has done that."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -13,7 +13,7 @@ from payonce.core.errors import Rejected
 from payonce.core.job import InputFile, Job, digest, step_id
 from payonce.core.presets import FILE_URL, Param, Value
 from payonce.core.request import JobRequest, Order, PinnedStep
-from payonce.jobs import inputs, results_as_files
+from payonce.jobs import inputs, results
 from payonce.jobs.services import Services
 
 
@@ -21,6 +21,11 @@ class Work(NamedTuple):
     params: dict[str, Value]
     files: tuple[InputFile, ...]
     summary: str  # of what the chain's caller gave for this step, and none of the chain's own words
+
+
+def steps_of(svc: Services, job: Job) -> list[Job | None]:
+    """Those that a chain has reached."""
+    return [svc.jobs.get(it) for it in job.chain.job_ids] if job.chain else []
 
 
 def order_for(config: Config, name: str, values: dict[str, Value], callback_url: str | None = None) -> Order:
@@ -40,7 +45,7 @@ def work_for(
     for blank, reference in chains.references(pinned.step).items():
         source = done[reference.step]
         if reference.path is None:
-            found[blank], files[blank] = results_as_files.file_of(svc, source, f"{{{{{blank}}}}}")
+            found[blank], files[blank] = results.file_of(svc, source, f"{{{{{blank}}}}}")
             continue
         output = svc.blobs.get(source.result.output, object) if source.result.output else None
         if (value := chains.field_at(output, reference.path)) is None:

@@ -13,7 +13,7 @@ from payonce.core.rules import chains as rules
 from payonce.core.rules import people, upkeep
 from payonce.homes.contention import patiently
 from payonce.jobs import actions, caps, chain_steps, executions, inputs, new_jobs
-from payonce.jobs.results_as_files import steps_of
+from payonce.jobs.chain_steps import steps_of
 from payonce.jobs.services import Services
 
 

@@ -1,17 +1,10 @@
 """The one way that a job comes to exist, for the API, the inbox and StartExecution alike."""
 
-from collections.abc import Mapping
-from typing import Any
-
-from payonce.core import owners, presets
-from payonce.core.job import (
-    InputFile,
-    Job,
-    job_id,
-)
+from payonce.core import owners
+from payonce.core.job import InputFile, Job, job_id
 from payonce.core.request import JobRequest, check_key
 from payonce.homes.telemetry import about_job
-from payonce.jobs import caps, chain_steps, inputs, key_reuse, order_checks, pricing
+from payonce.jobs import caps, inputs, key_reuse
 from payonce.jobs.new_jobs import Name, new_job
 from payonce.jobs.services import Services
 from payonce.store import usage
@@ -54,18 +47,6 @@ def create_job(
     if created:
         svc.count("Created")
     return job, created
-
-
-def check_params(svc: Services, owner: str, preset_name: str, params: Mapping[str, Any]) -> None:
-    """Refuse what `create_job` would, short of caps and uploads, and write nothing."""
-    preset = svc.config.preset(preset_name)
-    values = presets.values(preset, params)
-    if preset.steps:
-        order_checks.check_steps(svc, chain_steps.order_for(svc.config, preset_name, values), {})
-    else:
-        order_checks.check_preset(svc, preset, values, {})
-    for purchase in pricing.of_preset(svc.config, preset_name, params):
-        caps.reserve(svc, owner, None, purchase, attempt=1)
 
 
 def _is_the_same(svc: Services, job: Job, request: JobRequest) -> bool:

@@ -3,8 +3,8 @@
 from payonce.core.job import Job
 from payonce.core.rules import chains, people, upkeep
 from payonce.jobs import inputs
-from payonce.jobs.folders import own_folder
-from payonce.jobs.results_as_files import steps_of
+from payonce.jobs.chain_steps import steps_of
+from payonce.jobs.results import own_folder
 from payonce.jobs.services import Services
 from payonce.store import uploads
 from payonce.store.blobs import records_prefix, report_key

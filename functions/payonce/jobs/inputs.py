@@ -14,9 +14,11 @@ from payonce.core.request import RESULT_PREFIX, JobRequest, upload_id_for
 from payonce.core.rules import upkeep
 from payonce.homes.contention import patiently
 from payonce.homes.interfaces import ConditionFailed, StoredFile
-from payonce.jobs import results_as_files
+from payonce.jobs import results
 from payonce.jobs.services import Services
 from payonce.store import uploads
+
+_UNUSED_UPLOAD_SECONDS = 24 * 3600
 
 
 def upload_key(owner: str, upload_id: str) -> str:
@@ -90,7 +92,7 @@ def gather(
 def unpinned(svc: Services, owner: str, request: JobRequest, blank: str, named: str) -> InputFile:
     """Enough for its identity."""
     if named.startswith(RESULT_PREFIX):
-        return results_as_files.pin(svc, request.asker(owner), blank, named)
+        return results.pin(svc, request.asker(owner), blank, named)
     return InputFile(blank, upload_key(owner, named), "", 0)
 
 
@@ -99,7 +101,7 @@ def content_fingerprint(svc: Services, owner: str, request: JobRequest) -> str |
     named = named_in(request, svc.config.presets.get(request.preset or ""))
     try:
         ids = {
-            blank: upload_id_for(str(results_as_files.pin(svc, request.asker(owner), blank, it).sha256))
+            blank: upload_id_for(str(results.pin(svc, request.asker(owner), blank, it).sha256))
             for blank, it in named.items()
             if it.startswith(RESULT_PREFIX)
         }
@@ -138,6 +140,20 @@ def drop(svc: Services, job: Job) -> Job:
     return svc.jobs.change(job, upkeep.record_inputs_gone, seen=job) if job.request.uploads else job
 
 
+def expect_upload(svc: Services, key: str) -> None:
+    """If no job takes it in time, it is deleted."""
+    uploads.expect_use(svc.table, key, svc.clock.now() + _UNUSED_UPLOAD_SECONDS)
+
+
+def expire_upload(svc: Services, key: str) -> None:
+    expected_by = uploads.expected_by(svc.table, key)
+    if expected_by is None or svc.clock.now() < expected_by:
+        return
+    delete_if_unused(svc, key)
+    with suppress(ConditionFailed):  # asked for again meanwhile, and so due again later
+        uploads.stop_expecting(svc.table, key, expected_by)
+
+
 def delete_if_unused(svc: Services, key: str, inbox_file: InputFile | None = None) -> None:
     inbox, name = svc.home.inbox, uploads.name_of(inbox_file) if inbox_file else key
     for _ in patiently():
@@ -161,7 +177,7 @@ def _same_bytes(svc: Services, file: InputFile, stored: StoredFile) -> bool:
 
 def _pin(svc: Services, owner: str, request: JobRequest, blank: str, upload_id: str) -> InputFile:
     if upload_id.startswith(RESULT_PREFIX):
-        return results_as_files.pin(svc, request.asker(owner), blank, upload_id)
+        return results.pin(svc, request.asker(owner), blank, upload_id)
     key = upload_key(owner, upload_id)
     if (found := svc.home.inbox.head(key)) is None:
         advice = f"Upload the file first{', for the same `visitor`' if request.visitor else ''}."

@@ -57,8 +57,8 @@ def _like_params(
     request.forbid("with a `like` that has a preset", "provider", "endpoint", "input", "files")
     name = request.preset or source.request.preset
     preset = svc.config.presets.get(str(name))
-    if owners.is_end_user(request.asker(owner)) and not (preset and preset.public):
-        raise Rejected("forbidden", "An end user can run only presets that are marked public.", status=403)
+    if owners.is_end_user(request.asker(owner)):
+        svc.config.check_public(name)
     params = _patched(first, request.params or {})
     same = {blank for blank, value in params.items() if value == (first or {}).get(blank)}
     if request.upload_id is None and preset and presets.takes_file(preset):

@@ -1,29 +1,24 @@
-"""Checks a request, and makes a job, a chain or a step of it. Whoever asks stores it."""
+"""Checks a request, and makes a job, a chain or a step of it. Whoever asks stores it.
+
+What would stop it from being sent is refused before it is recorded, and so before it is paid for.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
-from payonce.core import presets, summary
+from payonce.core import limits, presets, summary
 from payonce.core.errors import Rejected
-from payonce.core.job import (
-    Attempt,
-    Chain,
-    ChainStep,
-    InputFile,
-    Job,
-    Request,
-    Unattended,
-    digest,
-    step_id,
-)
-from payonce.core.presets import Preset
+from payonce.core.job import Attempt, Chain, ChainStep, InputFile, Job, Request, Unattended, digest, step_id
+from payonce.core.presets import Preset, Value
 from payonce.core.request import Fallback, JobRequest, Order, PinnedStep
 from payonce.core.rules import status, unattended
-from payonce.jobs import caps, chain_steps, inputs, like, order_checks, pricing
+from payonce.jobs import caps, chain_steps, input_delivery, inputs, like, pricing
 from payonce.jobs.services import Services
+from payonce.net import guard
 from payonce.store import blobs, usage
 
 _KEEP_UPLOADS_HOURS = 24  # where no preset says
@@ -75,6 +70,18 @@ def new_step(svc: Services, chain: Job, key: str, pinned: PinnedStep, work: chai
     )
 
 
+def check_params(svc: Services, owner: str, preset_name: str, params: Mapping[str, Any]) -> None:
+    """Refuse what `create_job` would, short of caps and uploads, and write nothing."""
+    preset = svc.config.preset(preset_name)
+    values = presets.values(preset, params)
+    if preset.steps:
+        _check_steps(svc, chain_steps.order_for(svc.config, preset_name, values), {})
+    else:
+        _check_preset(svc, preset, values, {})
+    for purchase in pricing.of_preset(svc.config, preset_name, params):
+        caps.reserve(svc, owner, None, purchase, attempt=1)
+
+
 def _paid_job(
     svc: Services,
     name: Name,
@@ -95,8 +102,8 @@ def _paid_job(
         request.provider_idempotency_key,
         request.callback_url,
     )
-    order_checks.check_order(svc, provider.name, endpoint, order, files)
-    order_checks.check_callback(svc, order)
+    _check_order(svc, provider.name, endpoint, order, files)
+    _check_callback(svc, order)
     policies = Unattended()
     # A caller's own key is known to this provider alone, and to one attempt.
     if preset and not order.provider_key:
@@ -132,15 +139,9 @@ def _fallbacks(
     for name, other in line.items():
         with suppress(Rejected):
             values = presets.values(other, params)
-            order_checks.check_preset(svc, other, values, {it.blank: it.bytes for it in files})
+            _check_preset(svc, other, values, {it.blank: it.bytes for it in files})
             found.append(Fallback(name, other, values))
     return tuple(found)
-
-
-def _check_can_start(svc: Services, preset: Preset) -> None:
-    """A fallback's missing key is better found now than in the night that it is needed."""
-    for it in (preset, *presets.fallbacks(preset, svc.config.presets).values()):
-        svc.home.check_can_start(it.provider)
 
 
 def _chain(svc: Services, name: Name, request: JobRequest, preset: Preset, ready: Sequence[InputFile]) -> Job:
@@ -150,8 +151,8 @@ def _chain(svc: Services, name: Name, request: JobRequest, preset: Preset, ready
     for pinned in order.steps:
         _check_can_start(svc, pinned.preset)
     files = inputs.gather(svc, name.owner, request, preset, ready)
-    order_checks.check_steps(svc, order, {it.blank: it.bytes for it in files})
-    order_checks.check_callback(svc, order)
+    _check_steps(svc, order, {it.blank: it.bytes for it in files})
+    _check_callback(svc, order)
     prices = [
         caps.reserve(svc, name.owner, request.tier, it, attempt=1)
         for it in pricing.of_steps(svc.config, order)
@@ -209,3 +210,64 @@ def _record(
         updated_at=first.queued_at,
         status_at=first.queued_at,
     )
+
+
+def _check_can_start(svc: Services, preset: Preset) -> None:
+    """A fallback's missing key is better found now than in the night that it is needed."""
+    for it in (preset, *presets.fallbacks(preset, svc.config.presets).values()):
+        svc.home.check_can_start(it.provider)
+
+
+def _check_order(
+    svc: Services, name: str, endpoint: str | None, order: Order, files: Sequence[InputFile]
+) -> None:
+    provider = svc.provider(name)
+    delivered = input_delivery.rehearse(svc, name, files)
+    filled = order.filled(delivered.values)
+    if (size := len(msgspec.json.encode(filled))) > limits.REQUEST_BYTES:
+        message = (
+            f"Filled in, the request is {size} bytes; the limit is {limits.REQUEST_BYTES // limits.KB} KB."
+        )
+        raise Rejected("request_too_large", message, status=413)
+    provider.check_settings()
+    provider.check(endpoint, filled, delivered.attachments)
+    if order.provider_key and not provider.description.submit.honours_key:
+        message = (
+            f"{name} honours no idempotency key, so `provider_idempotency_key` could not prevent a charge."
+        )
+        raise Rejected("invalid_request", message)
+    if not guard.is_loopback(provider.description.base_url):
+        texts = (leaf for leaf in presets.leaves(filled) if isinstance(leaf, str))
+        if any(
+            text.lower().startswith(("http://", "https://")) and guard.is_loopback(text) for text in texts
+        ):
+            message = (
+                f"The request links to this machine, which {name} cannot reach. Use a public URL, or deploy."
+            )
+            raise Rejected("loopback_link", message)
+
+
+def _check_preset(svc: Services, preset: Preset, values: dict[str, Value], sizes: Mapping[str, int]) -> None:
+    """Before its files are there. `sizes` has those that are known, by blank."""
+    takes = presets.all_params(preset)
+    blanks = [it for it in takes if takes[it].type == "file" and it in (presets.FILE_URL, *values)]
+    files = [InputFile(blank, key="", version="", bytes=sizes.get(blank, 0)) for blank in blanks]
+    endpoint = svc.provider(preset.provider).resolve_endpoint(preset.endpoint)
+    _check_order(svc, preset.provider, endpoint, Order(preset.input, values), files)
+
+
+def _check_steps(svc: Services, order: Order, sizes: Mapping[str, int]) -> None:
+    for pinned in order.steps:
+        values, awaited = chain_steps.known_values(order, pinned)
+        values |= {name: "" if it.example is None else it.example for name, it in awaited.items()}
+        own = {name: sizes.get(presets.whole_blank(it) or "", 0) for name, it in pinned.step.params.items()}
+        with chain_steps.naming(pinned):
+            _check_preset(svc, pinned.preset, values, own)
+
+
+def _check_callback(svc: Services, order: Order) -> None:
+    if order.callback_url is not None:
+        try:
+            guard.check_url(order.callback_url, allow_loopback=svc.calls_back_to_loopback)
+        except guard.AddressRefused as error:
+            raise Rejected("invalid_callback_url", f"`callback_url` is refused: {error}") from None

@@ -16,7 +16,7 @@ from payonce.core.presets import Param, Preset, Value
 from payonce.core.request import JobRequest, Order
 from payonce.core.rules import chains
 from payonce.jobs import chain_steps, like
-from payonce.jobs.results_as_files import steps_of
+from payonce.jobs.chain_steps import steps_of
 from payonce.jobs.services import Services
 from payonce.providers import free_calls
 

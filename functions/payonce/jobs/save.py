@@ -10,7 +10,7 @@ from payonce.core.job import OUTPUT_FILE, Job, JobError, SavedFile
 from payonce.core.outcomes import RemoteFile
 from payonce.core.rules import watching
 from payonce.jobs import events, result_files, watch
-from payonce.jobs.folders import own_folder
+from payonce.jobs.results import own_folder
 from payonce.jobs.services import Services
 from payonce.net.copy import TooLarge
 from payonce.net.guard import AddressRefused

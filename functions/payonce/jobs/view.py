@@ -24,8 +24,8 @@ from payonce.core.rules import chains, ids
 from payonce.core.rules.chains import Steps
 from payonce.core.rules.unattended import may_resubmit
 from payonce.jobs import request_view
+from payonce.jobs.chain_steps import steps_of
 from payonce.jobs.request_view import RequestView, SubmissionView
-from payonce.jobs.results_as_files import steps_of
 from payonce.jobs.services import Services
 
 

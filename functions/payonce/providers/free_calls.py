@@ -12,9 +12,11 @@ from payonce.net import guard
 from payonce.providers import expressions
 from payonce.providers.engine import Provider
 
+KeyStatus = Literal["works", "refused", "missing", "no_answer", "unchecked"]
+
 
 class KeyState(NamedTuple):
-    state: Literal["works", "refused", "missing", "no_answer", "unchecked"]
+    state: KeyStatus
     reason: str | None = None
 
 

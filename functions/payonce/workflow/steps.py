@@ -16,7 +16,7 @@ from payonce.homes.telemetry import about_job
 from payonce.jobs import lost_ids, save, submit, watch
 from payonce.jobs.create import create_job
 from payonce.jobs.executions import is_our_own
-from payonce.jobs.results_as_files import holder_of_result
+from payonce.jobs.results import holder_of_result
 from payonce.jobs.services import Services
 from payonce.jobs.view import saved_files
 from payonce.store.blobs import results_prefix

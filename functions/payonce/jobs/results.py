@@ -1,4 +1,4 @@
-"""`job:<id>` and `job:<id>/<name>`: a saved result as another job's file. It is read where it lies."""
+"""A job's saved result: where it lies, and how `job:<id>[/<name>]` makes it another job's file, uncopied."""
 
 from msgspec.structs import replace
 
@@ -7,11 +7,26 @@ from payonce.core.errors import Rejected
 from payonce.core.job import InputFile, Job, SavedFile
 from payonce.core.request import RESULT_PREFIX
 from payonce.jobs.services import Services
+from payonce.store.blobs import results_prefix
+
+_CLOCK_SKEW_SECONDS = 5
 
 
-def steps_of(svc: Services, job: Job) -> list[Job | None]:
-    """Those that a chain has reached."""
-    return [svc.jobs.get(it) for it in job.chain.job_ids] if job.chain else []
+def own_folder(svc: Services, job: Job) -> str:
+    """A key used again after its job expired gives the same id, and the old results are still there."""
+    if job.erased_folder:
+        return job.erased_folder
+    shared, created = results_prefix(job.id), svc.clock.date(job.created_at)
+    inner = f"{shared}{created:%Y%m%dT%H%M%SZ}/"
+    # Where its files went is surer than any clock.
+    if saved := files_of(svc, job):
+        return inner if saved[0].key.startswith(inner) else shared
+    began = created.timestamp() - _CLOCK_SKEW_SECONDS
+    return inner if any(it.modified < began for it in svc.home.results.versions(shared)) else shared
+
+
+def files_of(svc: Services, job: Job) -> list[SavedFile]:
+    return svc.blobs.get(job.result.files, list[SavedFile]) if job.result.files else []
 
 
 def holder_of_result(svc: Services, job: Job) -> Job:
@@ -35,7 +50,7 @@ def file_of(svc: Services, source: Job, blank: str, name: str | None = None) -> 
         message = f"{source.id} is {source.status}, so it has no file for {blank}."
         raise Rejected("no_result_file", message, status=409)
     holder = holder_of_result(svc, source)
-    saved = svc.blobs.get(holder.result.files, list[SavedFile]) if holder.result.files else []
+    saved = files_of(svc, holder)
     if (file := next((it for it in saved if name in (None, it.name)), None)) is None:
         has = f"Its files are: {', '.join(it.name for it in saved[:20])}." if saved else "It has none."
         why = "It was erased." if holder.erasure else has

@@ -11,7 +11,7 @@ from payonce.core.job import Job
 from payonce.core.outcomes import Handle, Reading, Unreadable
 from payonce.core.rules import due, people, upkeep
 from payonce.jobs import executions, watch
-from payonce.jobs.folders import own_folder
+from payonce.jobs.results import own_folder
 from payonce.jobs.services import Services
 from payonce.net.transport import Exchange, Reply, Request
 from payonce.providers.replies import parse_json
@@ -68,10 +68,6 @@ def link(svc: Services, job: Job, *, attempt: int, provider_job_id: str) -> Job:
     people.require_resolvable(job, svc.clock.now(), attempt)
     handle, _ = _read(svc, job, provider_job_id)
     return executions.start_soon(svc, svc.jobs.change(job, people.adopt, attempt=attempt, handle=handle))
-
-
-def unlink(svc: Services, job: Job, provider_job_id: str) -> Job:
-    return svc.jobs.change(job, people.unlink, provider_job_id=provider_job_id)
 
 
 def unlinked_prefix(job: Job) -> str:
