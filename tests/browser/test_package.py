@@ -14,8 +14,7 @@ from payonce.api.provider_routes import CancelView
 from payonce.api.spend_routes import ReportRow
 from payonce.core.job import Status
 from payonce.jobs.erase_user import Erasure
-from payonce.jobs.request_view import RequestView
-from payonce.jobs.view import AttemptView, FileView, JobView, StepView
+from payonce.jobs.view_types import AttemptView, FileView, JobView, RequestView, StepView
 from payonce_tools.simulator import media
 from tests.cli.terminal import environment
 from tests.stack.driver import SELFIE

@@ -13,7 +13,8 @@ from payonce.core.errors import Rejected
 from payonce.core.request import Visitor, upload_id_for
 from payonce.homes.interfaces import UploadPolicy
 from payonce.jobs import inputs
-from payonce.jobs.view import FileView, view
+from payonce.jobs.view import view
+from payonce.jobs.view_types import FileView
 from payonce.store import usage
 
 ROUTES = Routes()

@@ -16,7 +16,8 @@ from payonce.core.job import NEEDS_ATTENTION, Job, Status, job_id
 from payonce.core.request import JobRequest, Short, Visitor, check_key
 from payonce.jobs import actions, chains, erase, executions, search
 from payonce.jobs.create import create_job
-from payonce.jobs.view import JobView, row_views
+from payonce.jobs.request_view import row_views
+from payonce.jobs.view_types import JobView
 from payonce.store import listing
 
 ROUTES = Routes()

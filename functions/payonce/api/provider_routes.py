@@ -17,7 +17,7 @@ from payonce.core.job import EstimateSource, Job
 from payonce.core.request import JobRequest, Short
 from payonce.core.rules import people
 from payonce.jobs import chains, linking, pricing, webhooks
-from payonce.jobs.view import JobView
+from payonce.jobs.view_types import JobView
 from payonce.net.transport import within
 from payonce.providers import free_calls
 

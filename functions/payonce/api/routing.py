@@ -12,8 +12,9 @@ from payonce.core.errors import Rejected
 from payonce.core.job import Job
 from payonce.core.request import check_key
 from payonce.homes.telemetry import about_job
+from payonce.jobs.request_view import whole_view
 from payonce.jobs.services import Services
-from payonce.jobs.view import JobView, whole_view
+from payonce.jobs.view_types import JobView
 from payonce.store.jobs import not_found
 
 JOB_ID_PATTERN = r"^job_[0-9a-f]{32}$"

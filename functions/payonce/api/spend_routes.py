@@ -16,7 +16,8 @@ from payonce.core.request import Short, Visitor
 from payonce.jobs import spend_report
 from payonce.jobs.caps import CapView, monthly_use
 from payonce.jobs.spend_report import Sum
-from payonce.jobs.view import SpendView, spend_view
+from payonce.jobs.view import spend_view
+from payonce.jobs.view_types import SpendView
 from payonce.store import spend_records, usage
 
 ROUTES = Routes()

@@ -1,42 +1,35 @@
 """What a job asked for, as far as one caller may see it. Search reads the same, so it can reveal no more."""
 
-from typing import Any
-
-from msgspec import Struct
+from collections.abc import Iterator, Sequence
 
 from payonce.core import summary
 from payonce.core.job import Job
-from payonce.core.presets import Value
 from payonce.core.request import Order
-from payonce.core.rules import submitting
+from payonce.core.rules import chains, submitting
+from payonce.jobs.chain_steps import steps_of
 from payonce.jobs.services import Services
+from payonce.jobs.view import view
+from payonce.jobs.view_types import InputFileView, JobView, RequestView, SubmissionView
 from payonce.store import uploads
 
 
-class InputFileView(Struct, omit_defaults=True):
-    name: str  # the blank that it fills
-    bytes: int
-    kept: bool
-    key: str | None = None  # of a file from the inbox, or of a job's result
-    source: str | None = None  # `job:…`, as the request named it
-    sha256: str | None = None  # of a job's result
+def whole_view(svc: Services, job: Job, *, for_api_key: bool) -> JobView:
+    steps = steps_of(svc, job)
+    shown, order = view(svc, job, steps=steps), read_order(svc, job)
+    shown.request = request_view(job, order, with_preset_input=for_api_key) if order else None
+    shown.summary, shown.submission = _summary(svc, job, order), _submission(svc, job, steps, for_api_key)
+    return shown
 
 
-class RequestView(Struct, omit_defaults=True, kw_only=True):
-    preset: str | None = None
-    params: dict[str, Value] | None = None
-    provider: str | None = None
-    endpoint: str | None = None
-    input: dict[str, Any] | None = None
-    like: str | None = None
-    files: list[InputFileView]
-
-
-class SubmissionView(Struct):
-    """What to look for at the provider."""
-
-    sent_at: str | None
-    idempotency_key: str | None
+def row_views(svc: Services, jobs: Sequence[Job], *, for_api_key: bool) -> Iterator[JobView]:
+    """For a list, which has neither outputs nor whole requests."""
+    step_ids = [it for job in jobs if job.chain for it in job.chain.job_ids]
+    known = {it.id: it for it in svc.jobs.get_many(step_ids)} if step_ids else {}
+    for job in jobs:
+        steps = [known.get(it) for it in job.chain.job_ids] if job.chain else []
+        shown = view(svc, job, with_output=False, steps=steps)
+        shown.summary, shown.submission = _summary(svc, job), _submission(svc, job, steps, for_api_key)
+        yield shown
 
 
 def read_order(svc: Services, job: Job) -> Order | None:
@@ -65,19 +58,13 @@ def request_view(job: Job, order: Order, *, with_preset_input: bool) -> RequestV
             files=files,
         )
     blanks = {it.blank: f"{{{{{it.blank}}}}}" for it in asked.inputs}
-    return RequestView(
-        preset=asked.preset,
-        # A step's values may hold its chain's own words, which are as private as a preset's input.
-        params=order.values or {} if with_preset_input or not job.made_for else {},
-        input=order.under(job.attempt.fallback).filled(blanks)
-        if with_preset_input and not job.chain
-        else None,
-        like=asked.like,
-        files=files,
-    )
+    filled = order.under(job.attempt.fallback).filled(blanks) if with_preset_input and not job.chain else None
+    # A step's values may hold its chain's own words, which are as private as a preset's input.
+    params = order.values if with_preset_input or not job.made_for else None
+    return RequestView(preset=asked.preset, params=params or {}, input=filled, like=asked.like, files=files)
 
 
-def summary_of(svc: Services, job: Job, order: Order | None = None) -> str | None:
+def _summary(svc: Services, job: Job, order: Order | None = None) -> str | None:
     if job.request.order is None:
         return None
     if job.request.summary is not None:
@@ -85,12 +72,17 @@ def summary_of(svc: Services, job: Job, order: Order | None = None) -> str | Non
     return summary.line(order or svc.blobs.get(job.request.order, Order), job.request.inputs) or None
 
 
-def submission(svc: Services, job: Job, order: Order | None, *, with_key: bool) -> SubmissionView:
+def _submission(svc: Services, asked: Job, steps: chains.Steps, with_key: bool) -> SubmissionView | None:
+    """Only of a job that is `unconfirmed`, or of the step that makes a chain so."""
+    job = chains.current(steps) if asked.chain else asked
+    if job is None or not asked.status == job.status == "unconfirmed":
+        return None
     sends = [it.at for it in job.timeline if it.status == "submitting"]
     sent_at = job.attempt.sent.at if job.attempt.sent else sends[-1] if sends else None
     if sent_at is None:  # it was taken over
         return SubmissionView(None, None)
     configured, key = svc.config.providers.get(job.provider), None
-    if with_key and order and configured and configured.description.submit.idempotency_header:
+    has_key = with_key and configured and configured.description.submit.idempotency_header
+    if has_key and (order := read_order(svc, job)):
         key = submitting.callers_key(job, order) or submitting.provider_key(svc.home.deployment, job)
     return SubmissionView(svc.clock.timestamp(sent_at), key)

@@ -1,136 +1,29 @@
-"""A job as callers see it, in the API, in events and in callbacks."""
+"""A job as callers see it, in the API, in events and in callbacks. request_view.py adds what it asked for."""
 
 import math
-from collections.abc import Iterator, Sequence
 from itertools import zip_longest
-from typing import Any, Literal
+from typing import Literal
 
-from msgspec import UNSET, Raw, Struct, UnsetType
+from msgspec import UNSET, Raw
 
 from payonce.core import limits, media_types, money, owners, spend
-from payonce.core.job import (
-    OUTPUT_FILE,
-    IdSource,
-    Job,
-    JobError,
-    Reservation,
-    SavedFile,
-    SecondCharge,
-    Status,
-)
+from payonce.core.job import OUTPUT_FILE, Job, JobError, Reservation, SavedFile
 from payonce.core.pacing.plan import eta_seconds
-from payonce.core.request import Order
 from payonce.core.rules import chains, ids
 from payonce.core.rules.chains import Steps
 from payonce.core.rules.unattended import may_resubmit
-from payonce.jobs import request_view
+from payonce.jobs import results
 from payonce.jobs.chain_steps import steps_of
-from payonce.jobs.request_view import RequestView, SubmissionView
 from payonce.jobs.services import Services
-
-
-class FileView(Struct, omit_defaults=True):
-    name: str
-    bucket: str
-    key: str
-    content_type: str
-    bytes: int
-    sha256: str
-    url: str | None
-    doubt: str | None = None  # why this may not be the result
-
-
-class MomentView(Struct):
-    at: str
-    status: Status
-    code: str | None
-
-
-class SpendView(Struct):
-    stated_usd: str
-    estimated_usd: str  # of attempts with no stated cost
-    unknown: int  # attempts with neither
-
-
-class AttemptView(Struct, omit_defaults=True):
-    attempt: int
-    status: Status
-    provider_job_id: str | None
-    error: JobError | None
-    cost_usd: str | None
-    ended_at: str
-    estimate_usd: str | None = None
-    provider: str | None = None
-
-
-class ReportedIdView(Struct):
-    attempt: int
-    provider_job_id: str
-    source: IdSource
-
-
-class StepView(Struct):
-    """`job_id` and `status` are null until the chain reaches it."""
-
-    name: str
-    job_id: str | None
-    status: Status | None
-    preset: str
-    provider: str
-    reused: bool  # an earlier chain paid for it
-    lineage: str
-
-
-class JobView(Struct, kw_only=True):
-    id: str
-    key: str
-    owner: str
-    visitor: str | None
-    tier: str | None
-    status: Status
-    terminal: bool
-    needs_attention: bool
-    next_poll_after_seconds: int | None
-    eta_seconds: int | None
-    waiting_for: Literal["slot", "provider"] | None
-    provider: str
-    endpoint: str | None
-    preset: str | None
-    fallback: str | None  # the preset that runs in its place
-    resubmit_at: str | None
-    # Left out of events and callbacks, which erasure cannot reach. A list has only the summary.
-    request: RequestView | UnsetType | None = UNSET
-    summary: str | UnsetType | None = UNSET
-    submission: SubmissionView | UnsetType | None = UNSET
-    tags: dict[str, str]
-    steps: list[StepView] | None = None
-    is_step: bool
-    step_of: list[str]
-    provider_job_id: str | None
-    provider_status: str | None
-    progress: float | None
-    polls: int
-    output: Any = UNSET  # left out of lists
-    files: list[FileView]
-    error: JobError | None
-    cost_usd: str | None
-    estimate_usd: str | None
-    total_cost_usd: str | None
-    spend: SpendView
-    metadata: Any
-    attempt: int
-    attempts: list[AttemptView]
-    second_charges: list[SecondCharge]
-    reported_ids: list[ReportedIdView]
-    unlinked_ids: list[str]
-    can_link: bool
-    can_unlink: bool
-    can_cancel: bool
-    cancel_requested: bool
-    erased: bool
-    timeline: list[MomentView]
-    created_at: str
-    updated_at: str
+from payonce.jobs.view_types import (
+    AttemptView,
+    FileView,
+    JobView,
+    MomentView,
+    ReportedIdView,
+    SpendView,
+    StepView,
+)
 
 
 def view(
@@ -146,14 +39,10 @@ def view(
 def _own_view(svc: Services, job: Job, with_output: bool, with_links: bool) -> JobView:
     clock, now = svc.clock, svc.clock.now()
     files = saved_files(svc, job, with_links=with_links)
-    output: Any = None
-    if (
-        with_output
-        and job.result.output
-        and _shows_result(job)
-        and all(it.name != OUTPUT_FILE for it in files)
-    ):
-        output = Raw(svc.blobs.read(job.result.output))
+    # One that is too large to show is among the files.
+    is_inline = with_output and _shows_result(job) and all(it.name != OUTPUT_FILE for it in files)
+    output = Raw(svc.blobs.read(job.result.output)) if is_inline and job.result.output else None
+    resubmit_at = job.attempt.unattended.resubmit_at
     eta = eta_seconds(job.attempt.plan, job.age(now)) if job.status == "running" and job.at_provider else None
     return JobView(
         id=job.id,
@@ -164,20 +53,16 @@ def _own_view(svc: Services, job: Job, with_output: bool, with_links: bool) -> J
         status=job.status,
         terminal=job.terminal,
         needs_attention=job.needs_attention,
-        next_poll_after_seconds=math.ceil(_advice(job, now, eta) / clock.speed) if job.active else None,
-        eta_seconds=eta and math.ceil(eta / clock.speed),
-        waiting_for="slot"
-        if job.attempt.waiting
-        else "provider"
-        if job.status == "queued" and job.error
+        next_poll_after_seconds=math.ceil(_next_poll_after(job, now, eta) / clock.speed)
+        if job.active
         else None,
+        eta_seconds=eta and math.ceil(eta / clock.speed),
+        waiting_for=_waiting_for(job),
         provider=job.provider,
         endpoint=job.attempt.endpoint,
         preset=job.request.preset,
         fallback=job.attempt.fallback,
-        resubmit_at=clock.timestamp(at)
-        if (at := job.attempt.unattended.resubmit_at) and may_resubmit(job)
-        else None,
+        resubmit_at=clock.timestamp(resubmit_at) if resubmit_at and may_resubmit(job) else None,
         tags=job.tags,
         is_step=job.made_for is not None,
         step_of=list(job.step_of),
@@ -191,7 +76,7 @@ def _own_view(svc: Services, job: Job, with_output: bool, with_links: bool) -> J
         cost_usd=job.attempt.cost_usd,
         estimate_usd=_estimate(job.attempt.reservation),
         total_cost_usd=_usd(spend.total_cost_micros(job)),
-        spend=spend_view(spend.total(it.amounts for it in spend.charges(job).values())),
+        spend=_spend_of([job]),
         metadata=job.request.metadata and Raw(svc.blobs.read(job.request.metadata)),
         attempt=job.attempt.number,
         attempts=[
@@ -241,9 +126,7 @@ def _add_steps(
     ]
     shown.attempt, shown.polls = chains.attempt_number(job, steps), sum(it.attempt.polls for it in reached)
     shown.estimate_usd, shown.can_cancel = _usd(job.chain.estimate_micros), not job.terminal
-    shown.spend = spend_view(
-        spend.total(it.amounts for step in reached for it in spend.charges(step).values())
-    )
+    shown.spend = _spend_of(reached)
     costs = [spend.total_cost_micros(it) if it else None for it in steps]
     if job.terminal and None not in costs:
         shown.cost_usd = shown.total_cost_usd = money.to_usd(sum(filter(None, costs)))
@@ -270,52 +153,26 @@ def _add_steps(
         shown.files, shown.output = result.files, result.output
 
 
-def whole_view(svc: Services, job: Job, *, for_api_key: bool) -> JobView:
-    shown, order = view(svc, job), request_view.read_order(svc, job)
-    shown.request = request_view.request_view(job, order, with_preset_input=for_api_key) if order else None
-    return _with_summary(svc, job, shown, order, for_api_key)
-
-
-def row_views(svc: Services, jobs: Sequence[Job], *, for_api_key: bool) -> Iterator[JobView]:
-    step_ids = [it for job in jobs if job.chain for it in job.chain.job_ids]
-    known = {it.id: it for it in svc.jobs.get_many(step_ids)} if step_ids else {}
-    for job in jobs:
-        order = request_view.read_order(svc, job) if job.status == "unconfirmed" else None
-        steps = [known.get(it) for it in job.chain.job_ids] if job.chain else None
-        yield _with_summary(svc, job, view(svc, job, with_output=False, steps=steps), order, for_api_key)
-
-
 def spend_view(amounts: spend.Amounts) -> SpendView:
     return SpendView(money.to_usd(amounts.stated), money.to_usd(amounts.estimated), amounts.unknown)
 
 
 def saved_files(svc: Services, job: Job, *, with_links: bool) -> list[FileView]:
-    saved = (
-        svc.blobs.get(job.result.files, list[SavedFile]) if job.result.files and _shows_result(job) else []
-    )
-    bucket = svc.home.results.name
-    return [
-        FileView(
-            it.name,
-            bucket,
-            it.key,
-            it.content_type,
-            it.bytes,
-            it.sha256,
-            _link(svc, it) if with_links else None,
-            it.doubt,
-        )
-        for it in saved
-    ]
-
-
-def _with_summary(svc: Services, job: Job, shown: JobView, order: Order | None, for_api_key: bool) -> JobView:
-    shown.summary = request_view.summary_of(svc, job, order)
-    if job.chain and job.status == "unconfirmed" and (step := chains.current(steps_of(svc, job))):
-        job, order = step, request_view.read_order(svc, step)
-    in_doubt = job.status == "unconfirmed" and not job.chain
-    shown.submission = request_view.submission(svc, job, order, with_key=for_api_key) if in_doubt else None
+    bucket, shown = svc.home.results.name, []
+    for it in results.files_of(svc, job) if _shows_result(job) else ():
+        url = _link(svc, it) if with_links else None
+        shown.append(FileView(it.name, bucket, it.key, it.content_type, it.bytes, it.sha256, url, it.doubt))
     return shown
+
+
+def _waiting_for(job: Job) -> Literal["slot", "provider"] | None:
+    if job.attempt.waiting:
+        return "slot"
+    return "provider" if job.status == "queued" and job.error else None
+
+
+def _spend_of(jobs: list[Job]) -> SpendView:
+    return spend_view(spend.total(it.amounts for job in jobs for it in spend.charges(job).values()))
 
 
 def _estimate(held: Reservation | None) -> str | None:
@@ -355,7 +212,7 @@ def _link(svc: Services, file: SavedFile) -> str:
     )
 
 
-def _advice(job: Job, now: float, eta: int | None) -> float:
+def _next_poll_after(job: Job, now: float, eta: int | None) -> float:
     """Just after our own next look, or sooner where a webhook could end the job before it."""
     if job.attempt.waiting:
         return 10
