@@ -15,7 +15,11 @@ from payonce.store import listing, slots
 from payonce.store.jobs import job_id_of
 from payonce.store.shards import GUARDED_SECONDS, REFUSING_SECONDS, index_key
 
+# One for each slot that seems free: its shard, or None for the provider's own item.
+FreeSlots = list[int | None]
+
 _MOST_PER_CALL = 2000
+_MOST_PER_JOB = 100  # of a sharded provider's slots, in a call that one job has caused
 _FALLBACKS_PER_CALL = 500
 _READ_FOR_FALLBACKS_PER_SWEEP = 10_000
 # The index may still list jobs that were admitted a moment ago.
@@ -23,91 +27,92 @@ _STALE_ROWS, _MOST_STALE_ROWS = 10, 200
 # A live process sends its job well within this.
 _IDLE_SECONDS = 5
 # Under load, a job that has waited less than this is being admitted by its own chore.
-_OWN_TURN_SECONDS = 2
+_NEWLY_WAITING_SECONDS = 2
 # More than one, so that the line catches up with any slot that was missed.
 _PER_JOB_UNDER_LOAD = 2
 _FRONT_OF_THE_LINE = 40
 _TRIES_TO_SHARD = 24
 
 
-def dispatch(svc: Services, provider: str, about: Job | None = None, lane: str | None = None) -> None:
-    """`about` has just begun to wait, so that the index may not list it yet, or has given up its slot."""
-    line, places = _free_places(svc, provider, about)
-    if not places or not svc.home.may_call(provider):
+def dispatch(svc: Services, provider: str, cause: Job | None = None, lane: str | None = None) -> None:
+    """`cause` has just begun to wait, so that the index may not list it yet, or has given up its slot."""
+    state: slots.Slots | None = None
+    free: FreeSlots = [None] * _MOST_PER_CALL  # if its limit has been removed since these jobs began to wait
+    if (account := svc.config.account(provider)).slots is not None:
+        state = slots.read(svc.table, provider, account)
+        if state.paused and not _under_load(cause):  # under load, that is left to the sweeper
+            _send_to_fallbacks(svc, provider, state.paused, is_sweep=cause is None)
+        if state.paused and (state.trial_at is None or svc.clock.now() < state.trial_at):
+            return
+        state, free = _free_slots(svc, provider, state, account.slots, cause)
+    if not free or not svc.home.may_call(provider):
         return
-    if under_load := bool(line and line.sharded and about and about.sharded):
-        places = places[: 2 * _PER_JOB_UNDER_LOAD]  # each that turns out to be taken costs a write
-    left = min(len(places), _PER_JOB_UNDER_LOAD if under_load else _MOST_PER_CALL)
-    if under_load and about:
-        candidates = _some_of_the_longest_waiting(svc, provider, about)
-    else:
-        candidates = _longest_waiting(svc, provider, about, lane, left)
-    for job in candidates:
-        if line and line.trial_at is not None:
-            try:
-                slots.begin_trial(svc.table, provider, line, job.id, svc.clock.now())
-            except ConditionFailed:
-                return
-            svc.count("ProviderPaused")
-            left = 1
-        left -= _admit(svc, job, places, take_slot=line is not None)
-        if not (left and places):
-            break
-    if left and not places and line and not line.sharded and slots.read(svc.table, provider).sharded:
-        dispatch(svc, provider, about, lane)  # its item was closed meanwhile, and its shards have room
+    if cause and _under_load(cause) and state and state.sharded:
+        free = free[: 2 * _PER_JOB_UNDER_LOAD]  # each that turns out to be taken costs a write
+        _fill(svc, state, free, _some_of_the_longest_waiting(svc, provider, cause), _PER_JOB_UNDER_LOAD)
+        return
+    wanted = min(len(free), _MOST_PER_CALL)
+    ran_out = _fill(svc, state, free, _longest_waiting(svc, provider, cause, lane, wanted), wanted)
+    if ran_out and state and not state.sharded and slots.read(svc.table, provider).sharded:
+        dispatch(svc, provider, cause, lane)  # its item was closed meanwhile, and its shards have room
 
 
-def _free_places(
-    svc: Services, provider: str, about: Job | None
-) -> tuple[slots.Slots | None, list[int | None]]:
-    """One for each slot that seems free: its shard, or None for the provider's own item."""
-    account = svc.config.account(provider)
-    if (limit := account.slots) is None:
-        return None, [None] * _MOST_PER_CALL
-    line = slots.read(svc.table, provider, account)
-    if line.paused:
-        if not (about and about.sharded):  # under load, that is left to the sweeper
-            _send_to_fallbacks(svc, provider, line.paused, is_sweep=about is None)
-        if line.trial_at is None or svc.clock.now() < line.trial_at:
-            return line, []
-    holders, room = line.holders, limit
-    if not svc.home.in_cloud:
-        holders -= _take_back_idle_slots(svc, provider, holders) if len(holders) >= limit else set()
-    elif limit > slots.MOST_IN_THE_SET and not line.sharded:
-        room = slots.MOST_IN_THE_SET
-        if len(holders) >= room or (about and about.sharded):
-            for _ in patiently(_TRIES_TO_SHARD):
-                svc.shards.shard(slots.slots_key(provider))
-                if (line := slots.read(svc.table, provider, account)).sharded:
-                    break
-    if not line.sharded:
-        return line, [None] * min(room - len(holders), _MOST_PER_CALL)
-    max_ages = (GUARDED_SECONDS, REFUSING_SECONDS) if about and about.sharded else (0,)
-    free = next(filter(None, (slots.free_shards(svc.shards, provider, limit, it) for it in max_ages)), {})
+def _under_load(cause: Job | None) -> bool:
+    return cause is not None and cause.sharded
+
+
+def _free_slots(
+    svc: Services, provider: str, state: slots.Slots, limit: int, cause: Job | None
+) -> tuple[slots.Slots, FreeSlots]:
+    """With the provider's item as it was last read, since this shards one that has filled up."""
+    in_use, most = len(state.holders), min(limit, slots.MOST_IN_THE_SET) if svc.home.in_cloud else limit
+    if not svc.home.in_cloud and in_use >= limit:
+        in_use -= _take_back_idle_slots(svc, provider, state.holders)
+    if limit > most and not state.sharded and (in_use >= most or _under_load(cause)):
+        for _ in patiently(_TRIES_TO_SHARD):
+            svc.shards.shard(slots.slots_key(provider))
+            if (state := slots.read(svc.table, provider, svc.config.account(provider))).sharded:
+                break
+    if state.sharded:
+        return state, _free_in_shards(svc, provider, limit, cause)
+    return state, [None] * min(most - in_use, _MOST_PER_CALL)
+
+
+def _free_in_shards(svc: Services, provider: str, limit: int, cause: Job | None) -> FreeSlots:
+    max_ages = (GUARDED_SECONDS, REFUSING_SECONDS) if _under_load(cause) else (0,)
+    room = next(filter(None, (slots.free_shards(svc.shards, provider, limit, it) for it in max_ages)), {})
     # Round by round, so that neighbours in the list are different items.
-    rounds = (shard for turn in range(max(free.values(), default=0)) for shard in free if free[shard] > turn)
-    just_freed = about.attempt.slot_shard if about else None
-    return line, [
-        *[just_freed] * (just_freed is not None),
-        *islice(rounds, _MOST_PER_CALL if not about else 100),
-    ]
+    spread = (shard for nth in range(max(room.values(), default=0)) for shard in room if room[shard] > nth)
+    just_freed = [cause.attempt.slot_shard] if cause and cause.attempt.slot_shard is not None else []
+    return [*just_freed, *islice(spread, _MOST_PER_JOB if cause else _MOST_PER_CALL)]
 
 
-def _some_of_the_longest_waiting(svc: Services, provider: str, about: Job) -> Iterator[Job]:
+def _take_back_idle_slots(svc: Services, provider: str, holders: set[str]) -> int:
+    """A killed command leaves unsent jobs in slots, which would keep another command's out for ever."""
+    others = [it for it in holders if not svc.home.may_send(it)]
+    waiting = map(job_id_of, svc.table.query_index(WORK, waiting_lane(provider), page_size=100))
+    if not (others and any(map(svc.home.may_send, waiting))):
+        return 0
+    long_ago = svc.clock.now() - _IDLE_SECONDS
+    idle = (job for job in svc.jobs.get_many(others) if (job.watch.next_step_at or job.updated_at) < long_ago)
+    return sum(not svc.jobs.change(job, submitting.give_slot_back).attempt.slot for job in idle)
+
+
+def _some_of_the_longest_waiting(svc: Services, provider: str, cause: Job) -> Iterator[Job]:
     """Were every chore to go for the very first, they would spend their time losing to one another."""
     lane = waiting_lane(provider)
     # Its own lane, and another by chance, which keeps them level.
-    lanes = sorted({index_key(lane, about), random.choice(svc.shards.index_keys(lane))})
-    up_to = svc.clock.now() - _OWN_TURN_SECONDS
+    lanes = sorted({index_key(lane, cause), random.choice(svc.shards.index_keys(lane))})
+    up_to = svc.clock.now() - _NEWLY_WAITING_SECONDS
     rows = listing.oldest_first(svc.table, WORK, lanes, page_size=_FRONT_OF_THE_LINE, up_to=up_to)
     if not (front := [job_id_of(it) for it in islice(rows, _FRONT_OF_THE_LINE)]):
-        return iter([about] if about.attempt.waiting else [])
-    chosen = random.sample(front, min(len(front), 1 if about.attempt.waiting else 2 * _PER_JOB_UNDER_LOAD))
+        return iter([cause] if cause.attempt.waiting else [])
+    chosen = random.sample(front, min(len(front), 1 if cause.attempt.waiting else 2 * _PER_JOB_UNDER_LOAD))
     return (it for it in map(svc.jobs.get, chosen) if it and it.attempt.waiting and it.provider == provider)
 
 
 def _longest_waiting(
-    svc: Services, provider: str, about: Job | None, lane: str | None, wanted: int
+    svc: Services, provider: str, cause: Job | None, lane: str | None, wanted: int
 ) -> Iterator[Job]:
     lanes = [lane] if lane else svc.shards.index_keys(waiting_lane(provider))
     rows = listing.oldest_first(svc.table, WORK, lanes, page_size=wanted + _STALE_ROWS)
@@ -119,26 +124,44 @@ def _longest_waiting(
     ):
         listed.update(some)
         yield from (it for it in svc.jobs.get_many(some) if it.attempt.waiting and it.provider == provider)
-    is_in_line = about and about.attempt.waiting and svc.home.may_send(about.id)
-    if about and is_in_line and about.id not in listed and next(ids, None) is None:
-        yield about
+    is_in_line = cause and cause.attempt.waiting and svc.home.may_send(cause.id)
+    if cause and is_in_line and cause.id not in listed and next(ids, None) is None:
+        yield cause
 
 
-def _admit(svc: Services, job: Job, places: list[int | None], *, take_slot: bool) -> bool:
-    """Takes from `places` what it uses, and what turns out to be taken."""
-    while places:
+def _fill(
+    svc: Services, state: slots.Slots | None, free: FreeSlots, jobs: Iterator[Job], wanted: int
+) -> bool:
+    """Admits up to `wanted` of the jobs. True if the slots ran out before that, since others took them."""
+    for job in jobs:
+        if state and state.trial_at is not None:  # it is paused, and one job may try it
+            try:
+                slots.begin_trial(svc.table, job.provider, state, job.id, svc.clock.now())
+            except ConditionFailed:
+                return False
+            svc.count("ProviderPaused")
+            wanted = 1
+        wanted -= _admit(svc, job, free, take_slot=state is not None)
+        if not (wanted and free):
+            break
+    return wanted > 0 and not free
+
+
+def _admit(svc: Services, job: Job, free: FreeSlots, *, take_slot: bool) -> bool:
+    """Takes from `free` what it uses, and what turns out to be taken."""
+    while free:
         try:
             job, admitted = svc.jobs.try_change(
-                job, submitting.admit, provider=job.provider, take_slot=take_slot, shard=places[0]
+                job, submitting.admit, provider=job.provider, take_slot=take_slot, shard=free[0]
             )
         except slots.NoSlot:
-            taken = places[0]
-            places[:] = [it for it in places if it != taken]
-            if taken is not None and not places:
+            taken = free[0]
+            free[:] = [it for it in free if it != taken]
+            if taken is not None and not free:
                 svc.shards.reconsider(slots.slots_key(job.provider))
             continue
         if admitted:
-            del places[0]
+            del free[0]
             executions.start_soon(svc, job)
         return admitted
     return False
@@ -161,14 +184,3 @@ def _send_to_fallbacks(svc: Services, provider: str, pause: str, *, is_sweep: bo
             executions.start_soon(svc, moved)
             if moved.attempt.waiting and moved.provider != provider:
                 dispatch(svc, moved.provider, moved)
-
-
-def _take_back_idle_slots(svc: Services, provider: str, holders: set[str]) -> set[str]:
-    """A killed command leaves unsent jobs in slots, which would keep another command's out for ever."""
-    others = [it for it in holders if not svc.home.may_send(it)]
-    waiting = map(job_id_of, svc.table.query_index(WORK, waiting_lane(provider), page_size=100))
-    if not (others and any(map(svc.home.may_send, waiting))):
-        return set()
-    long_ago = svc.clock.now() - _IDLE_SECONDS
-    idle = (job for job in svc.jobs.get_many(others) if (job.watch.next_step_at or job.updated_at) < long_ago)
-    return {job.id for job in idle if not svc.jobs.change(job, submitting.give_slot_back).attempt.slot}
