@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from payonce.homes.interfaces import Delete
+from payonce.homes.interfaces import Delete, Key
 from payonce.jobs import spend_report
 from payonce.store.jobs import job_key
 from payonce_client import Client
@@ -193,3 +193,29 @@ def test_a_monthly_cap_holds_for_start_execution_and_for_a_resubmit(deploy):
     eventually(lambda: stack.metrics["CapNear"])
     assert len(stack.provider.ledger) == 1
     assert stack.call("GET", "/v1/providers").json()["providers"][0]["queued"] == 0
+
+
+def test_a_request_dated_before_midnight_sees_what_the_next_day_has_taken_of_the_month():
+    shop, rival = Shop("[caps.owner]\njobs_per_month = 1"), []
+    shop.clock.spend(86_399)
+
+    def before_the_month_is_read(call):
+        if call.operation == "batch_get_item" and not rival:
+            rival.append(None)
+            shop.clock.spend(2)
+            rival.append(shop.post("rival", clip()).status)
+
+    shop.outside.hook = before_the_month_is_read
+    assert (shop.post("late", clip()).status, rival[1]) == (429, 202)
+
+
+def test_a_monthly_cap_counts_all_that_yesterdays_shards_took_before_midnight():
+    shop = Shop("[caps.deployment]\njobs_per_month = 128")  # two for each shard
+    shop.clock.spend(86_390)
+    shop.services.shards.shard(Key(f"usage#{shop.clock.today()}", "total"))
+    before = [shop.post(f"before {number}", clip()).status for number in range(10)]
+    shop.clock.spend(20)
+
+    after = [shop.post(f"after {number}", clip()).status for number in range(128)]
+
+    assert (before.count(202), after.count(202)) == (10, 118)

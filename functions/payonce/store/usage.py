@@ -1,6 +1,6 @@
 """Spending by UTC day, in the counters that caps are checked against. They move with the job's own write.
 
-A month has no counter of its own. Its earlier days are read, and what they leave is the most for today.
+A month has no counter of its own. Its other days are read, and what they leave is the most for today.
 A day's counter that is too busy for one item is sharded, and its cap is then shared among the shards.
 """
 
@@ -305,10 +305,12 @@ def _most_today(
     period: Period = "day"
     if monthly := budget.limits("month"):
         key = _key(day, budget.name)
-        items = shards.table.get_many([_key(it, budget.name) for it in days_of(day[:7]) if it <= day])
+        # The next day's too, since midnight may have come since the reservation was dated.
+        days = days_of(day[:7])[: int(day[8:]) + 1]
+        items = shards.table.get_many([_key(it, budget.name) for it in days])
         today = shards.total(next((it for it in items if it["pk"] == key.pk), {}), GUARDED_SECONDS)
-        earlier = _sums([shards.total(it, _EARLIER_DAYS_SECONDS) for it in items if it["pk"] != key.pk])
-        left = {counter: it - earlier[counter] for counter, it in monthly.items()}
+        others = _sums([_other_day(shards, it) for it in items if it["pk"] != key.pk])
+        left = {counter: it - others[counter] for counter, it in monthly.items()}
         if not most or _passes(today, added, left):
             period = "month"
         most |= {counter: min(it, most.get(counter, it)) for counter, it in left.items()}
@@ -316,6 +318,14 @@ def _most_today(
     if _passes({}, added, most):  # a condition holds for a counter that is not there yet
         raise refusal
     return most, refusal
+
+
+def _other_day(shards: Shards, item: Item) -> Item:
+    """No condition guards a reading of its shards, so one serves no longer than that day had been over."""
+    if MARK not in item:
+        return item
+    read_at = shards.read(Key(item["pk"], item["sk"]), _EARLIER_DAYS_SECONDS).at
+    return shards.total(item, read_at - _midnight_after(item["pk"].removeprefix("usage#")).timestamp())
 
 
 def _passes(spent: Item, added: Mapping[str, int], most: Mapping[str, int]) -> bool:
