@@ -95,3 +95,17 @@ def test_files_fill_only_their_own_blanks_in_a_providers_input_and_a_like_keeps_
     assert (len(studio.paid_for), fetched(studio)) == (3, first["files"][0]["sha256"])
     unused = studio.post_job("fourth", body | {"input": {"model": "m", "prompt": "p"}})
     assert (unused.status, unused.json["code"]) == (400, "unused_upload")
+
+
+def test_a_reused_key_names_a_file_only_if_that_is_what_differs():
+    studio = Studio()
+    one, other = (f"job:{studio.run(key, IMAGE)['id']}" for key in "ab")
+    own_input = {"provider": "sume", "input": {"model": "upscaler", "prompt": "p", "image_url": "{{image}}"}}
+    studio.start("preset", upscale(one))
+    studio.start("own", own_input | {"files": {"image": one}})
+
+    same_file = studio.post_job("preset", upscale(one) | {"max_polls": 3})
+    other_file = studio.post_job("own", own_input | {"files": {"image": other}})
+
+    assert "differs in `max_polls`." in same_file.json["detail"]
+    assert "differs in `files.image`." in other_file.json["detail"]

@@ -1,6 +1,6 @@
 """The refusal of a key that comes with another request. It must not talk anyone into paying twice."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -8,8 +8,8 @@ from msgspec import UNSET
 
 from payonce.core import presets, redact
 from payonce.core.errors import Rejected
-from payonce.core.job import Job
-from payonce.core.request import JobRequest, Order
+from payonce.core.job import InputFile, Job
+from payonce.core.request import RESULT_PREFIX, JobRequest, Order
 from payonce.jobs import inputs, like
 from payonce.jobs.services import Services
 
@@ -33,10 +33,17 @@ def difference(svc: Services, job: Job, request: JobRequest) -> str:
     if request.like != job.request.like:
         return "This request differs in `like`."
     try:
-        request = like.resolve(svc, job.owner, request).request
+        request, from_like = like.resolve(svc, job.owner, request)
     except Rejected:
         return "The job that it is like no longer says where this one differs."
     first, second = _as_stored(svc, job, request)
+    had, has = _file_names(job.request.inputs), _file_names(from_like)
+    for blank, named in inputs.named_in(request, None).items():
+        has[blank] = named if named.startswith(RESULT_PREFIX) else inputs.upload_key(job.owner, named)
+    if job.request.preset is None:
+        first["files"], second["files"] = had, has
+    elif request.preset == job.request.preset:  # its other files are among its params
+        first["upload_id"], second["upload_id"] = had.get(presets.FILE_URL), has.get(presets.FILE_URL)
     if not (names := list(islice(_differences("", first, second), _FIELDS_NAMED))):
         return "This request differs only in how it is written, as by a default that only one of them states."
     return f"This request differs in {', '.join(names)}."
@@ -64,18 +71,16 @@ def _as_stored(svc: Services, job: Job, request: JobRequest) -> tuple[dict[str, 
         if job.request.preset is None and request.endpoint is None:
             second["endpoint"] = configured.description.default_endpoint
     if job.request.preset is not None and request.preset == job.request.preset:
-        declared = (
-            svc.config.presets[job.request.preset].params if job.request.preset in svc.config.presets else {}
-        )
-        if request.callback_url is None and job.request.preset in svc.config.presets:
-            second["callback_url"] = svc.config.presets[job.request.preset].callback_url
-        defaults = {name: it.default for name, it in declared.items() if it.default is not None}
+        preset = svc.config.presets.get(job.request.preset)
+        if preset and request.callback_url is None:
+            second["callback_url"] = preset.callback_url
+        defaults = presets.values(preset, {}, partial=True) if preset else {}
         first["params"], second["params"] = order.values or {}, defaults | (request.params or {})
-        first["upload_id"] = next((it.key for it in job.request.inputs if it.blank == presets.FILE_URL), None)
-        second["upload_id"] = request.upload_id and inputs.upload_key(job.owner, request.upload_id)
-        if request.like and request.upload_id is None:
-            second["upload_id"] = first["upload_id"]
     return first, second
+
+
+def _file_names(files: Iterable[InputFile]) -> dict[str, str]:
+    return {it.blank: it.source or it.key for it in files}
 
 
 def _taken_over(job: Job) -> str | None:
