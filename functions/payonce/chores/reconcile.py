@@ -32,18 +32,18 @@ def sweep(svc: Services) -> None:
 
 
 def _due(svc: Services) -> Iterator[tuple[str, str]]:
-    ways = svc.shards.index_keys("")
+    suffixes = svc.shards.index_keys("")
     for provider in svc.config.providers:
-        lanes = [waiting_lane(provider) + way for way in ways]
+        lanes = [waiting_lane(provider) + suffix for suffix in suffixes]
         if waiting := [it for it in lanes if any(svc.table.query_index(WORK, it, page_size=1))]:
             yield "provider", provider
         if (svc.config.account(provider).slots or 0) > slots.MOST_IN_THE_SET:  # more than one chore can fill
             yield from (("lane", it) for it in waiting if it != lanes[0])
-    for lane in (it + way for it in (UNFINISHED_LANE, HOUSEKEEPING_LANE) for way in ways):
+    for lane in (it + suffix for it in (UNFINISHED_LANE, HOUSEKEEPING_LANE) for suffix in suffixes):
         rows = svc.table.query_index(WORK, lane, up_to=svc.clock.now(), page_size=1000)
         if lane.startswith(f"{HOUSEKEEPING_LANE}#"):  # each job may have some, and none is urgent
-            while ids := list(islice(map(job_id_of, rows), _JOBS_PER_MESSAGE)):
-                yield "jobs", " ".join(ids)
+            while job_ids := list(islice(map(job_id_of, rows), _JOBS_PER_MESSAGE)):
+                yield "jobs", " ".join(job_ids)
         for row in rows:
             kind, _, name = row["pk"].partition("#")
             yield kind, name
@@ -77,7 +77,7 @@ def _reconcile_each(svc: Services, job_ids: list[str]) -> None:
 def _reconcile_job(svc: Services, job: Job) -> None:
     """A chore that fails is still due at the next sweep, and does not hold up the others."""
     failed: dict[Chore, Exception] = {}
-    for_another: tuple[Chore, ...] = () if svc.home.may_call(job.provider) else _AT_THE_PROVIDER
+    left_to_others: tuple[Chore, ...] = () if svc.home.may_call(job.provider) else _AT_THE_PROVIDER
     refilled = job.chain is not None  # it has no slot
     for _ in range(_MOST_CHORES):
         # Before a long save, since the slot is free from when the provider is done.
@@ -88,14 +88,14 @@ def _reconcile_job(svc: Services, job: Job) -> None:
         due = (
             chore
             for chore, at in due_work(job, svc.config.policy(job.provider)).items()
-            if at <= now and chore not in (*failed, *for_another)
+            if at <= now and chore not in (*failed, *left_to_others)
         )
         if (chore := next(due, None)) is None:
             break
         try:
             job = _CHORES[chore](svc, job)
             if chore == "advance":  # if it is still due, its next step is another process's to start
-                for_another = (*for_another, chore)
+                left_to_others = (*left_to_others, chore)
         except Stalled:
             raise
         except Exception as error:

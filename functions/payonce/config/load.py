@@ -27,6 +27,7 @@ from payonce.providers.engine import Provider
 S = TypeVar("S", bound=msgspec.Struct)
 
 _SECTIONS = ("polling", "providers", "presets", "prices", "caps", "access", "uploads", "retention", "network")
+_NOT_FOR_A_CHAIN = ("provider", "endpoint", "input", "estimate_usd", "fallback", "on_unconfirmed")
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _TOO_DEEP = f"nested more than {limits.CONFIG_DEPTH} levels deep"
 _ENDLESS_KEY = re.compile(
@@ -132,17 +133,16 @@ class _Reader:
     def provider(self, name: str, own: dict[str, Any], defaults: Polling) -> ProviderConfig | None:
         path = f"providers.{name}"
         table = dict(with_builtin(name, own))
-        builtin = is_builtin(name, own)
         overrides = {key: table.pop(key) for key in Polling.__struct_fields__ if key in table}
         settings = {key: table.pop(key) for key in Account.__struct_fields__ if key in table}
         polling = self.section(path, msgspec.structs.asdict(defaults) | overrides, Polling)
         account = self.section(path, settings, Account)
         try:
-            description = parse_description(name, table, builtin=builtin)
+            description = parse_description(name, table, builtin=is_builtin(name, own))
         except ConfigError as error:
             self.problems.extend(error.problems)
             return None
-        return ProviderConfig(description, polling or defaults, account or Account(), builtin)
+        return ProviderConfig(description, polling or defaults, account or Account())
 
     def presets(self, tables: dict[str, dict[str, Any]]) -> dict[str, Preset]:
         read = {name: self.preset(f"presets.{name}", table) for name, table in tables.items()}
@@ -164,14 +164,7 @@ class _Reader:
         if None in params.values():
             return None
         if table.get("steps"):
-            for key in table.keys() & {
-                "provider",
-                "endpoint",
-                "input",
-                "estimate_usd",
-                "fallback",
-                "on_unconfirmed",
-            }:
+            for key in (it for it in table if it in _NOT_FOR_A_CHAIN):
                 self.problems.append(f"{path}.{key}: a chain has none of its own; set it in a step's preset")
             table = table | {"provider": "", "input": {}}
         preset = self.section(path, table | {"params": params}, Preset)

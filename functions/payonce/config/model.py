@@ -53,7 +53,6 @@ class ProviderConfig(Struct, frozen=True):
     description: Description
     polling: Polling
     account: Account
-    is_builtin: bool = False  # a user's own description may have a built-in's name, and none of its prices
 
 
 class Cap(Section, frozen=True):

@@ -113,7 +113,7 @@ def _value_problem(
             return f"{{{{{blank}}}}} names no earlier step. Those are: {', '.join(earlier) or 'none'}"
         else:
             types[blank] = "file" if found.path is None else None
-    whole = presets.whole_blank(given)
+    whole, fits = presets.whole_blank(given), _FITS.get(param.type, (param.type,))
     if param.type == "file":
         if whole is None or types[whole] != "file":
             return f"is a file, so give it {{{{STEP.file}}}}, {{{{{FILE_URL}}}}} or a file param of the chain"
@@ -121,10 +121,7 @@ def _value_problem(
         return 'is given a file, so its preset must declare it with type = "file"'
     elif not types:
         return param.problem(given)
-    elif (found_type := types[whole] if whole else "string") not in (
-        None,
-        *_FITS.get(param.type, [param.type]),
-    ):
+    elif (found_type := types[whole] if whole else "string") and found_type not in fits:
         return f"has the type {param.type}, and is given the type {found_type}"
     if whole and whole in has and param.required and has[whole].default is None and has[whole].optional:
         return f"is required, and the chain's {whole} is optional"

@@ -11,13 +11,8 @@ from payonce.core.media_types import UNKNOWN
 
 START_BYTES = 8192
 
-_HTML, _JSON, _XML, _SVG, _TEXT = (
-    "text/html",
-    "application/json",
-    "application/xml",
-    "image/svg+xml",
-    "text/plain",
-)
+_HTML, _JSON, _XML = "text/html", "application/json", "application/xml"
+_SVG, _TEXT = "image/svg+xml", "text/plain"
 _IN_WORDS = {_HTML: "a web page", _JSON: "JSON", _XML: "XML", _TEXT: "text"}
 _MEDIA = ("image/", "video/", "audio/")
 _OTHER_MEDIA = ("audio/mpeg", "video/quicktime", "image/avif", "image/heic", "image/tiff")
@@ -143,12 +138,8 @@ def _textual(
         return kind, f"it reads as {what}" if text else "it is empty", surely
     if kind == _HTML and not promised:
         return kind, "it is a web page, and nothing said that the result is one", False
-    return (
-        next((it for it in (*promised, *served) if it not in (_HTML, _TEXT)), None)
-        or (_TEXT if promised[:1] == [_TEXT] else kind),
-        None,
-        False,
-    )
+    specific = next((it for it in (*promised, *served) if it not in (_HTML, _TEXT)), None)
+    return specific or (_TEXT if promised[:1] == [_TEXT] else kind), None, False
 
 
 def _ending(content_type: str, own: str, doubt: str | None) -> str:

@@ -5,6 +5,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 Content = bytes  # RemoteFile has a field of that name
+RefusalKind = Literal["busy", "input", "funds", "auth", "other"]
+State = Literal["running", "succeeded", "failed", "canceled", "expired"]
 
 
 class Credentials(Struct, frozen=True):
@@ -63,7 +65,7 @@ class Accepted(Struct, frozen=True):
 class Refused(Struct, frozen=True):
     """This request surely made no job. Only `busy`, which covers "never connected", is worth repeating."""
 
-    kind: Literal["busy", "input", "funds", "auth", "other"]
+    kind: RefusalKind
     code: str
     message: str
     hint: object = None
@@ -94,7 +96,7 @@ class RemoteFile(Struct, frozen=True, omit_defaults=True):
 class Reading(Struct, frozen=True):
     """One look at a job. `expired`: it finished, but the provider no longer has the result."""
 
-    state: Literal["running", "succeeded", "failed", "canceled", "expired"]
+    state: State
     provider_status: str | None = None
     progress: float | None = None
     hint: object = None

@@ -20,6 +20,7 @@ def decode(data: bytes, shape: type[T]) -> T:
         raise Rejected("request_too_deep", _TOO_DEEP) from None
     except ValueError as error:
         raise Rejected("invalid_json", f"The body is not valid JSON: {error}") from None
+    _check_depth(value)
     return _convert(value, shape)
 
 
@@ -34,7 +35,6 @@ def convert(value: Any, shape: type[T]) -> T:
 
 
 def _convert(value: Any, shape: type[T]) -> T:
-    _check_depth(value)
     try:
         return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:

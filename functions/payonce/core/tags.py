@@ -15,14 +15,11 @@ def check(tags: Mapping[str, str]) -> None:
     if len(tags) > MOST:
         raise Rejected("invalid_tags", f"A job has at most {MOST} tags, and this one has {len(tags)}.")
     for name, value in tags.items():
-        if problem := name_problem(name) or value_problem(name, value):
+        if not re.fullmatch(NAME_PATTERN, name):
+            message = f"{name[:60]!r} cannot name a tag. Use up to 40 letters, digits, '_', '.' or '-'."
+            raise Rejected("invalid_tags", message)
+        if problem := value_problem(name, value):
             raise Rejected("invalid_tags", problem)
-
-
-def name_problem(name: str) -> str | None:
-    if re.fullmatch(NAME_PATTERN, name):
-        return None
-    return f"{name[:60]!r} cannot name a tag. Use up to 40 letters, digits, '_', '.' or '-'."
 
 
 def value_problem(name: str, value: str) -> str | None:

@@ -29,12 +29,12 @@ LOOK_SECONDS = (10, 30, 120, 600, 900)
 _ROWS_PER_SAVE = 50
 _ROWS_PER_LOOKUP = 100
 # What macOS and Office leave beside a document.
-_LITTER = ("._", "~$")
+_TEMPORARY_FILES = ("._", "~$")
 
 
 def is_sheet(key: str) -> bool:
     name = key.rpartition("/")[2].lower()
-    return name.endswith(SUFFIXES + WORKBOOK_SUFFIXES) and not name.startswith(_LITTER)
+    return name.endswith(SUFFIXES + WORKBOOK_SUFFIXES) and not name.startswith(_TEMPORARY_FILES)
 
 
 class Batch:
@@ -50,7 +50,7 @@ class Batch:
         self._jobs: list[RowJob] = []
 
     def take(self) -> None:
-        if self._delivery.is_worn(self._steps()):
+        if self._delivery.needs_a_new_message(self._steps()):
             return self._delivery.go_on(self._svc, self._steps())
         try:
             return self._take()

@@ -48,7 +48,7 @@ class Delivery:
         if self.seconds_left() < _RESERVE_SECONDS:
             raise OutOfTime
 
-    def is_worn(self, steps: int) -> bool:
+    def needs_a_new_message(self, steps: int) -> bool:
         """Whether runs that got somewhere, but were cut off, are using up this message's receives."""
         return (
             self.receives > _RECEIVES_FOR_WORK

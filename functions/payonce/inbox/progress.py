@@ -8,15 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from payonce.core.job import digest
-from payonce.homes.interfaces import (
-    NEW,
-    ConditionFailed,
-    Is,
-    Item,
-    Key,
-    Put,
-    Table,
-)
+from payonce.homes.interfaces import NEW, ConditionFailed, Is, Item, Key, Put, Table
 from payonce.homes.schema import TTL_ATTRIBUTE
 
 # Longer than SQS can keep a message, so that one redriven from the dead-letter queue still finds it.

@@ -87,11 +87,8 @@ def look_up(svc: Services, job: Job) -> Job:
     if job.attempt.sent is None or job.provider not in svc.config.providers:
         return job
     if not (provider := svc.provider(job.provider)).can_look_up:
-        return (
-            job
-            if job.status == "submitting" or isinstance(found := find_answer(svc, job), Refused)
-            else found
-        )
+        found = job if job.status == "submitting" else find_answer(svc, job)  # Submit looks for it itself
+        return job if isinstance(found, Refused) else found
     attempt, prepared = job.attempt.number, svc.blobs.get(job.attempt.sent.request, Prepared)
     sent_at = svc.clock.date(job.attempt.sent.at).timestamp()
     matches = provider.look_up(

@@ -19,6 +19,7 @@ from payonce.jobs import chain_steps, like
 from payonce.jobs.chain_steps import steps_of
 from payonce.jobs.services import Services
 from payonce.providers import free_calls
+from payonce.providers.schema import Builtin
 
 # Stands for a file, or for text that is not given yet.
 _STAND_IN = "https://example.invalid/input"
@@ -77,7 +78,9 @@ def estimate(config: Config, purchase: Purchase, quotes: Quotes | None = None) -
         return Estimate(money.to_micros(provider.account.estimate_usd), "config")
     if quotes and purchase.input is not None and (usd := quotes.of(purchase)) is not None:
         return Estimate(money.to_micros(usd), "provider", date.fromisoformat(quotes.svc.clock.today()))
-    return _look_up(prices.shipped(purchase.provider), purchase, "table") if provider.is_builtin else None
+    # A user's own description may have a built-in's name, and has none of its prices.
+    shipped = prices.shipped(purchase.provider) if isinstance(provider.description, Builtin) else ()
+    return _look_up(shipped, purchase, "table")
 
 
 def total(config: Config, purchases: Iterable[Purchase], quotes: Quotes | None = None) -> Estimate | None:

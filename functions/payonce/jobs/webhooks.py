@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 
 from payonce.core.errors import Rejected
-from payonce.core.job import Job, PendingWebhook
+from payonce.core.job import Attempt, Job, PastAttempt, PendingWebhook
 from payonce.core.rules import ids, upkeep
 from payonce.jobs.services import Services
 from payonce.net.guard import is_loopback
@@ -29,12 +29,9 @@ def url_for(svc: Services, job: Job, token: str) -> str | None:
 
 def receive(svc: Services, job_id: str, token: str, headers: Mapping[str, str], body: bytes) -> None:
     job = svc.jobs.require(job_id)
-    tokens = {past.number: past.hook_token for past in job.attempts} | {
-        job.attempt.number: job.attempt.hook_token
-    }
-    attempt = next(
-        (n for n, it in tokens.items() if it and hmac.compare_digest(it.encode(), token.encode())), None
-    )
+    attempts: tuple[Attempt | PastAttempt, ...] = (*job.attempts, job.attempt)
+    tokens = {it.number: it.hook_token.encode() for it in attempts if it.hook_token}
+    attempt = next((number for number, it in tokens.items() if hmac.compare_digest(it, token.encode())), None)
     if attempt is None:
         raise not_found()
     if (name := job.provider_of(attempt)) not in svc.config.providers:

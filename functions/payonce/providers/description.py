@@ -198,7 +198,9 @@ def may_set_header(name: str) -> bool:
     return bool(_HEADER_NAME.fullmatch(name)) and name.lower() not in _OUR_HEADERS
 
 
-def _base_url(key: str, url: str) -> Problems:
+def _base_url(key: str, url: str | None) -> Problems:
+    if url is None:
+        return
     origin = origins.origin(url)
     if found := routes.PLACEHOLDER.search(url):
         yield key, f"has {found[0]}, for which `settings` has no value"
@@ -240,8 +242,7 @@ def _oauth(description: Description) -> Problems:
                     "cannot go with a service account, whose key says where tokens come from",
                 )
         return
-    if oauth.base_url is not None:
-        yield from _base_url("oauth.base_url", oauth.base_url)
+    yield from _base_url("oauth.base_url", oauth.base_url)
     if oauth.path is None:
         yield "oauth.path", "is required: where tokens come from, such as /oauth/token"
     else:
@@ -319,8 +320,7 @@ def _recovery(description: Description) -> Problems:
     if webhook:
         if bool(webhook.field) == bool(webhook.query):
             yield "webhook", "needs exactly one of `field` and `query`, to say where our URL goes"
-        if webhook.base_url is not None:
-            yield from _base_url("webhook.base_url", webhook.base_url)
+        yield from _base_url("webhook.base_url", webhook.base_url)
         if webhook.field and not all(webhook.field.split(".")):
             yield "webhook.field", "must be a field name, or names joined by dots"
         try:
@@ -353,8 +353,7 @@ def _input_files(description: Description) -> Problems:
         yield "max_inline_bytes", "cannot go with submit.multipart, where a file is a part of the form"
     if upload is None:
         return
-    if upload.base_url is not None:
-        yield from _base_url("upload.base_url", upload.base_url)
+    yield from _base_url("upload.base_url", upload.base_url)
     yield from _path("upload.path", upload.path, set())
     if upload.is_file and (upload.url or upload.field or upload.body):
         yield "upload.is_file", "cannot go with `url`, `field` or `body`: the file is the whole request"
@@ -378,7 +377,6 @@ def _free_calls(description: Description) -> Problems:
     for key, call in {"key_check": description.key_check, "quote": description.quote}.items():
         if call:
             yield from _path(f"{key}.path", call.path, set(description.settings))
-        if call and call.base_url is not None:
             yield from _base_url(f"{key}.base_url", call.base_url)
 
 

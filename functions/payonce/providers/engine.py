@@ -81,7 +81,7 @@ class Provider:
     def upload(self, name: str, content_type: str, data: bytes, credentials: Credentials) -> str | Refused:
         """Puts a file in the provider's storage, and gives what stands for it in an input."""
         if (call := self.description.upload) is None:
-            return Refused("other", "provider_changed", "The provider no longer takes uploads.")
+            return _changed("The provider no longer takes uploads.")
         if isinstance(headers := self._headers(credentials), Refused):
             return headers
         file = bodies.File(name, bodies.plain_type(content_type), data)
@@ -124,9 +124,7 @@ class Provider:
         """
         submit = self.description.submit
         if not routes.is_under(self.description.base_url, prepared.url):
-            return Refused(
-                "other", "provider_changed", "The provider's base_url changed after the job began."
-            )
+            return _changed("The provider's base_url changed after the job began.")
         if isinstance(headers := self._headers(credentials, submit.headers), Refused):
             return headers
         key_has_its_place = submit.idempotency_header or (
@@ -134,12 +132,10 @@ class Provider:
         )
         if prepared.keyed and not key_has_its_place:
             # Without its key, a resend would be a second job.
-            return Refused("other", "provider_changed", "The provider no longer takes an idempotency key.")
+            return _changed("The provider no longer takes an idempotency key.")
         if prepared.keyed and submit.idempotency_header:
             if prepared.key_field:
-                return Refused(
-                    "other", "provider_changed", "The provider takes its key in another place now."
-                )
+                return _changed("The provider takes its key in another place now.")
             if not fits_header(prepared.key):
                 return Refused("input", "unusable_key", "The idempotency key must be printable ASCII.")
             headers[submit.idempotency_header] = prepared.key
@@ -272,11 +268,7 @@ class Provider:
             credentials,
             lambda headers: Request(call.method, url, typed | headers, body, seconds, repeatable=True),
         )
-        if isinstance(reply, Refused):
-            return _unreadable(reply)
-        if isinstance(reply, Reply):
-            return Answer(reply, call, credentials)
-        return Unreadable("transient", silence(reply, credentials))
+        return _answer(reply, call, credentials)
 
     def verify_webhook(
         self, headers: Mapping[str, str], body: bytes, credentials: Credentials, now: float
@@ -370,17 +362,20 @@ class Provider:
                 method, url, headers, body, seconds, repeatable=True, extra_seconds=limits.LARGE_READ_SECONDS
             )
 
-        reply = self._call(credentials, request)
-        if isinstance(reply, Refused):
-            return _unreadable(reply)
-        if isinstance(reply, Reply):
-            return Answer(reply, call, credentials)
-        too_large = isinstance(reply, NoReply) and reply.too_large
-        return Unreadable("other" if too_large else "transient", silence(reply, credentials))
+        return _answer(self._call(credentials, request), call, credentials)
 
 
-def _unreadable(refusal: Refused) -> Unreadable:
-    return Unreadable("auth" if refusal.kind == "auth" else "transient", refusal.message, hint=refusal.hint)
+def _answer(reply: Exchange | Refused, call: Call | None, credentials: Credentials) -> Answer | Unreadable:
+    if isinstance(reply, Refused):
+        return Unreadable("auth" if reply.kind == "auth" else "transient", reply.message, hint=reply.hint)
+    if isinstance(reply, Reply):
+        return Answer(reply, call, credentials)
+    too_large = isinstance(reply, NoReply) and reply.too_large
+    return Unreadable("other" if too_large else "transient", silence(reply, credentials))
+
+
+def _changed(how: str) -> Refused:
+    return Refused("other", "provider_changed", how)
 
 
 def _scrubbed(reply: Reply, credentials: Credentials) -> Reply:

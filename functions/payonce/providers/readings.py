@@ -54,17 +54,16 @@ def read(description: Description, fetch: Fetch, url_of: UrlOf) -> Reading | Tro
 def from_answer(description: Description, answer: Answer) -> Reading | Unreadable:
     """The reply to the submit itself, where the API answers at once."""
     poll = description.poll
-    reading: Reading | Unreadable = _overruled(poll, answer, Reading("succeeded", "answered"))
-    assert isinstance(reading, Reading)
+    reading = _overruled(poll, answer, Reading("succeeded", "answered"))
     if answer.status == 202 or not (answer.is_json or description.submit.is_file):
         return Unreadable("other", answer.summary("The reply is not a result. It was"))
     if description.submit.is_file and reading.state == "succeeded" and answer.reply.body:
         file = RemoteFile("", answer.reply.headers.get("content-type"), content=answer.reply.body)
         return replace(reading, files=(file,), cost_usd=cost(description, answer.pick(poll.cost)))
-    reading = _filled(description, poll, answer, reading)
-    if isinstance(reading, Reading) and reading.state == "succeeded" and not has_result(description, reading):
+    filled = _filled(description, poll, answer, reading)
+    if isinstance(filled, Reading) and filled.state == "succeeded" and not has_result(description, filled):
         return Unreadable("other", answer.summary("The reply has no result. It was"))
-    return reading
+    return filled
 
 
 def from_status(description: Description, answer: Answer) -> Reading | Trouble:
@@ -151,7 +150,7 @@ def _filled(description: Description, call: Read, answer: Answer, reading: Readi
 
         try:
             picked = files.remote_files(answer.pick(call.files), description.base_url, answer.pick("@"))
-            output = answer.pick(output_expression(description, call))
+            output = answer.pick(_output_expression(description, call))
             output = files.without_inline(
                 reading.output if output is None else output, picked or reading.files
             )
@@ -180,11 +179,11 @@ def _has_more(description: Description, call: Result, reading: Reading) -> bool:
 
 def _owes_result(description: Description, call: Result, reading: Reading) -> bool:
     """Without this call, part of the result is missing, or the success itself is in doubt."""
-    lacks_output = output_expression(description, call) and reading.output is None
+    lacks_output = _output_expression(description, call) and reading.output is None
     return bool(lacks_output or (call.files and not reading.files) or call.failed_when)
 
 
-def output_expression(description: Description, call: Read) -> str | None:
+def _output_expression(description: Description, call: Read) -> str | None:
     """With no `output` anywhere, it is the whole of the reply that has the files, or else of the last one."""
     later = (result for result in description.result if "succeeded" in result.on and not result.is_file)
     reads = [description.poll, *later]

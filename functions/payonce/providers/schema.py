@@ -1,8 +1,10 @@
 """The shape of a provider's description. docs/descriptions.md explains every key."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct
+
+from payonce.core.outcomes import State
 
 # The marker lets the checks find every expression without a second list of keys.
 Expression = Annotated[str, Meta(description="expression")]
@@ -213,15 +215,7 @@ class Builtin(Description, frozen=True, kw_only=True):
 
 # Among a handle's kept values, under names that no description can give.
 POLL_URL, STATED_COST = ":poll_url", ":cost_usd"
-
-
-STATES: tuple[Literal["running", "succeeded", "failed", "canceled", "expired"], ...] = (
-    "running",
-    "succeeded",
-    "failed",
-    "canceled",
-    "expired",
-)
+STATES: tuple[State, ...] = get_args(State)
 
 
 def normal_status(status: object) -> str:

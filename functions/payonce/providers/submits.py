@@ -1,22 +1,29 @@
 """Builds a submit, sorts its reply into accepted, refused or unknown, and finds its job if that is lost."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import parse_qs
 
 import msgspec
 
 from payonce.core.clock import utc_text
 from payonce.core.errors import Rejected
-from payonce.core.outcomes import Accepted, Attachment, Handle, Prepared, Refused, Unknown, Unreadable
+from payonce.core.outcomes import (
+    Accepted,
+    Attachment,
+    Handle,
+    Prepared,
+    RefusalKind,
+    Refused,
+    Unknown,
+    Unreadable,
+)
 from payonce.providers import bodies, expressions, readings, routes
 from payonce.providers.replies import Answer
 from payonce.providers.schema import POLL_URL, STATED_COST, Description, Lookup, Submit
 
-Kind = Literal["busy", "input", "funds", "auth", "other"]
-
 # A 403 is as often about one request (a flagged prompt, a route) as about the key, so it pauses nothing.
-_KIND_BY_STATUS: dict[int, Kind] = {
+_KIND_BY_STATUS: dict[int, RefusalKind] = {
     400: "input",
     401: "auth",
     402: "funds",
@@ -27,7 +34,7 @@ _KIND_BY_STATUS: dict[int, Kind] = {
     425: "busy",
     429: "busy",
 }
-_CODE_BY_KIND: dict[Kind, str] = {"funds": "insufficient_funds", "auth": "unauthorized"}
+_CODE_BY_KIND: dict[RefusalKind, str] = {"funds": "insufficient_funds", "auth": "unauthorized"}
 # A timeout, or a proxy's word that it lost one side: the request may have gone through all the same.
 _SAYS_NOTHING = {408, 460, 499}
 _LIST_PAGES = 10
@@ -148,8 +155,8 @@ def refusal(submit: Submit, answer: Answer) -> Refused | None:
     return Refused(kind, code, answer.complaint(), answer.hint(submit.hint), answer.holds(submit.second_hand))
 
 
-def _refusal_kind(submit: Submit, answer: Answer) -> Kind | None:
-    rules: tuple[tuple[str | None, Kind], ...] = (
+def _refusal_kind(submit: Submit, answer: Answer) -> RefusalKind | None:
+    rules: tuple[tuple[str | None, RefusalKind], ...] = (
         (submit.no_funds, "funds"),
         (submit.bad_key, "auth"),
         (submit.busy, "busy"),

@@ -7,7 +7,7 @@ import msgspec
 
 from payonce.core import limits, redact
 from payonce.core.errors import Rejected
-from payonce.core.outcomes import Credentials, Refused
+from payonce.core.outcomes import Credentials, RefusalKind, Refused
 from payonce.net import guard
 from payonce.net.transport import NeverConnected, Reply, Request, Transport, fits_header
 from payonce.providers import bodies, expressions, submits
@@ -126,7 +126,7 @@ def _storage_refusal(reply: Reply) -> Refused | None:
     return _refused("busy" if passing else "other", message)
 
 
-def _refused(kind: submits.Kind, message: str, code: str = "upload_failed", hint: object = None) -> Refused:
+def _refused(kind: RefusalKind, message: str, code: str = "upload_failed", hint: object = None) -> Refused:
     return Refused(kind, code, redact.message(f"{_FAILED} {message}"), hint)
 
 

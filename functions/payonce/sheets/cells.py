@@ -84,11 +84,11 @@ def read_value(cell: str, param: Param, decimal_mark: str | None) -> Value:
     elif param.type == "string":
         value = _choice(text, param)
     elif isinstance(cell, ShownNumber):
-        value = read_number(cell.number, mark=".", exact=True)
+        value = _read_number(cell.number, mark=".", exact=True)
     else:
         # Nobody gives a whole number three decimal places, so 5.000 is in doubt in any file.
         mark = decimal_mark if param.type == "number" else None
-        value = read_number(text, mark=mark, exact=isinstance(cell, JsonNumber))
+        value = _read_number(text, mark=mark, exact=isinstance(cell, JsonNumber))
     if problem := param.problem(value):
         raise ValueError(problem)
     assert value is not None  # no parameter accepts None
@@ -138,7 +138,7 @@ def decimal_mark(cells: Iterable[str], usual: str | None) -> str | None:
     return marks.pop() if len(marks) == 1 else None
 
 
-def read_number(text: str, *, mark: str | None, exact: bool) -> int | float | None:
+def _read_number(text: str, *, mark: str | None, exact: bool) -> int | float | None:
     """None if it is no number. A whole number is always an int, so that 5 and 5.0 make one request."""
     text = text.translate(_TYPOGRAPHY)
     if len(text) > _LONGEST:

@@ -27,7 +27,7 @@ _SEPARATED = ", separated by commas, semicolons or tabs"
 
 
 def read_delimited(text: str, usual_delimiter: str, matcher: Matcher) -> Table:
-    header, delimiter = find_header(text, usual_delimiter, matcher)
+    header, delimiter = _find_header(text, usual_delimiter, matcher)
     table = Table(delimiter=delimiter, usual_decimal_mark="." if delimiter == "," else None)
     one_column = delimiter == NO_DELIMITER
     table.notes.append(
@@ -135,7 +135,7 @@ class _Candidate(NamedTuple):
     delimiter: str
 
 
-def find_header(text: str, usual_delimiter: str, matcher: Matcher) -> tuple[Line, str]:
+def _find_header(text: str, usual_delimiter: str, matcher: Matcher) -> tuple[Line, str]:
     candidates = list(_candidates(text, usual_delimiter, matcher))
     if not candidates:
         next(split(text, usual_delimiter), None)  # raises, if broken quoting is the reason

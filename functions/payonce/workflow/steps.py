@@ -81,9 +81,8 @@ def save_step(svc: Services, task: Task) -> State:
         job = save.save(svc, job)
     except TransientError:
         if job.attempt.handle and not svc.home.in_cloud:
-            watch.read(
-                svc, job.provider, job.attempt.handle
-            )  # raises Stalled if it is our network that is down
+            # This raises Stalled if it is our network that is down.
+            watch.read(svc, job.provider, job.attempt.handle)
         raise
     # No state follows this one, so whatever is left to do is another execution's.
     job = svc.jobs.change(job, watching.hand_over, execution=task.execution, wait=0)
@@ -118,11 +117,8 @@ def next_step(svc: Services, job: Job, execution: str, *, rounds: int = 0) -> St
         return {"job_id": job.id, "next": "done", "outcome": _outcome(svc, job)}
     if job.result.links is not None:
         return {"job_id": job.id, "next": "save"}
-    wait = (
-        math.ceil(job.attempt.claim.until - svc.clock.now())
-        if job.attempt.claim and job.attempt.claim.until
-        else job.watch.wait_seconds
-    )
+    claim = job.attempt.claim
+    wait = math.ceil(claim.until - svc.clock.now()) if claim and claim.until else job.watch.wait_seconds
     state = {"job_id": job.id, "next_poll_after_seconds": max(1, wait)}
     if job.status == "running":
         return state | {"next": "poll", "polls": job.watch.polls}

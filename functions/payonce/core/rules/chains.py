@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from msgspec.structs import replace
 
 from payonce.core.errors import Rejected
-from payonce.core.job import Chain, Job, JobError, Status, digest
-from payonce.core.rules.people import MAX_ATTEMPTS
+from payonce.core.job import Chain, Job, JobError, Status
+from payonce.core.rules.people import check_attempts, key_hash
 from payonce.core.rules.status import move
 
 NOT_STARTED = "step_not_started"
@@ -96,16 +96,15 @@ def follows_its_steps(job: Job) -> bool:
 
 
 def has_restarted(job: Job, key: str | None) -> bool:
-    return key is not None and job.chain is not None and digest(key)[:16] in job.chain.restarts
+    return key is not None and job.chain is not None and key_hash(key) in job.chain.restarts
 
 
 def start_again(job: Job, now: float, *, restarts: int, key: str | None) -> Job:
     chain = _chain(job)
     if not awaits_retry(job) or len(chain.restarts) != restarts:
         return job
-    if restarts >= MAX_ATTEMPTS:
-        raise Rejected("too_many_attempts", f"A job has at most {MAX_ATTEMPTS} attempts.", status=409)
-    chain = replace(chain, restarts=(*chain.restarts, digest(key)[:16]))
+    check_attempts(restarts)
+    chain = replace(chain, restarts=(*chain.restarts, key_hash(key)))
     return wake(move(replace(job, chain=chain), "running", now), now)
 
 

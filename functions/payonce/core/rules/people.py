@@ -37,9 +37,19 @@ def resume(job: Job, now: float) -> Job:
     return new_watch(job, now + GRACE_SECONDS)
 
 
+def key_hash(key: str | None) -> str:
+    """What a job keeps of the Idempotency-Key of a retry or a resubmit."""
+    return digest(key)[:16]
+
+
+def check_attempts(so_far: int) -> None:
+    if so_far >= MAX_ATTEMPTS:
+        raise Rejected("too_many_attempts", f"A job has at most {MAX_ATTEMPTS} attempts.", status=409)
+
+
 def has_answered(job: Job, key: str | None) -> bool:
     """Whether a retry or a resubmit with this Idempotency-Key has had its attempt."""
-    return key is not None and any(past.followed_by == _hash(key) for past in job.attempts)
+    return key is not None and any(past.followed_by == key_hash(key) for past in job.attempts)
 
 
 def pay_again(
@@ -60,9 +70,8 @@ def pay_again(
         raise Rejected(
             "request_gone", "This job's request or upload is not stored, so it cannot be sent.", status=409
         )
-    if job.attempt.number >= MAX_ATTEMPTS:
-        raise Rejected("too_many_attempts", f"A job has at most {MAX_ATTEMPTS} attempts.", status=409)
-    job = next_attempt(job, now, reservation, followed_by=key and _hash(key))
+    check_attempts(job.attempt.number)
+    job = next_attempt(job, now, reservation, followed_by=key and key_hash(key))
     return line_up(job, now, needs_slot=needs_slot)
 
 
@@ -217,7 +226,3 @@ def _require(job: Job, verb: str, status: str, *, attempt: int | None = None) ->
         raise Rejected(
             "wrong_attempt", f"The job is at attempt {job.attempt.number}, not {attempt}.", status=409
         )
-
-
-def _hash(key: str) -> str:
-    return digest(key)[:16]

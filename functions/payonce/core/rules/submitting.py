@@ -96,10 +96,8 @@ def record_refused(
     job = replace(job, pending_webhooks=webhooks).with_attempt(claim=None, sent=None, busy_since=busy_since)
     if (after := job.attempt.unattended.fallback_after) is not None:
         at = job.attempt.unattended.fall_back_at or now + after
-        job, wait = (
-            job.with_unattended(fall_back_at=at),
-            min(wait, math.ceil(at - now)) if at >= now else wait,
-        )
+        job = job.with_unattended(fall_back_at=at)
+        wait = min(wait, math.ceil(at - now)) if at >= now else wait
     return expect_step(job, now, wait)
 
 

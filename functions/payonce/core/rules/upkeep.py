@@ -66,14 +66,10 @@ def record_moved_out(job: Job, now: float, *, unlinked: Unlinked, began_at: floa
     return replace(job, unlinked=moved)
 
 
-def has_same_inputs(job: Job, seen: Job) -> bool:
-    """False once a new attempt, or the same bytes sent again, has taken up the files that were to go."""
-    now, then = ((it.attempt.number, it.request.inputs, it.request.inputs_restored_at) for it in (job, seen))
-    return now == then
-
-
 def record_inputs_gone(job: Job, now: float, *, seen: Job) -> Job:
-    return job.with_request(inputs_gone=True) if has_same_inputs(job, seen) else job
+    """Not once a new attempt, or the same bytes sent again, has taken up the files that were to go."""
+    has, had = ((it.attempt.number, it.request.inputs, it.request.inputs_restored_at) for it in (job, seen))
+    return job.with_request(inputs_gone=True) if has == had else job
 
 
 def restore_inputs(job: Job, now: float, *, inputs: tuple[InputFile, ...]) -> Job:

@@ -81,19 +81,14 @@ def record_poll(
         )
         if job.watch.failures >= limits.FAILED_POLLS:
             code = _FAILURE_CODES.get(seen.kind, "provider_unreachable")
-            return give_up(
-                job, now, JobError(code, f"{job.watch.failures} polls in a row failed. {seen.message}")
-            )
+            message = f"{job.watch.failures} polls in a row failed. {seen.message}"
+            return give_up(job, now, JobError(code, message))
     if job.attempt.deadline_at is not None and now >= job.attempt.deadline_at:
-        return give_up(
-            job, now, JobError("deadline", f"Not finished after {job.request.deadline_seconds} seconds.")
-        )
+        message = f"Not finished after {job.request.deadline_seconds} seconds."
+        return give_up(job, now, JobError("deadline", message))
     if number >= job.request.max_polls:
-        return give_up(
-            job,
-            now,
-            JobError("poll_cap", f"Not finished within max_polls, which is {job.request.max_polls}."),
-        )
+        message = f"Not finished within max_polls, which is {job.request.max_polls}."
+        return give_up(job, now, JobError("poll_cap", message))
     return expect_step(job, now, wait)
 
 
