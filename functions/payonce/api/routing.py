@@ -12,8 +12,9 @@ from payonce.core.errors import Rejected
 from payonce.core.job import Job
 from payonce.core.request import check_key
 from payonce.homes.telemetry import about_job
+from payonce.jobs.request_view import whole_view
 from payonce.jobs.services import Services
-from payonce.jobs.view import JobView, whole_view
+from payonce.jobs.view_types import JobView
 from payonce.store.jobs import not_found
 
 JOB_ID_PATTERN = r"^job_[0-9a-f]{32}$"
@@ -47,9 +48,15 @@ class Call(Struct, frozen=True):
         key = self.headers.get("idempotency-key")
         return check_key(key) if key else None
 
-    def job(self) -> Job:
-        """The job in the path. Someone else's looks the same as none."""
-        job = self.svc.jobs.require(self.job_id)
+    @property
+    def provider_name(self) -> str:
+        if self.path["name"] not in self.svc.config.providers:
+            raise Rejected("unknown_provider", "payonce.toml has no such provider.", status=404)
+        return self.path["name"]
+
+    def job(self, job_id: str | None = None) -> Job:
+        """That one, or else the one in the path. Someone else's looks the same as none."""
+        job = self.svc.jobs.require(job_id or self.job_id)
         if not self.caller.sees(job):
             raise not_found()
         return job

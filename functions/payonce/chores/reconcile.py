@@ -11,9 +11,9 @@ from payonce.core.rules.chains import current, record_told
 from payonce.core.rules.due import Chore, checks_due, due_work
 from payonce.homes.schema import HOUSEKEEPING_LANE, UNFINISHED_LANE, WORK, waiting_lane
 from payonce.homes.telemetry import about_job, logger
-from payonce.jobs import actions, chains, erase, inputs, links, lost_ids, save, uploads, watch
+from payonce.jobs import actions, chains, erase, inputs, linking, lost_ids, save, watch
+from payonce.jobs.chain_steps import steps_of
 from payonce.jobs.executions import ENDINGS
-from payonce.jobs.results_as_files import steps_of
 from payonce.jobs.services import Services
 from payonce.store import slots
 from payonce.store.jobs import job_id_of
@@ -32,18 +32,18 @@ def sweep(svc: Services) -> None:
 
 
 def _due(svc: Services) -> Iterator[tuple[str, str]]:
-    ways = svc.shards.index_keys("")
+    suffixes = svc.shards.index_keys("")
     for provider in svc.config.providers:
-        lanes = [waiting_lane(provider) + way for way in ways]
+        lanes = [waiting_lane(provider) + suffix for suffix in suffixes]
         if waiting := [it for it in lanes if any(svc.table.query_index(WORK, it, page_size=1))]:
             yield "provider", provider
         if (svc.config.account(provider).slots or 0) > slots.MOST_IN_THE_SET:  # more than one chore can fill
             yield from (("lane", it) for it in waiting if it != lanes[0])
-    for lane in (it + way for it in (UNFINISHED_LANE, HOUSEKEEPING_LANE) for way in ways):
+    for lane in (it + suffix for it in (UNFINISHED_LANE, HOUSEKEEPING_LANE) for suffix in suffixes):
         rows = svc.table.query_index(WORK, lane, up_to=svc.clock.now(), page_size=1000)
         if lane.startswith(f"{HOUSEKEEPING_LANE}#"):  # each job may have some, and none is urgent
-            while ids := list(islice(map(job_id_of, rows), _JOBS_PER_MESSAGE)):
-                yield "jobs", " ".join(ids)
+            while job_ids := list(islice(map(job_id_of, rows), _JOBS_PER_MESSAGE)):
+                yield "jobs", " ".join(job_ids)
         for row in rows:
             kind, _, name = row["pk"].partition("#")
             yield kind, name
@@ -55,7 +55,7 @@ def reconcile(svc: Services, kind: str, name: str) -> None:
     elif kind == "lane":
         dispatch.dispatch(svc, name.split("#")[1], lane=name)
     elif kind == "upload":
-        uploads.drop_if_unused(svc, name)
+        inputs.expire_upload(svc, name)
     elif kind == "jobs":
         _reconcile_each(svc, name.split())
     elif job := svc.jobs.get(name):
@@ -77,7 +77,7 @@ def _reconcile_each(svc: Services, job_ids: list[str]) -> None:
 def _reconcile_job(svc: Services, job: Job) -> None:
     """A chore that fails is still due at the next sweep, and does not hold up the others."""
     failed: dict[Chore, Exception] = {}
-    for_another: tuple[Chore, ...] = () if svc.home.may_call(job.provider) else _AT_THE_PROVIDER
+    left_to_others: tuple[Chore, ...] = () if svc.home.may_call(job.provider) else _AT_THE_PROVIDER
     refilled = job.chain is not None  # it has no slot
     for _ in range(_MOST_CHORES):
         # Before a long save, since the slot is free from when the provider is done.
@@ -88,14 +88,14 @@ def _reconcile_job(svc: Services, job: Job) -> None:
         due = (
             chore
             for chore, at in due_work(job, svc.config.policy(job.provider)).items()
-            if at <= now and chore not in (*failed, *for_another)
+            if at <= now and chore not in (*failed, *left_to_others)
         )
         if (chore := next(due, None)) is None:
             break
         try:
             job = _CHORES[chore](svc, job)
             if chore == "advance":  # if it is still due, its next step is another process's to start
-                for_another = (*for_another, chore)
+                left_to_others = (*left_to_others, chore)
         except Stalled:
             raise
         except Exception as error:
@@ -171,7 +171,7 @@ def _advance(svc: Services, chain: Job) -> Job:
 
 
 _CHORES: dict[Chore, Callable[[Services, Job], Job]] = {
-    "move_out": links.move_out,
+    "move_out": linking.move_out,
     "erase": erase.finish,
     "cancel": lambda svc, job: actions.pass_cancel_on(svc, job)[0],
     "webhook": _follow_webhook,

@@ -53,7 +53,6 @@ class ProviderConfig(Struct, frozen=True):
     description: Description
     polling: Polling
     account: Account
-    is_builtin: bool = False  # a user's own description may have a built-in's name, and none of its prices
 
 
 class Cap(Section, frozen=True):
@@ -134,6 +133,11 @@ class Config(Struct, frozen=True):
     def check_tier(self, name: str | None) -> None:
         if name is not None and name not in self.caps.tiers:
             raise self._unknown("tier", name, self.caps.tiers)
+
+    def check_public(self, preset: str | None) -> None:
+        if preset not in self.presets or not self.presets[preset].public:
+            message = "An end user can run only presets that are marked public."
+            raise Rejected("forbidden", message, status=403)
 
     def _unknown(self, kind: str, name: str, known: Iterable[str]) -> Rejected:
         message = f"payonce.toml has no {kind} {name[:80]!r}. It has: {', '.join(known) or 'none'}."
