@@ -25,6 +25,7 @@ class Load(NamedTuple):
     job_seconds: float = 10
     slots: int | None = None
     cap_jobs: int | None = None  # by the day's dollars, and by the owner's month of jobs
+    drain: bool = True
     one_upload: bool = False  # that all the jobs share
 
 
@@ -97,7 +98,7 @@ def run_in(world: Crowd, load: Load, seed: int = 1, prefix: str = "") -> Result:
         at += dice.expovariate(load.per_second or load.jobs / _BURST_SECONDS)
         clock.after(at, partial(post, number))
     clock.run_until(lambda: answers.total() == load.jobs, at + _DRAIN_SECONDS)
-    for _ in range(_DRAIN_SECONDS // 5):
+    for _ in range(_DRAIN_SECONDS // 5 if load.drain else 0):
         clock.run_for(5)
         if not (world.states.running or world.sqs.pending or _count(world, "queued")):
             break
