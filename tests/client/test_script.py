@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from payonce.homes.embedded.folder import Folder
+from payonce.homes.telemetry import logger
 from payonce_client import Client, PayonceError
 from payonce_tools.simulator import Simulator
 
@@ -69,3 +70,23 @@ def test_no_second_set_of_books_is_started(tmp_path, monkeypatch):
     with pytest.raises(PayonceError, match="not a payonce data folder"):
         Client(folder=tmp_path).me()
     assert os.listdir(tmp_path) == []
+
+
+def test_only_errors_are_logged_until_the_last_folder_is_closed_whichever_that_is(tmp_path, logs, capsys):
+    clients = []
+    for project in (tmp_path / "a", tmp_path / "b"):
+        Folder(project / ".payonce", create=True).close()
+        (project / "payonce.toml").write_text("")
+        clients.append(Client(folder=project))
+        clients[-1].me()
+
+    clients[0].close()
+    logger.info("Unheard")
+    logger.error("Meanwhile")
+    clients[1].close()
+    logger.info("Afterwards")
+
+    said = capsys.readouterr().err
+    assert "Meanwhile" in said
+    assert "Afterwards" in logs.getvalue()
+    assert "Unheard" not in said + logs.getvalue()

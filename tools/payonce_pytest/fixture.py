@@ -36,6 +36,7 @@ from payonce.providers.engine import Provider
 from payonce.store.jobs import job_id_of
 from payonce_client import Client, Job, homes
 from payonce_pytest.providers import RUNNING, Charge, Ledger, Plan, ScriptedProvider, Success, no_network
+from payonce_tools.host import logs
 from payonce_tools.host.host import Host, open_home
 from payonce_tools.host.server import Server
 
@@ -252,7 +253,7 @@ def running(config_path: Path | None) -> Iterator[Payonce]:
     except ConfigError as error:
         pytest.fail(f"{config_path} cannot be used:\n{error}", pytrace=False)
     with ExitStack() as opened:
-        opened.enter_context(_only_errors_logged())
+        opened.enter_context(logs.sent_to(sys.stderr, logging.ERROR))
         scratch = opened.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
         folder = Folder(Path(scratch), create=True)
         folder.secret = "the same in every test"  # an app may read its callbacks' secret only once
@@ -273,19 +274,6 @@ def _config(path: Path | None, version: object) -> Config:
     if isinstance(tables := document.setdefault("providers", {}), dict):
         document["providers"] = {name: {} for name in builtin_names()} | tables
     return parse_config(document)
-
-
-@contextmanager
-def _only_errors_logged() -> Iterator[None]:
-    handler, level = logger.registered_handler, logger.log_level
-    assert isinstance(handler, logging.StreamHandler)
-    usual, handler.stream = handler.stream, sys.stderr
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        handler.stream = usual
-        logger.setLevel(level)
 
 
 def _success(output: Any, files: Files | None, cost_usd: str | None) -> Success:

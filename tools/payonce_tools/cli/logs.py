@@ -4,13 +4,12 @@ import io
 import json
 import logging
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 from rich.text import Text
 
-from payonce.homes.telemetry import logger
 from payonce_tools.cli import output
+from payonce_tools.host.logs import sent_to
 
 _STYLES = {"WARNING": "yellow", "ERROR": "red", "CRITICAL": "red"}
 _LEFT_OUT = ("location", "timestamp", "service", "request_id", "exception_name", "stack_trace")
@@ -18,18 +17,9 @@ _LEFT_OUT = ("location", "timestamp", "service", "request_id", "exception_name",
 _EXPECTED = ("TransientError", "AddressRefused")
 
 
-@contextmanager
-def readably(level: int = logging.INFO) -> Iterator[None]:
+def readably(level: int = logging.INFO) -> AbstractContextManager[None]:
     """Only the stream changes, so the lines have been scrubbed of secrets as they are on AWS."""
-    handler, usual_level = logger.registered_handler, logger.log_level
-    assert isinstance(handler, logging.StreamHandler)
-    usual_stream = handler.setStream(_Lines())
-    logger.setLevel(level)
-    try:
-        yield
-    finally:
-        handler.setStream(usual_stream)
-        logger.setLevel(usual_level)
+    return sent_to(_Lines(), level)
 
 
 class _Lines(io.TextIOBase):

@@ -10,8 +10,8 @@ from typing import ClassVar
 
 from payonce.core.errors import ConfigError, Rejected, Stalled
 from payonce.homes.embedded.folder import Folder
-from payonce.homes.telemetry import logger
 from payonce_client import PayonceError, Unavailable
+from payonce_tools.host import logs
 from payonce_tools.host.host import Host, open_home, read_config
 from payonce_tools.host.own_jobs import OwnJobs
 
@@ -47,8 +47,8 @@ class Script(OwnJobs):
             message = f"There is no {config_path}. Write one with `payonce init --local`."
             raise PayonceError("invalid_config", message)
         config = read_config(config_path)
-        _keep_logs_off_standard_output()
         with ExitStack() as opened:
+            opened.enter_context(logs.sent_to(sys.stderr, logging.ERROR))
             host = Host(opened.enter_context(closing(open_home(folder, config))), config, self._on_stall)
             super().__init__(host, "program")
             self.api_key = host.admin_key()
@@ -75,10 +75,3 @@ class Script(OwnJobs):
         if str(stalled) not in self._said:
             self._said.add(str(stalled))
             _log.warning("payonce: %s", stalled)
-
-
-def _keep_logs_off_standard_output() -> None:
-    handler = logger.registered_handler
-    if isinstance(handler, logging.StreamHandler) and handler.stream is sys.stdout:
-        handler.setStream(sys.stderr)
-        logger.setLevel(logging.ERROR)

@@ -1,0 +1,38 @@
+"""Where the handlers' logs go while payonce runs inside a command, a script or a test."""
+
+import logging
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from payonce.homes.telemetry import logger
+
+# A stream and a level for each block that is open, and under None the process's own. The last is in force.
+_settings: dict[object, tuple[Any, int]] = {}
+_lock = threading.Lock()
+
+
+@contextmanager
+def sent_to(stream: Any, level: int) -> Iterator[None]:
+    """The process has one logger, and blocks may end in any order, as when a script closes two clients."""
+    handler, block = logger.registered_handler, object()
+    assert isinstance(handler, logging.StreamHandler)
+
+    def use_the_last() -> None:
+        handler.stream, level = [*_settings.values()][-1]
+        logger.setLevel(level)
+
+    with _lock:
+        if len(_settings) <= 1:
+            # Never back to standard output: a poll can outlast the block, and would log among the results.
+            _settings[None] = sys.stderr if handler.stream is sys.stdout else handler.stream, logger.log_level
+        _settings[block] = stream, level
+        use_the_last()
+    try:
+        yield
+    finally:
+        with _lock:
+            del _settings[block]
+            use_the_last()
