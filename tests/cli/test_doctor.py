@@ -133,3 +133,8 @@ def test_a_paused_provider_and_the_callers_own_key_are_checked(deploy):
 def test_a_setting_that_is_still_to_be_given_is_a_problem():
     run("init --local --provider vertex")
     assert "Set settings.project under [providers.vertex]." in run("doctor", exits=1).stdout
+
+
+def test_a_blank_setting_is_named_once():
+    run("init --local --provider vertex")
+    assert run("doctor", exits=1).stdout.count("vertex needs your project") == 1

@@ -27,10 +27,6 @@ def check_config(path: Path, read: Callable[[Path], Config]) -> Generator[Findin
     for name, provider in config.providers.items():
         for setting in (it for it, value in provider.description.settings.items() if not value):
             fix = f"Set settings.{setting} under [providers.{name}]."
-            yield problem("config", f"{name} needs your {setting}.", fix)
-    for name, provider in config.providers.items():
-        for setting in (it for it, value in provider.description.settings.items() if not value):
-            fix = f"Set settings.{setting} under [providers.{name}]."
             yield problem("config", f"{name} needs your {setting}, and refuses jobs without it.", fix)
     yield from _prices(config)
     return config
