@@ -3,6 +3,8 @@
 import asyncio
 import hashlib
 import os
+import signal
+import subprocess
 import uuid
 from contextlib import asynccontextmanager
 
@@ -324,3 +326,20 @@ async def test_the_command_runs_jobs_with_no_server_and_keeps_its_budget_in_the_
 
     assert (path, len(provider.ledger)) == (str(tmp_path.resolve() / "out/image-1.jpg"), 1)
     assert (tmp_path / ".payonce/budgets/default.json").exists()
+
+
+@pytest.mark.slow
+def test_under_nohup_a_hang_up_does_not_stop_the_command(stack):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(["nohup", *PAYONCE, "mcp"], env=environment(stack), **pipes) as command:
+
+        def answers():
+            command.stdin.write(b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n')
+            command.stdin.flush()
+            return bool(command.stdout.readline())
+
+        assert answers()
+        command.send_signal(signal.SIGHUP)
+        assert answers()
+        command.terminate()
+        assert command.wait() == 128 + signal.SIGTERM

@@ -2,13 +2,12 @@
 
 import logging
 import signal
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from payonce.core import job as stored
 from payonce.core.errors import ConfigError, Stalled
@@ -17,7 +16,7 @@ from payonce.homes.schema import BY_STATUS
 from payonce.store import slots
 from payonce.store.jobs import job_id_of
 from payonce_client import Job, ResultFile
-from payonce_tools.cli import job_text, logs, output
+from payonce_tools.cli import job_text, logs, output, signals
 from payonce_tools.cli.check import mistakes_in
 from payonce_tools.cli.connect import Connection
 from payonce_tools.cli.exits import Exit, Failure
@@ -60,12 +59,12 @@ def stop(host: Host, *, finish_chores: Callable[[], bool] = lambda: False) -> No
     def on_waiting(count: int) -> None:
         nonlocal warned
         warned = True
-        on_return.enter_context(_handling(["SIGINT"], signal.default_int_handler))
+        on_return.enter_context(signals.handling(["SIGINT"], signal.default_int_handler))
         output.note(
             f"Waiting for the answers to submits that have left: {count}. Ctrl-C again gives them up."
         )
 
-    with _handling(_LIKE_CTRL_C, signal.SIG_IGN), ExitStack() as on_return:
+    with signals.handling(_LIKE_CTRL_C, signal.SIG_IGN), ExitStack() as on_return:
         while not warned:
             with suppress(KeyboardInterrupt):
                 host.stop(finish_chores=not interrupted and finish_chores(), on_waiting=on_waiting)
@@ -87,7 +86,7 @@ class LocalConnection(Connection):
     def to(cls, data: Path, *, engine: bool) -> Iterator[Self]:
         with (
             logs.readably(logging.ERROR),
-            _handling(_LIKE_CTRL_C, signal.default_int_handler),
+            signals.handling(_LIKE_CTRL_C, signal.default_int_handler),
             hosting(data) as host,
         ):
             connection, interrupted = cls(host, engine=engine), False
@@ -185,16 +184,3 @@ def _expiry(host: Host, provider: str, jobs: list[stored.Job]) -> str:
     )
     when = time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(soonest))
     return f"A result expires {job_text.duration(lifetime)} after its job ends, so from {when} on."
-
-
-@contextmanager
-def _handling(names: Iterable[str], handler: Any) -> Iterator[None]:
-    """A signal that is ignored, as under nohup, stays so."""
-    names = names if threading.current_thread() is threading.main_thread() else ()
-    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
-    usual = {it: signal.signal(it, handler) for it in numbers if signal.getsignal(it) != signal.SIG_IGN}
-    try:
-        yield
-    finally:
-        for number, before in usual.items():
-            signal.signal(number, before)

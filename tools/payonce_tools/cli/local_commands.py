@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 from typer import Option
 
 from payonce.core.errors import ConfigError
-from payonce_tools.cli import connect, output, outputs_file, starter
+from payonce_tools.cli import connect, output, outputs_file, signals, starter
 from payonce_tools.cli.arguments import misuse
 from payonce_tools.cli.check import mistakes_in
 from payonce_tools.cli.exits import Failure
-from payonce_tools.cli.serve import Port, explaining_port, stop_on_signals, wait_for
+from payonce_tools.cli.serve import Port, explaining_port, wait_for
 
 if TYPE_CHECKING:
     from payonce_tools.local.stack import LocalStack
@@ -55,7 +55,7 @@ def dev(
     from payonce_tools.cli import dev_text, logs
 
     connect.opened.enter_context(logs.readably())
-    stopping = stop_on_signals()
+    stopping = signals.stop_event()
     source = "the starter payonce.toml (this folder has none)" if path == _STARTER_CONFIG else str(path)
     dev_text.print_banner(stack, source)
 

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Option
 
 from payonce.core import money
 from payonce_client import Client
-from payonce_tools.cli import connect, cost, output
+from payonce_tools.cli import connect, cost, output, signals
 from payonce_tools.cli.arguments import misuse
 from payonce_tools.cli.exits import Failure
 
@@ -82,19 +82,15 @@ def _whose(client: Client) -> str:
 @contextmanager
 def _stopping_in_order(client: Client) -> Iterator[None]:
     """A host ends its servers with a signal. The answer to a submit that has left is worth waiting for."""
-    numbers = [getattr(signal, it) for it in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, it)]
-
-    def handle(handler: Any) -> None:
-        for it in numbers:
-            signal.signal(it, handler)
+    names = ("SIGINT", "SIGTERM", "SIGHUP")
 
     def stop(number: int, frame: object) -> None:
-        handle(signal.SIG_IGN)
+        signals.handle(names, signal.SIG_IGN)
         client.close()
         os._exit(128 + number)  # a thread is blocked on standard input, and would hold up any other exit
 
-    handle(stop)
+    signals.handle(names, stop)
     try:
         yield
     finally:
-        handle(signal.SIG_IGN)  # the client is about to be closed
+        signals.handle(names, signal.SIG_IGN)  # the client is about to be closed

@@ -1,7 +1,6 @@
 """`payonce serve` and `payonce migrate`, which work on the data folder as a whole."""
 
 import errno
-import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -15,7 +14,7 @@ from typer import Option
 from payonce.core.errors import Stalled
 from payonce.homes.embedded import folder
 from payonce.net import origins
-from payonce_tools.cli import aws_commands, output, outputs_file
+from payonce_tools.cli import aws_commands, output, outputs_file, signals
 from payonce_tools.cli.arguments import misuse
 from payonce_tools.cli.exits import Exit, Failure
 from payonce_tools.cli.options import Json
@@ -64,7 +63,7 @@ def serve(
     config = _config_for(data, config)
     watched = ConfigFile(config, read_config)
     with logs.readably(), embedded.hosting(data, config, create=True) as hosted:
-        stopping, key = stop_on_signals(hang_up=True), hosted.admin_key()
+        stopping, key = signals.stop_event(hang_up=True), hosted.admin_key()
         hosted.serve(listening, public_url)
         try:
             output.say(f"payonce is serving {hosted.home.folder.path} at {listening.url}/", "bold green")
@@ -143,17 +142,6 @@ def explaining_port(host: str, port: int) -> Iterator[None]:
             raise Failure(f"Could not listen on {host}: {error.strerror}.") from None
         why = "is in use" if error.errno == errno.EADDRINUSE else "needs more rights"
         raise Failure(f"Port {port} {why}.", "Give another with --port N, or --port 0 for any.") from None
-
-
-def stop_on_signals(*, hang_up: bool = False) -> threading.Event:
-    stopping = threading.Event()
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    # Under nohup it is ignored, and stays so.
-    if hang_up and sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-        numbers.append(signal.SIGHUP)
-    for number in numbers:
-        signal.signal(number, lambda *_: stopping.set())
-    return stopping
 
 
 def wait_for(stopping: threading.Event, meanwhile: Callable[[], None]) -> None:

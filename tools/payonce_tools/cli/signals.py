@@ -1,0 +1,35 @@
+"""The signals that stop a command."""
+
+import signal
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+def handle(names: Iterable[str], handler: Any) -> dict[int, Any]:
+    """Gives the handlers that it replaced. A signal that is ignored, as under nohup, stays so."""
+    names = names if threading.current_thread() is threading.main_thread() else ()
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    return {it: signal.signal(it, handler) for it in numbers if signal.getsignal(it) != signal.SIG_IGN}
+
+
+@contextmanager
+def handling(names: Iterable[str], handler: Any) -> Iterator[None]:
+    usual = handle(names, handler)
+    try:
+        yield
+    finally:
+        for number, before in usual.items():
+            signal.signal(number, before)
+
+
+def stop_event(*, hang_up: bool = False) -> threading.Event:
+    """Set once a server is asked to stop."""
+    stopping = threading.Event()
+    # Even if ignored: a shell ignores SIGINT in what a script starts with &, and the script may send it.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopping.set())
+    if hang_up:
+        handle(["SIGHUP"], lambda *_: stopping.set())
+    return stopping
