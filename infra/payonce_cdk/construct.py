@@ -22,14 +22,12 @@ from constructs import Construct
 from payonce.homes.aws.home import EVENT_SOURCE, Settings
 from payonce.inbox.intake import BATCHES_PREFIX, INBOX_PREFIX
 from payonce_cdk import checks, permissions
-from payonce_cdk.alarms import Alarms
 from payonce_cdk.api import Api
-from payonce_cdk.dashboard import dashboard
 from payonce_cdk.functions import Functions, public_name
+from payonce_cdk.monitoring import Alarms, Signals, dashboard
 from payonce_cdk.names import Names
 from payonce_cdk.queues import Queues
 from payonce_cdk.secrets import Secrets
-from payonce_cdk.signals import Signals
 from payonce_cdk.storage import Storage
 from payonce_cdk.triggers import Triggers
 from payonce_cdk.workflow import Workflow

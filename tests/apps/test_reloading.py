@@ -8,7 +8,7 @@ import pytest
 from bench.embedded.project import Project, until
 from payonce.core.clock import Clock
 from payonce_client import Client, Refused
-from payonce_tools.cli.reloading import ConfigFile
+from payonce_tools.cli.config_file import ConfigFile
 from payonce_tools.local import providers
 from tests.stack.driver import SELFIE, SUME, VIDEO
 

@@ -26,23 +26,22 @@ from payonce.core.errors import ConfigError
 from payonce.core.outcomes import Reading
 from payonce.homes.embedded.folder import Folder
 from payonce.homes.embedded.secrets import variable
-from payonce.homes.schema import BY_STATUS
 from payonce.homes.telemetry import logger
 from payonce.jobs import save, watch
 from payonce.jobs.services import Services
 from payonce.net.web import Web
 from payonce.providers.description import builtin_names
 from payonce.providers.engine import Provider
-from payonce.store.jobs import job_id_of
 from payonce_client import Client, Job, homes
 from payonce_pytest.providers import RUNNING, Charge, Ledger, Plan, ScriptedProvider, Success, no_network
 from payonce_tools.host import logs
 from payonce_tools.host.host import Host, open_home
+from payonce_tools.host.own_jobs import active_job_ids
 from payonce_tools.host.server import Server
 
 Files = Iterable[bytes | os.PathLike[str]]
 
-_PATIENCE_SECONDS = 30  # only so that a fault does not hang the test
+_TIMEOUT_SECONDS = 30  # only so that a fault does not hang the test
 _FAILURE = "The job failed, as the test asked."
 
 
@@ -168,21 +167,18 @@ class Payonce:
         self._move_on()
 
     def _active(self) -> list[stored.Job]:
-        rows = (
-            row for it in stored.ACTIVE for row in self._svc.table.query_index(BY_STATUS, it, page_size=100)
-        )
-        return self._svc.jobs.get_many([job_id_of(row) for row in rows])
+        return self._svc.jobs.get_many(list(active_job_ids(self._host)))
 
     def _settle(self) -> None:
         """Until nothing more would happen by itself."""
         __tracebackhide__ = True
-        until = time.monotonic() + _PATIENCE_SECONDS
+        until = time.monotonic() + _TIMEOUT_SECONDS
         while time.monotonic() < until:
             self._move_on()
-            self._host.engine.finish_chores(_PATIENCE_SECONDS)
+            self._host.engine.finish_chores(_TIMEOUT_SECONDS)
             if not self._move_on():
                 return
-        _fail(f"payonce's jobs were still moving after {_PATIENCE_SECONDS} s.")
+        _fail(f"payonce's jobs were still moving after {_TIMEOUT_SECONDS} s.")
 
     def _move_on(self) -> bool:
         """Does now what the next poll would. False if there was nothing to do, or to wait for."""

@@ -1,17 +1,58 @@
 """Shows how a description reads a saved reply, so that an API can be added without paying for trial runs."""
 
-from typing import Any
+import json
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import msgspec
 
+from payonce.core import limits
+from payonce.core.errors import Rejected
 from payonce.core.outcomes import Accepted, Credentials, Reading, Refused, SlowDown, Unknown, Unreadable
 from payonce.net.transport import Reply
 from payonce.providers import readings, submits
 from payonce.providers.engine import Provider
-from payonce.providers.replies import Answer
+from payonce.providers.replies import Answer, parse_json
 from payonce.providers.schema import Call, Description, Expression, Read, Result, Submit
+from payonce.sheets.model import SheetError
+from payonce.sheets.text import decode
 
 Outcome = Accepted | Refused | Unknown | Reading | SlowDown | Unreadable
+
+_HEAD = re.compile(r"\s*HTTP/[\d.]+ (\d{3}).*(?:\n.+)*(?:\n\n|\n?\Z)")
+
+
+class SavedReply(NamedTuple):
+    status: int | None
+    body: str
+    not_json: str | None  # why not
+
+
+def read_saved(path: Path) -> SavedReply:
+    """As people save one: in their shell's encoding, and perhaps with `curl -i`'s headers."""
+    with path.open("rb") as file:
+        data = file.read(limits.PROVIDER_REPLY_BYTES + 1)
+    if len(data) > limits.PROVIDER_REPLY_BYTES:
+        most = limits.PROVIDER_REPLY_BYTES // limits.MB
+        raise Rejected("invalid_reply", f"{path} is over the limit for a provider's reply, {most} MB.")
+    try:
+        body, _ = decode(data)
+    except SheetError as error:
+        raise Rejected("invalid_reply", f"{path}: {error}") from None
+    status = None
+    while head := _HEAD.match(body):  # a proxy or a "100 Continue" adds a head of its own
+        status, body = int(head[1]), body[head.end() :]
+    return SavedReply(status, body, _why_not_json(body))
+
+
+def _why_not_json(body: str) -> str | None:
+    if parse_json(body.encode()) is None:
+        try:
+            json.loads(body, strict=False)
+        except (ValueError, RecursionError) as error:
+            return str(error) if body.strip() else "it is empty"
+    return None
 
 
 def explain_reply(provider: Provider, call: str, status: int, body: bytes | str) -> dict[str, Any]:

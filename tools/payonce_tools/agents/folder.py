@@ -10,7 +10,7 @@ from typing import BinaryIO
 from payonce_client import Job, PayonceError
 from payonce_client.downloads import paths_for, safe_name
 
-_CAREFULLY = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)  # a pipe would never open
+_OPEN_FLAGS = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)  # a pipe would never open
 
 
 class Folder:
@@ -22,7 +22,9 @@ class Folder:
 
     @contextmanager
     def reading(self, name: str) -> Iterator[BinaryIO]:
-        with open(self._inside(name), "rb", opener=lambda it, flags: os.open(it, flags | _CAREFULLY)) as file:
+        with open(
+            self._inside(name), "rb", opener=lambda it, flags: os.open(it, flags | _OPEN_FLAGS)
+        ) as file:
             if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                 raise PayonceError("not_a_file", f"{name} is not a file.")
             yield file

@@ -28,7 +28,7 @@ class Collector:
         self._namer = namer
         self.results: dict[str, Result] = {}  # by key
 
-    def make_room(self) -> None:
+    def set_aside_stale(self) -> None:
         """Once the rows have their jobs, the downloads that are no longer theirs go aside."""
         if self._folder:
             jobs = (

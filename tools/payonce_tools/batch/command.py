@@ -1,26 +1,29 @@
 """The steps of `payonce batch`, in order."""
 
+import time
+from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from payonce.sheets.model import SheetError
-from payonce_client import Unavailable
-from payonce_tools.batch import report, results, wording
+from payonce_client import Provider, Refused, Unavailable
+from payonce_tools.batch import report, results
 from payonce_tools.batch.collect import Collector
 from payonce_tools.batch.folder import Folder
-from payonce_tools.batch.meter import Meter
 from payonce_tools.batch.names import Namer
 from payonce_tools.batch.plan import Plan, Reading, make_plan
 from payonce_tools.batch.run import Run
-from payonce_tools.batch.watch import watch
 from payonce_tools.cli import cost, output, spend_text
+from payonce_tools.cli.api import LONGEST_PAUSE_SECONDS, Poller, ends_the_wait
 from payonce_tools.cli.connect import connect
 from payonce_tools.cli.exits import Exit, Failure
 from payonce_tools.cli.options import confirm
+from payonce_tools.cli.progress import Meter
 
 _NOTES_SHOWN = 6
+_QUIET_RESULTS = 10
 _AGAIN = "Run the same command to continue: no row is paid for twice."
 _AGAIN_IF_IT_RUNS = "Run the same command to continue. If the server has stopped, that pays again."
 
@@ -59,7 +62,7 @@ def run_batch(
         return Exit.OK
     for provider in plan.preset.providers if plan.to_pay else ():
         client.check_can_pay(provider)
-    _agree(plan, yes=yes, as_json=as_json)
+    _confirm(plan, yes=yes, as_json=as_json)
     if download:
         download.mkdir(parents=True, exist_ok=True)  # before paying, in case it cannot be made
 
@@ -88,11 +91,11 @@ def run_batch(
     return _exit(run, waited=wait)
 
 
-def _agree(plan: Plan, *, yes: bool, as_json: bool) -> None:
+def _confirm(plan: Plan, *, yes: bool, as_json: bool) -> None:
     if plan.to_pay:
         if as_json and not yes:
-            output.note(" ".join([*wording.cautions(plan), wording.summary(plan)]))
-        confirm(wording.question(plan), yes=yes)
+            output.note(" ".join([*report.cautions(plan), report.summary(plan)]))
+        confirm(report.question(plan), yes=yes)
 
 
 def _carry_out(run: Run, collector: Collector, *, wait: bool, again: str) -> bool:
@@ -105,14 +108,50 @@ def _carry_out(run: Run, collector: Collector, *, wait: bool, again: str) -> boo
                 run.client.check_can_wait(*run.jobs.values())
                 if run.started and not (needs_us or run.stopped_by):
                     output.note("Every row is recorded, and its job goes on if this command stops.", "dim")
-                collector.make_room()
-                watch(run, collector, meter)
+                collector.set_aside_stale()
+                _watch(run, collector, meter)
             return wait
     except KeyboardInterrupt:
-        message = f"Interrupted, with {wording.tally(run)}."
+        message = f"Interrupted, with {report.tally(run)}."
         raise Failure(message, again, code="interrupted", exit=Exit.INTERRUPTED) from None
     except Unavailable as error:
         raise Failure(error.message, again, code=error.code, exit=Exit.NO_ANSWER) from None
+
+
+def _watch(run: Run, collector: Collector, meter: Meter) -> None:
+    """Until no job moves on without a person. Each result is collected as it comes."""
+    poller, outage = Poller(run.client, run.jobs), 0
+    providers: Sequence[Provider] = ()
+    while True:
+        try:
+            seen = poller.round()
+            if any(job.waiting_for for job in run.jobs.values()):
+                providers = run.client.providers()
+            _show(run, meter, providers)
+            due = collector.due()
+            # A few at a time go by unseen; a backlog gets a bar of its own.
+            for row in meter.track("Collecting", due) if len(due) > _QUIET_RESULTS else due:
+                collector.collect(row)
+        except (Refused, Unavailable) as error:
+            outage += 1
+            if ends_the_wait(error, outage):
+                raise
+            _show(run, meter, providers, trouble=f"{error.message} Trying again; the jobs go on.")
+            time.sleep(LONGEST_PAUSE_SECONDS)
+            continue
+        outage = 0
+        if not any(job.active for job in run.jobs.values()):
+            return
+        if run.client.take_on(run.jobs.values()):  # `serve` may have stopped, and it may have had the key
+            run.client.check_can_wait(*run.jobs.values())
+        advice = min((job.next_poll_after_seconds or 1 for job in seen if job.active), default=1)
+        time.sleep(min(advice, LONGEST_PAUSE_SECONDS))
+
+
+def _show(run: Run, meter: Meter, providers: Sequence[Provider], trouble: str | None = None) -> None:
+    done = sum(not job.active for job in run.jobs.values())
+    blockers = [*report.blockers(run, providers), *([trouble] if trouble else [])]
+    meter.show("Waiting", done, len(run.plan.rows), report.tally(run), blockers)
 
 
 def _exit(run: Run, *, waited: bool) -> Exit:

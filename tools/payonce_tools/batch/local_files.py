@@ -1,6 +1,5 @@
 """The files that a sheet's rows name: those beside it, and jobs' results."""
 
-import hashlib
 import os
 import re
 from collections.abc import Collection, Sequence
@@ -14,8 +13,8 @@ from payonce.core.request import RESULT_PREFIX, upload_id_for
 from payonce.sheets import files
 from payonce.sheets.jobs import refuse_if_any
 from payonce.sheets.model import Row
-from payonce_client import Client, Job, PayonceError, Refused
-from payonce_tools.batch.api import unthrottled
+from payonce_client import Client, Job, PayonceError, Refused, storage
+from payonce_tools.cli.api import unthrottled
 
 _JOB_ID = re.compile(r"job_[0-9a-f]{1,64}")
 
@@ -46,8 +45,7 @@ def examine(folder: Path, rows: Sequence[Row], allowed: Uploads) -> dict[str, Lo
             faults[given] = "is a link that leads out of the sheet's folder; copy the file in"
             continue
         try:
-            with path.open("rb") as file:
-                found[given] = LocalFile(path, hashlib.file_digest(file, "sha256").hexdigest())
+            found[given] = LocalFile(path, storage.sha256_of(path))
         except OSError as error:
             faults[given] = f"cannot be read: {error.strerror}"
     refuse_if_any(files.problems(rows, faults))

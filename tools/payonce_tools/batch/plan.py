@@ -1,6 +1,6 @@
 """What running a sheet would do. Making a plan checks everything and changes nothing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,6 +10,8 @@ from payonce.config.model import Uploads
 from payonce.core import limits
 from payonce.core.errors import Rejected
 from payonce.core.presets import Param, Value, with_file
+from payonce.sheets.cells import unwrapped
+from payonce.sheets.columns import is_result_column
 from payonce.sheets.files import paths_of, problems
 from payonce.sheets.identity import row_keys
 from payonce.sheets.jobs import (
@@ -21,15 +23,18 @@ from payonce.sheets.jobs import (
     with_takes,
 )
 from payonce.sheets.lineage import with_lineage
-from payonce.sheets.model import Sheet
-from payonce_client import Estimate, Job, Preset, Refused
-from payonce_tools.batch import formats, local_files, rekeying
-from payonce_tools.batch.api import BatchClient, unthrottled
+from payonce.sheets.model import Row, Sheet
+from payonce.sheets.text import normal
+from payonce_client import Client, Estimate, Job, Preset, Refused
+from payonce_tools.batch import formats, local_files
 from payonce_tools.batch.local_files import LocalFile
 from payonce_tools.cli import cost
+from payonce_tools.cli.api import BatchClient, unthrottled
 
 # The deployment reads a chain's steps to price it.
 _CHAINS_PER_CALL = 100
+_COLUMNS_TRIED = 9
+_ROWS_SAMPLED = 10
 
 
 @dataclass(frozen=True)
@@ -139,7 +144,7 @@ def make_plan(
     refuse_if_any(problems([it.row for it in new], gone))
     refusals = client.refusals(preset.name, [row.request.params or {} for row in new])
     refuse_if_any(refusal_problem(new[it.index].row, it.code, it.message) for it in refusals)
-    rekeyed = rekeying.count(client, rows, new, lambda it: row_keys(preset.name, it, hashes, revisions))
+    rekeyed = _count_rekeyed(client, rows, new, lambda it: row_keys(preset.name, it, hashes, revisions))
     plan = Plan(path, preset, params, sheet, rows, files, existing, retry_failed, rekeyed=rekeyed)
     try:
         return replace(plan, estimates=_estimates(client, plan))
@@ -147,6 +152,32 @@ def make_plan(
         if error.code != "no_such_route":
             raise
     return _for_an_older_deployment(plan)
+
+
+def _count_rekeyed(
+    client: Client, rows: Sequence[RowJob], new: Sequence[RowJob], keys_of: Callable[[list[Row]], list[str]]
+) -> int:
+    """Rows that are new only because the sheet's `key` column was added, removed or swapped for another.
+
+    Each guess at the earlier key column is tried on a few rows, and only the best on them all.
+    """
+    if not new:
+        return 0
+    first, own = new[0].row, {row.key for row in rows}
+    ignored = [it for it in first.cells if it not in first.sources.values() and not is_result_column(it)]
+
+    def earlier_keys(column: str | None, some: Sequence[RowJob]) -> set[str]:
+        cells = (normal(unwrapped(it.row.cells[column])) if column else "" for it in some)
+        rekeyed = [
+            msgspec.structs.replace(it.row, key=cell or None) for it, cell in zip(some, cells, strict=True)
+        ]
+        return set(keys_of(rekeyed)) - own
+
+    sample = new[:: -(-len(new) // _ROWS_SAMPLED)]
+    guesses = {it: earlier_keys(it, sample) for it in (None, *ignored[:_COLUMNS_TRIED])}
+    found = unthrottled(client.lookup, sorted(set().union(*guesses.values()))).keys()
+    best = max(guesses, key=lambda it: len(guesses[it] & found))
+    return len(unthrottled(client.lookup, sorted(earlier_keys(best, new)))) if found else 0
 
 
 def _estimates(client: BatchClient, plan: Plan) -> dict[str, Estimate]:

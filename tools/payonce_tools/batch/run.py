@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from payonce.sheets.jobs import RowJob
 from payonce_client import Job, Refused
-from payonce_tools.batch.api import unthrottled
-from payonce_tools.batch.meter import Meter
 from payonce_tools.batch.plan import Plan
 from payonce_tools.cli import job_text
+from payonce_tools.cli.api import unthrottled
 from payonce_tools.cli.connect import Connection
+from payonce_tools.cli.progress import Meter
 
 NOT_STARTED = "not_started"
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, TextIO
 
 
-class _Unfailing:
+class _IgnoringWriteErrors:
     """Standard error. A closed terminal or pipe, or a log on a full disk, must stop no paid work."""
 
     def __init__(self, stream: TextIO) -> None:
@@ -31,6 +31,6 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a prompt may not fit a Windows pipe's encoding
     if sys.stderr:
-        sys.stderr = _Unfailing(sys.stderr)
+        sys.stderr = _IgnoringWriteErrors(sys.stderr)
 
     app(prog_name="payonce")

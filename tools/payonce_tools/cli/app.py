@@ -11,17 +11,15 @@ from payonce_tools.cli import (
     aws_commands,
     batch,
     check,
-    doctor,
-    erase_user,
     init,
     job_commands,
     key_commands,
-    listing,
     local_commands,
     mcp,
     serve,
     submit,
     usage,
+    view_commands,
 )
 from payonce_tools.cli.exits import ReportingGroup
 
@@ -82,17 +80,17 @@ app.command("serve", rich_help_panel=START)(serve.serve)
 app.command("mcp", rich_help_panel=START)(mcp.mcp)
 app.command("dev", rich_help_panel=START)(local_commands.dev)
 app.command("check", rich_help_panel=START)(check.check)
-app.command("doctor", rich_help_panel=START)(doctor.doctor)
+app.command("doctor", rich_help_panel=START)(check.doctor)
 
 app.command("submit", rich_help_panel=JOBS)(submit.submit)
 app.command("batch", rich_help_panel=JOBS)(batch.batch)
-app.command("get", rich_help_panel=JOBS)(job_commands.get)
-app.command("list", rich_help_panel=JOBS)(listing.list_jobs)
-app.command("watch", rich_help_panel=JOBS)(job_commands.watch)
-app.command("download", rich_help_panel=JOBS)(job_commands.download)
+app.command("get", rich_help_panel=JOBS)(view_commands.get)
+app.command("list", rich_help_panel=JOBS)(view_commands.list_jobs)
+app.command("watch", rich_help_panel=JOBS)(view_commands.watch)
+app.command("download", rich_help_panel=JOBS)(view_commands.download)
 app.command("cancel", rich_help_panel=JOBS)(job_commands.cancel)
 app.command("delete", rich_help_panel=JOBS)(job_commands.delete)
-app.command("erase-user", rich_help_panel=JOBS)(erase_user.erase_user)
+app.command("erase-user", rich_help_panel=JOBS)(job_commands.erase_user)
 
 app.command("resume", rich_help_panel=ATTENTION)(job_commands.resume)
 app.command("retry", rich_help_panel=ATTENTION)(job_commands.retry)
@@ -102,7 +100,7 @@ app.command("presets", rich_help_panel=ACCOUNT)(account_commands.presets)
 app.command("providers", rich_help_panel=ACCOUNT)(account_commands.providers)
 app.command("continue", rich_help_panel=ACCOUNT)(account_commands.continue_provider)
 app.command("usage", rich_help_panel=ACCOUNT)(usage.usage)
-app.command("migrate", rich_help_panel=ACCOUNT)(serve.migrate)
+app.command("migrate", rich_help_panel=ACCOUNT)(aws_commands.migrate)
 app.command("callback-secret", rich_help_panel=ACCOUNT)(key_commands.callback_secret)
 app.add_typer(keys, name="keys", rich_help_panel=ACCOUNT)
 app.add_typer(secrets, name="secrets", rich_help_panel=ACCOUNT)

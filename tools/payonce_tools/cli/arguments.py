@@ -11,16 +11,12 @@ from typing import Any
 from payonce.core import tags as tag_rules
 from payonce.core.errors import Rejected
 from payonce_client import Param
-from payonce_tools.cli.exits import Exit, Failure
+from payonce_tools.cli.exits import misuse
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _EXPECTED = {"integer": "a whole number", "number": "a number such as 1.5", "boolean": "true or false"}
-
-
-def misuse(message: str, *hints: str) -> Failure:
-    return Failure(message, *hints, code="invalid_arguments", exit=Exit.USAGE)
 
 
 def json_object(flag: str, given: str | None) -> dict[str, Any] | None:

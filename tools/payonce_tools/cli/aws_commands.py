@@ -11,8 +11,11 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import typer
 
 from payonce.core.errors import TransientError
-from payonce_tools.cli import connect
-from payonce_tools.cli.exits import Failure
+from payonce.homes.embedded import folder
+from payonce_tools.cli import connect, output
+from payonce_tools.cli.exits import Exit, Failure
+from payonce_tools.cli.options import Config, Data, Json
+from payonce_tools.cli.progress import Meter
 
 if TYPE_CHECKING:
     from payonce.homes.aws.clients import Aws
@@ -21,6 +24,9 @@ if TYPE_CHECKING:
 
 DEFAULT_STACK = "PayOnce"
 STACK_HELP = "The CloudFormation stack. Write STACK/CONSTRUCT if it holds more than one PayOnce."
+_CUT_SHORT = (
+    "Nothing is lost. Run this again before you use the deployment, which would pay for a key that it lacks."
+)
 
 
 class Deployment(NamedTuple):
@@ -71,6 +77,51 @@ def secrets_set(
         changed = msgspec.structs.replace(stored, **{field: value})
         manager.put_secret_value(SecretId=name, SecretString=msgspec.json.encode(changed).decode())
     typer.echo(f"Stored {provider}'s {what} in {name}. It is in use within {CACHE_SECONDS} seconds.")
+
+
+def migrate(
+    stack: Annotated[str, typer.Option(metavar="NAME", help=STACK_HELP)],
+    config: Config = None,
+    data: Data = None,
+    as_json: Json = False,
+) -> None:
+    """Carry the data folder's keys, jobs and results to a deployment, and seal the folder."""
+    from payonce_tools.cli import embedded
+    from payonce_tools.host import migration
+
+    if (data := embedded.data_folder(data)) is None:
+        raise Failure(
+            f"There is no {folder.NAME} here or above. Name it with --data.", code="not_a_data_folder"
+        )
+    with embedded.hosting(data, embedded.config_for(data, config)) as hosted, Meter() as meter:
+        to, deployed = migration_destination(stack)
+        try:
+            with explaining_aws_errors():
+                jobs = migration.migrate(
+                    hosted.home, hosted.services, to, lambda *n: meter.show("Carrying", *n)
+                )
+        except Failure as failure:
+            raise Failure(failure.message, _CUT_SHORT) from None
+        except KeyboardInterrupt:
+            raise Failure("Interrupted.", _CUT_SHORT, code="interrupted", exit=Exit.INTERRUPTED) from None
+    both = [{"owner": job.owner, "key": job.key, "id": job.id} for job in jobs["held_by_both"]]
+    counts = {"carried": len(jobs["carried"]), "there_already": len(jobs["there_already"])}
+    if as_json:
+        output.print_json({"api_url": to.api_url, **counts, "held_by_both": both})
+        return
+    output.say(
+        f"Carried {counts['carried']:,} jobs; {counts['there_already']:,} were there already.", "green"
+    )
+    if both:
+        output.say("Both homes have a job under each of these keys. Each keeps its own:", "yellow")
+        output.print_table(("OWNER", "KEY", "ID"), (tuple(it.values()) for it in both))
+    if missing := {job.provider for it in jobs.values() for job in it if not job.terminal} - set(deployed):
+        output.say(
+            f"Unfinished jobs need {', '.join(sorted(missing))} in the deployed payonce.toml.", "yellow"
+        )
+    output.say(f"This folder starts no more jobs. Its API keys now work at: export PAYONCE_URL={to.api_url}")
+    output.say(f"Providers' keys are not carried: payonce secrets set NAME --stack {stack}")
+    output.say("Callbacks have a new secret there: payonce callback-secret")
 
 
 def _store_in_folder(data: Path, provider: str, field: str, what: str) -> bool:

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from payonce_tools.cli import arguments
-from payonce_tools.cli.arguments import misuse
 from payonce_tools.cli.cost import MaxUsd
+from payonce_tools.cli.exits import misuse
 from payonce_tools.cli.options import Json, Tags, Yes
 
 

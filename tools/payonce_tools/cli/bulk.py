@@ -10,13 +10,12 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from payonce_client import Amounts, CanceledJob, Filters, Job, Refused, Unavailable
-from payonce_tools.batch.api import unthrottled
-from payonce_tools.batch.meter import Meter
-from payonce_tools.batch.watch import LONGEST_PAUSE_SECONDS, OUTAGE_ROUNDS, Poller
 from payonce_tools.cli import cost, job_text, output, spend_text
+from payonce_tools.cli.api import LONGEST_PAUSE_SECONDS, Poller, ends_the_wait, unthrottled
 from payonce_tools.cli.connect import Connection
 from payonce_tools.cli.exits import Exit, Failure, exit_for
 from payonce_tools.cli.options import confirm
+from payonce_tools.cli.progress import Meter
 from payonce_tools.cli.spend_text import counted
 
 _REFUSALS_SHOWN = 10
@@ -36,7 +35,7 @@ _FREE: dict[Action, str] = {
 }
 
 
-class How(NamedTuple):
+class Options(NamedTuple):
     yes: bool
     wait: bool
     timeout: int | None
@@ -52,23 +51,23 @@ def watch(client: Connection, filters: Filters, *, timeout: int | None, as_json:
     return _report(client, _wait(client, jobs, timeout), as_json=as_json)
 
 
-def act(client: Connection, action: Action, filters: Filters, how: How) -> Exit:
-    jobs = _open_to(client, action, _find(client, filters), how.attempt)
+def act(client: Connection, action: Action, filters: Filters, options: Options) -> Exit:
+    jobs = _eligible(client, action, _find(client, filters), options.attempt)
     if not jobs:
         output.note(
             f"No job that matches is {' or '.join(_STATUSES[action])}, so there is nothing to {action}."
         )
-        return _report(client, [], as_json=True) if how.as_json else Exit.OK
-    _agree(client, action, jobs, how)
-    key = how.key or f"cli-{secrets.token_hex(8)}"
+        return _report(client, [], as_json=True) if options.as_json else Exit.OK
+    _confirm(client, action, jobs, options)
+    key = options.key or f"cli-{secrets.token_hex(8)}"
     if action not in _FREE:
         client.again = f"the same command with --key {key}"
         output.note(f"To repeat this command without paying again, add: --key {shlex.quote(key)}")
-    done, refused = _do(client, action, jobs, key)
+    done, refused = _apply(client, action, jobs, key)
     followed = [*done, *(client.get(it) for it in {chain for job in done for chain in job.step_of})]
-    if client.take_on(followed) or how.wait or how.timeout is not None:
-        done = _wait(client, followed, how.timeout)
-    ending = _report(client, done, as_json=how.as_json)
+    if client.take_on(followed) or options.wait or options.timeout is not None:
+        done = _wait(client, followed, options.timeout)
+    ending = _report(client, done, as_json=options.as_json)
     return Exit.ERROR if refused else Exit.OK if action == "abandon" else ending
 
 
@@ -118,7 +117,7 @@ def _find(client: Connection, filters: Filters) -> list[Job]:
     ]
 
 
-def _open_to(client: Connection, action: Action, jobs: Sequence[Job], attempt: int | None) -> list[Job]:
+def _eligible(client: Connection, action: Action, jobs: Sequence[Job], attempt: int | None) -> list[Job]:
     """Where several chains have stopped at one step, that step, which carries them all on."""
     chosen: dict[str, Job] = {}
     for job in jobs:
@@ -138,20 +137,20 @@ def _open_to(client: Connection, action: Action, jobs: Sequence[Job], attempt: i
     return list(chosen.values())
 
 
-def _agree(client: Connection, action: Action, jobs: Sequence[Job], how: How) -> None:
+def _confirm(client: Connection, action: Action, jobs: Sequence[Job], options: Options) -> None:
     if (price := _FREE.get(action)) is None:
         estimates = unthrottled(client.retry_estimates, jobs)
-        cost.hold_to(how.max_usd, estimates)
+        cost.hold_to(options.max_usd, estimates)
         price = cost.sentence(estimates) + " Each may have been charged once already." * (
             action == "resubmit"
         )
     what = f"{action.capitalize()} {counted(len(jobs), 'job')}"
-    if how.yes:
+    if options.yes:
         output.note(f"{what}. {price}")
-    confirm(f"{price} {what}?", yes=how.yes)
+    confirm(f"{price} {what}?", yes=options.yes)
 
 
-def _do(client: Connection, action: Action, jobs: Sequence[Job], key: str) -> tuple[list[Job], int]:
+def _apply(client: Connection, action: Action, jobs: Sequence[Job], key: str) -> tuple[list[Job], int]:
     """The jobs that it was done to, and how many it was not."""
     calls: dict[Action, Callable[[Job], Job]] = {
         "resume": client.resume,
@@ -224,7 +223,7 @@ def _wait(client: Connection, found: Sequence[Job], timeout: int | None) -> list
                     outage = 0
                 except (Refused, Unavailable) as error:
                     outage += 1
-                    if outage == OUTAGE_ROUNDS or (isinstance(error, Refused) and error.status != 429):
+                    if ends_the_wait(error, outage):
                         raise
                     jobs.update((it.id, it) for it in by_key.values())
     except KeyboardInterrupt:

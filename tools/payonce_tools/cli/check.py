@@ -1,7 +1,6 @@
-"""`payonce check`: payonce.toml, and how one of its providers reads a saved reply. It sends nothing."""
+"""`payonce check` and `payonce doctor`, which find mistakes and spend nothing."""
 
 import json
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,14 +10,15 @@ from typer import Option
 
 from payonce.core.errors import ConfigError
 from payonce_tools.cli import output
-from payonce_tools.cli.arguments import misuse
-from payonce_tools.cli.exits import Exit, Failure
+from payonce_tools.cli.config_file import mistakes_in
+from payonce_tools.cli.exits import Exit, misuse
 from payonce_tools.cli.options import Json
 
 if TYPE_CHECKING:
     from payonce.config.model import Config
 
 _VALUE_CHARACTERS = 200
+_STYLES = {"ok": "green", "warning": "yellow", "problem": "red"}
 
 
 def check(
@@ -44,23 +44,22 @@ def check(
         _describe(config, _load(config), as_json=as_json)
 
 
-def mistakes_in(path: Path, error: ConfigError) -> Failure:
-    problems = [problem.removeprefix(f"{path}: ") for problem in error.problems]
-    if not path.exists():
-        hint = "Name another with --config, or write one with `payonce init`."
-        return Failure(f"There is no {path}.", hint, code="invalid_config")
-    count = "1 mistake" if len(problems) == 1 else f"{len(problems)} mistakes"
-    return Failure(f"{path} has {count}:", *problems, *_quoted_line(path, error), code="invalid_config")
+def doctor(as_json: Json = False) -> None:
+    """Check the config, the keys, and the folder or deployment. Nothing is spent."""
+    from payonce_tools.doctor import checkup
 
-
-def _quoted_line(path: Path, error: ConfigError) -> list[str]:
-    """The line of a syntax error, where a pasted no-break space or curly quote shows as what it is."""
-    if not (place := re.search(r"not valid TOML.*at line (\d+)", str(error))):
-        return []
-    data = path.read_bytes()
-    lines = data.decode(json.detect_encoding(data), errors="replace").split("\n")
-    line = lines[min(int(place[1]), len(lines)) - 1].rstrip("\r")[:_VALUE_CHARACTERS]
-    return [f"line {place[1]}: {line.encode('ascii', 'namereplace').decode()}"]
+    findings = []
+    for it in checkup():
+        findings.append(it)
+        if not as_json:
+            status = output.text(f"{it.status:9}", _STYLES[it.status])
+            output.say(Text.assemble(status, output.text(f"{it.check}: ", "bold"), output.text(it.message)))
+            if it.fix:
+                output.say(f"{'':9}{it.fix}")
+    healthy = all(it.status != "problem" for it in findings)
+    if as_json:
+        output.print_json({"ok": healthy, "findings": findings})
+    raise typer.Exit(Exit.OK if healthy else Exit.ERROR)
 
 
 def _load(path: Path, *, with_provider: str | None = None) -> "Config":
@@ -117,11 +116,10 @@ def _check_reply(
     config: Path, name: str, call: str, path: Path, status: int | None, *, as_json: bool
 ) -> None:
     from payonce.providers.engine import Provider
-    from payonce_tools.cli import saved_reply
-    from payonce_tools.explain import explain_reply
+    from payonce_tools.explain import explain_reply, read_saved
 
     provider = Provider(name, _load(config, with_provider=name).provider(name).description)
-    saved = saved_reply.read(path)
+    saved = read_saved(path)
     try:
         found = explain_reply(provider, call, status or saved.status or 200, saved.body)
     except ValueError as error:

@@ -9,8 +9,8 @@ from payonce.homes.embedded import folder
 from payonce.net.guard import is_loopback
 from payonce_client import Job, PayonceError, ResultFile
 from payonce_client.models import ProviderList
-from payonce_tools.batch.api import BatchClient
 from payonce_tools.cli import output
+from payonce_tools.cli.api import BatchClient
 
 # What the running command has opened. ReportingGroup closes it.
 opened = ExitStack()

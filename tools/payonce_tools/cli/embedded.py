@@ -11,22 +11,32 @@ from typing import Self
 
 from payonce.core import job as stored
 from payonce.core.errors import ConfigError, Stalled
-from payonce.homes.embedded.folder import Folder
-from payonce.homes.schema import BY_STATUS
+from payonce.homes.embedded.folder import NAME, Folder, find, holds_other_things
 from payonce.store import slots
-from payonce.store.jobs import job_id_of
 from payonce_client import Job, ResultFile
 from payonce_tools.cli import job_text, logs, output, signals
-from payonce_tools.cli.check import mistakes_in
+from payonce_tools.cli.config_file import mistakes_in
 from payonce_tools.cli.connect import Connection
 from payonce_tools.cli.exits import Exit, Failure
 from payonce_tools.host.host import Host, open_home, read_config
-from payonce_tools.host.own_jobs import OwnJobs, WouldNeverEnd
+from payonce_tools.host.own_jobs import OwnJobs, WouldNeverEnd, active_job_ids
 
 _REPEAT_A_STALL_SECONDS = 60
 _JOBS_NAMED = 10
 # A `kill` or a closed terminal gets the same orderly stop.
 _LIKE_CTRL_C = ("SIGTERM", "SIGHUP")
+
+
+def data_folder(given: Path | None) -> Path | None:
+    """A project's folder stands for the data folder inside it."""
+    if given is None:
+        return find(Path.cwd())
+    return given / NAME if holds_other_things(given) else given
+
+
+def config_for(data: Path, given: Path | None) -> Path:
+    beside = data.absolute().parent / "payonce.toml"
+    return given or (beside if beside.exists() else Path("payonce.toml"))
 
 
 @contextmanager
@@ -142,11 +152,6 @@ class LocalConnection(Connection):
         else:
             advice = "They move only while `payonce serve`, `watch`, or the command that made them runs."
             output.note(f"Some jobs are unfinished. {advice}", "dim")
-
-
-def active_job_ids(host: Host) -> Iterator[str]:
-    for status in stored.ACTIVE:
-        yield from map(job_id_of, host.home.table.query_index(BY_STATUS, status, page_size=100))
 
 
 def print_unfinished(host: Host, job_ids: Iterable[str], again: str | None = None) -> None:

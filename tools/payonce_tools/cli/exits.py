@@ -36,6 +36,10 @@ class Failure(Exception):
         self.exit = exit
 
 
+def misuse(message: str, *hints: str) -> Failure:
+    return Failure(message, *hints, code="invalid_arguments", exit=Exit.USAGE)
+
+
 def exit_for(job: Job) -> Exit:
     if job.needs_attention:
         return Exit.NEEDS_ATTENTION
@@ -78,8 +82,7 @@ def _refuse_repeats(ctx: Any, command: Any, args: list[str]) -> None:
     for option, times in Counter(given).items():
         if times > 1 and not (option.multiple or option.is_flag):
             ctx.meta[WANTS_JSON] = values.get("as_json")
-            message = f"{max(option.opts, key=len)} is given more than once, and takes one value."
-            raise Failure(message, code="invalid_arguments", exit=Exit.USAGE)
+            raise misuse(f"{max(option.opts, key=len)} is given more than once, and takes one value.")
 
 
 def _as_failure(error: Exception) -> Failure:

@@ -9,6 +9,8 @@ from typer import Option
 
 from payonce_client import Filters
 from payonce_tools.cli import arguments
+from payonce_tools.cli.connect import Connection, connect
+from payonce_tools.cli.exits import misuse
 
 Status = Literal[
     "queued", "submitting", "running", "gave_up", "unconfirmed", "succeeded", "failed", "canceled"
@@ -67,9 +69,15 @@ def with_filters(command: Callable[..., None]) -> Callable[..., None]:
         chosen = {name: given.pop(name) for name in options}
         for name in (name for name, it in chosen.items() if isinstance(it, str) and not it.strip()):
             # As from a script's unset variable, which must not widen what is canceled or paid for.
-            raise arguments.misuse(f"--{name} is empty.")
+            raise misuse(f"--{name} is empty.")
         command(filters=_filters(**chosen), **given)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {it.name: it.annotation for it in parameters}
     return run
+
+
+def connect_for(job_id: str | None, filters: Filters) -> Connection:
+    if (job_id is None) != any(filters.values()):
+        raise misuse("Give either a job's id, or filters such as --batch, --tag or --status.")
+    return connect(engine=True)

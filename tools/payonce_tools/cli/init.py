@@ -11,8 +11,7 @@ import typer
 from payonce.homes.embedded import folder as data_folder
 from payonce_client import whole_files
 from payonce_tools.cli import output, starter
-from payonce_tools.cli.arguments import misuse
-from payonce_tools.cli.exits import Failure
+from payonce_tools.cli.exits import Failure, misuse
 from payonce_tools.cli.options import Yes, confirm
 
 _CDK_FILES = ("app.py", "cdk.json")

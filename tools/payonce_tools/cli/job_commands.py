@@ -1,28 +1,23 @@
-"""The commands that read a job, or act on one."""
+"""The commands that mend, cancel or erase jobs."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from decimal import Decimal
-from pathlib import Path
 from typing import Annotated
 
 import typer
 from msgspec.structs import replace
-from typer import Argument, Option
+from typer import Option
 
-from payonce_client import Client, Filters, Job, PayonceError, Unavailable
+from payonce_client import Client, Filters, Job, Unavailable
 from payonce_tools.cli import bulk, cost, job_text, output
-from payonce_tools.cli.arguments import misuse
-from payonce_tools.cli.connect import Connection, connect
-from payonce_tools.cli.exits import Exit, Failure
-from payonce_tools.cli.filters import with_filters
-from payonce_tools.cli.follow import folder_for, follow, save
-from payonce_tools.cli.options import JobId, Json, Timeout, Wait, Yes, confirm
+from payonce_tools.cli.connect import connect
+from payonce_tools.cli.exits import Exit, Failure, misuse
+from payonce_tools.cli.filters import connect_for, with_filters
+from payonce_tools.cli.follow import follow
+from payonce_tools.cli.options import JobId, Json, OneJob, Timeout, Wait, Yes, confirm
 
-OneJob = Annotated[
-    str | None, Argument(metavar="[JOB]", help="The job's id, unless filters choose the jobs.")
-]
 Attempt = Annotated[
     int | None,
     Option(
@@ -33,57 +28,6 @@ RepeatKey = Annotated[
     str | None,
     Option("--key", metavar="KEY", help="Your name for the new attempt. A repeat with it starts no other."),
 ]
-
-
-def get(job_id: JobId, as_json: Json = False) -> None:
-    """Show a job."""
-    job_text.print_job(connect().get(job_id), as_json=as_json, whole=True)
-
-
-@with_filters
-def watch(
-    job_id: OneJob = None,
-    *,
-    filters: Filters,
-    timeout: Timeout = None,
-    as_json: Json = False,
-) -> None:
-    """Show the progress of a job, or of many, until each ends or needs attention."""
-    client = _connect(job_id, filters)
-    if job_id is None:
-        raise typer.Exit(bulk.watch(client, filters, timeout=timeout, as_json=as_json))
-    follow(client, client.get(job_id), wait=True, timeout=timeout, as_json=as_json, pays=False)
-
-
-def download(
-    job_id: JobId,
-    directory: Annotated[
-        Path | None, Argument(metavar="DIR", file_okay=False, help="By default, the job's id.")
-    ] = None,
-    overwrite: Annotated[
-        bool, Option("--overwrite", help="Replace a file of the same name with other content.")
-    ] = False,
-    as_json: Json = False,
-) -> None:
-    """Save a succeeded job's files, and print their paths."""
-    client = connect()
-    job = client.get(job_id)
-    try:
-        paths = save(client, job, directory or folder_for(job), overwrite=overwrite)
-    except PayonceError as error:
-        if error.code != "file_exists":
-            raise
-        raise Failure(error.message, "Name another folder, or add --overwrite.", code=error.code) from None
-    for file in job.files:
-        if file.doubt:
-            output.note(job_text.doubt(file), "yellow")
-    if as_json:
-        output.print_json({"files": [str(path) for path in paths]})
-        return
-    for path in paths:
-        output.say(path)
-    if not paths:
-        output.note(job_text.no_files(job))
 
 
 @with_filters
@@ -97,9 +41,9 @@ def resume(
     as_json: Json = False,
 ) -> None:
     """Watch a gave_up job again, or many. Nothing is paid."""
-    client = _connect(job_id, filters)
+    client = connect_for(job_id, filters)
     if job_id is None:
-        raise typer.Exit(bulk.act(client, "resume", filters, bulk.How(yes, wait, timeout, as_json)))
+        raise typer.Exit(bulk.act(client, "resume", filters, bulk.Options(yes, wait, timeout, as_json)))
     follow(client, client.resume(job_id), wait=wait, timeout=timeout, as_json=as_json)
 
 
@@ -117,10 +61,10 @@ def retry(
     as_json: Json = False,
 ) -> None:
     """Pay for another attempt at a failed job, or at many."""
-    client = _connect(job_id, filters)
+    client = connect_for(job_id, filters)
     if job_id is None:
-        how = bulk.How(yes, wait, timeout, as_json, attempt, key, max_usd)
-        raise typer.Exit(bulk.act(client, "retry", filters, how))
+        options = bulk.Options(yes, wait, timeout, as_json, attempt, key, max_usd)
+        raise typer.Exit(bulk.act(client, "retry", filters, options))
     job = _as_seen(client, job_id, attempt)
     _hold_to(client, job, max_usd)
     with _safe_to_repeat(job):
@@ -159,10 +103,10 @@ def resolve(
         raise misuse("--dry-run goes only with --provider-job-id.")
     if job_id is None and not (resubmit or abandon):
         raise misuse("A provider's id belongs to one job, so give that job's id.")
-    client = _connect(job_id, filters)
+    client = connect_for(job_id, filters)
     if job_id is None:
-        how = bulk.How(yes, wait, timeout, as_json, attempt, key, max_usd)
-        raise typer.Exit(bulk.act(client, "resubmit" if resubmit else "abandon", filters, how))
+        options = bulk.Options(yes, wait, timeout, as_json, attempt, key, max_usd)
+        raise typer.Exit(bulk.act(client, "resubmit" if resubmit else "abandon", filters, options))
     job = _as_seen(client, job_id, attempt)
     if resubmit:
         _hold_to(client, job, max_usd)
@@ -229,7 +173,7 @@ def cancel(
     as_json: Json = False,
 ) -> None:
     """Cancel a job, or many, and say whether that was confirmed, only requested, or refused."""
-    client = _connect(job_id, filters)
+    client = connect_for(job_id, filters)
     if job_id is None:
         raise typer.Exit(bulk.cancel(client, filters, force=force, yes=yes, as_json=as_json))
     job = client.cancel(job_id, force=force)
@@ -254,10 +198,34 @@ def delete(job_id: JobId, yes: Yes = False, as_json: Json = False) -> None:
         output.say(f"Erased {job.id}. Its key stays spent.")
 
 
-def _connect(job_id: str | None, filters: Filters) -> Connection:
-    if (job_id is None) != any(filters.values()):
-        raise misuse("Give either a job's id, or filters such as --batch, --tag or --status.")
-    return connect(engine=True)
+def erase_user(
+    visitor: Annotated[str | None, Option(metavar="ID", help="One of your own users.")] = None,
+    owner: Annotated[
+        str | None, Option(metavar="NAME", help="Or an end user as jobs name them: visitor:APP:ID, user:ID.")
+    ] = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Erase one user's jobs, uploads and tokens, and their name in reports, for good."""
+    if (visitor is None) == (owner is None):
+        raise misuse("Give either --visitor ID or --owner NAME.")
+    client = connect()
+    whose = owner or f"visitor:{client.me().owner}:{visitor}"
+    confirm(f"Erase every job, upload and token of {whose} for good?", yes=yes)
+    erasure = client.erase_user(visitor=visitor, owner=owner)
+    if as_json:
+        output.print_json(erasure)
+    else:
+        left = f"Nothing of {whose} is left." if erasure.done else "Run this again once these have ended:"
+        output.say(f"Jobs erased: {erasure.erased_jobs:,}. {left}")
+        for job in erasure.unfinished_jobs:
+            output.say(f"  {job.id}  {job.status}")
+        if erasure.uploads_in_use:
+            output.say(
+                f"  The jobs that still use their uploads, of which there are {erasure.uploads_in_use:,}."
+            )
+    if not erasure.done:
+        raise typer.Exit(Exit.NO_ANSWER)
 
 
 def _hold_to(client: Client, job: Job, max_usd: Decimal | None) -> None:

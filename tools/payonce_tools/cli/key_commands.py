@@ -10,8 +10,8 @@ from typer import Argument, Option
 from payonce.core.owners import ADMIN
 from payonce_client import ApiKey
 from payonce_tools.cli import aws_commands, output
-from payonce_tools.cli.arguments import misuse
 from payonce_tools.cli.connect import connect
+from payonce_tools.cli.exits import misuse
 from payonce_tools.cli.options import Json
 
 

@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 from typer import Option
 
 from payonce.core.errors import ConfigError
-from payonce_tools.cli import connect, output, outputs_file, signals, starter
-from payonce_tools.cli.arguments import misuse
-from payonce_tools.cli.check import mistakes_in
-from payonce_tools.cli.exits import Failure
-from payonce_tools.cli.serve import Port, explaining_port, wait_for
+from payonce_tools.cli import connect, output, signals, starter
+from payonce_tools.cli.config_file import ConfigFile, mistakes_in
+from payonce_tools.cli.exits import Failure, misuse
+from payonce_tools.cli.serve import Port, check_outputs_file, explaining_port, outputs_file, wait_for
 
 if TYPE_CHECKING:
     from payonce_tools.local.stack import LocalStack
@@ -41,12 +40,10 @@ def dev(
 ) -> None:
     """Rehearse the AWS deployment on an emulator. It keeps nothing."""
     from payonce.config.load import read_toml
-    from payonce_tools.cli.reloading import ConfigFile
 
     if not 0 < speed <= _FASTEST:
         raise misuse(f"--speed must be above 0, and at most {_FASTEST}.")
-    if outputs:
-        outputs_file.check(outputs)
+    check_outputs_file(outputs)
     path = config or (_OWN_CONFIG if _OWN_CONFIG.exists() else _STARTER_CONFIG)
     # A payonce.toml that is written later takes the starter's place.
     watched = ConfigFile(config or _OWN_CONFIG, read_toml)
@@ -64,7 +61,7 @@ def dev(
         stack.reconfigure(document)
         dev_text.print_changes(stack, before)
 
-    with outputs_file.published(outputs, stack.outputs):
+    with outputs_file(outputs, stack.outputs):
         wait_for(stopping, lambda: watched.reload_if_edited(reconfigure))
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C waits for nothing
     stack.stop()

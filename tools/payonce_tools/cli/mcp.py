@@ -16,8 +16,7 @@ from typer import Option
 from payonce.core import money
 from payonce_client import Client
 from payonce_tools.cli import connect, cost, output, signals
-from payonce_tools.cli.arguments import misuse
-from payonce_tools.cli.exits import Failure
+from payonce_tools.cli.exits import Failure, misuse
 
 
 def mcp(

@@ -1,6 +1,7 @@
 """What several commands take, or ask."""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -17,11 +18,18 @@ def _remember_json(context: typer.Context, wanted: bool) -> bool:
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.", callback=_remember_json)]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 JobId = Annotated[str, typer.Argument(metavar="JOB", help="The job's id.")]
+OneJob = Annotated[
+    str | None, typer.Argument(metavar="[JOB]", help="The job's id, unless filters choose the jobs.")
+]
 Tags = Annotated[
     list[str] | None,
     typer.Option(
         "--tag", metavar="NAME=VALUE", help="A tag to find jobs and split spend by. Repeat it for each."
     ),
+]
+Data = Annotated[Path | None, typer.Option(metavar="DIR", help="By default the .payonce here or above.")]
+Config = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="By default the payonce.toml beside the data.")
 ]
 Wait = Annotated[bool, typer.Option("--wait", help="Wait until the job ends or needs attention.")]
 Timeout = Annotated[

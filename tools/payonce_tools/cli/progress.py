@@ -1,12 +1,12 @@
 """Live progress on a terminal. Anywhere else, a line for each change."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Self, TypeVar
 
-from rich.console import Console
+from rich.console import Console, Group
 from rich.live import Live
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn
 from rich.progress_bar import ProgressBar
@@ -15,7 +15,10 @@ from rich.table import Table
 from payonce_client import Job
 from payonce_tools.cli import job_text, output
 
+T = TypeVar("T")
+
 _NEARLY_DONE = 0.99
+_LOG_SECONDS = 30
 
 
 def estimate(job: Job, *, running_seconds: float, since_read: float) -> tuple[float | None, float | None]:
@@ -78,6 +81,41 @@ class JobBars:
 
 def _line(job: Job) -> str:
     return job_text.state(job).plain + (f", {job.progress:.0%}" if job.active and job.progress else "")
+
+
+class Meter:
+    """One bar for many items, and under it what holds them up."""
+
+    def __init__(self) -> None:
+        self._live = Live(console=output.err, transient=True) if output.err.is_terminal else None
+        self._logged: tuple[str, Sequence[str]] = ("", ())
+        self._logged_at = 0.0
+
+    def __enter__(self) -> Self:
+        if self._live:
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live:
+            self._live.stop()
+
+    def track(self, title: str, items: Sequence[T]) -> Iterator[T]:
+        for done, item in enumerate(items):
+            self.show(title, done, len(items))
+            yield item
+
+    def show(self, title: str, done: int, total: int, detail: str = "", blockers: Sequence[str] = ()) -> None:
+        tally = f"{done:,}/{total:,}  {detail}".rstrip()
+        if self._live:
+            line = Table.grid(padding=(0, 1))
+            line.add_row(title, ProgressBar(total, done, width=24), output.text(tally))
+            self._live.update(Group(line, *(output.text(it, "yellow") for it in blockers)))
+        elif (title, blockers) != self._logged or time.monotonic() > self._logged_at + _LOG_SECONDS:
+            output.note(f"{title} {tally}")
+            for blocker in blockers:
+                output.note(f"  {blocker}")
+            self._logged, self._logged_at = (title, blockers), time.monotonic()
 
 
 @contextmanager

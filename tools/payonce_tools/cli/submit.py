@@ -15,7 +15,7 @@ from payonce_client import Client, Estimate, Job, Unavailable
 from payonce_client.job_request import id_unsent
 from payonce_tools.cli import arguments, cost, output, progress, spend_text
 from payonce_tools.cli.connect import Connection, connect
-from payonce_tools.cli.exits import Exit, Failure
+from payonce_tools.cli.exits import Exit, Failure, misuse
 from payonce_tools.cli.follow import follow
 from payonce_tools.cli.options import Json, Tags, Timeout, Wait
 
@@ -85,11 +85,11 @@ def submit(
 ) -> None:
     """Start a job, or get the one that its key already has."""
     if (preset and provider) or not (preset or provider or like):
-        raise arguments.misuse("Give either --preset, or --provider and --input, or --like.")
+        raise misuse("Give either --preset, or --provider and --input, or --like.")
     if provider and param:
-        raise arguments.misuse("--param goes with --preset. A provider takes --input.")
+        raise misuse("--param goes with --preset. A provider takes --input.")
     if auto_key and key is not None:
-        raise arguments.misuse("Give either --key or --auto-key.")
+        raise misuse("Give either --key or --auto-key.")
     request: dict[str, Any] = {
         "like": like,
         "visitor": visitor,
@@ -163,13 +163,11 @@ def _files(given: list[str], *, by_name: bool) -> dict[str | None, Path]:
     """A preset's one file has no name."""
     if not by_name:
         if len(given) > 1:
-            raise arguments.misuse(
-                "--file is given more than once. Give a preset's other files with --param."
-            )
+            raise misuse("--file is given more than once. Give a preset's other files with --param.")
         return {None: Path(given[0])} if given else {}
     pairs = [it.partition("=") for it in given]
     if not all(name and path for name, _, path in pairs) or len({it[0] for it in pairs}) < len(pairs):
-        raise arguments.misuse("With --provider, --file takes NAME=PATH, once for each {{NAME}} in --input.")
+        raise misuse("With --provider, --file takes NAME=PATH, once for each {{NAME}} in --input.")
     return {name: Path(path).expanduser() for name, _, path in pairs}
 
 

@@ -11,8 +11,8 @@ from typer import Option
 from payonce.sheets.cells import shielded
 from payonce_client import Amounts, Report, ReportRow, Spend, Usage
 from payonce_tools.cli import output, spend_text
-from payonce_tools.cli.arguments import misuse
 from payonce_tools.cli.connect import connect
+from payonce_tools.cli.exits import misuse
 from payonce_tools.cli.options import Json
 from payonce_tools.cli.spend_text import counted
 

@@ -28,7 +28,7 @@ PHOTO = Path(__file__).with_name("portrait.jpg")
 
 _VIDEO = "submit --preset video -p 'prompt=A paper boat sails down a rainy street' --key boat"
 _COLORS = f"submit --preset colors --file {PHOTO.name} --key portrait"
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 
 
 def run(folder: Path, simulators: Mapping[str, Simulator] | None = None) -> None:
@@ -43,17 +43,17 @@ def run(folder: Path, simulators: Mapping[str, Simulator] | None = None) -> None
 
         _step("1. A video from Sume, and a kill at the worst moment")
         sume = simulators["sume"]
-        sume.inject("submit", Delay(_PATIENCE_SECONDS))
-        doomed = project.start(_VIDEO)
-        give_up_at = time.monotonic() + _PATIENCE_SECONDS
+        sume.inject("submit", Delay(_TIMEOUT_SECONDS))
+        first = project.start(_VIDEO)
+        give_up_at = time.monotonic() + _TIMEOUT_SECONDS
         while not sume.ledger:
-            if doomed.poll() is not None or time.monotonic() > give_up_at:
-                raise Failure("The video's submit did not reach Sume.", *_last_words(doomed))
+            if first.poll() is not None or time.monotonic() > give_up_at:
+                raise Failure("The video's submit did not reach Sume.", *_kill_and_read_errors(first))
             time.sleep(0.01)
-        doomed.kill()
-        doomed.wait()
+        first.kill()
+        first.wait()
         say(f"   Sume has charged ${sume.ledger[0].usd}, and has not answered yet.")
-        say(f"   kill -9 {doomed.pid}", "bold red")
+        say(f"   kill -9 {first.pid}", "bold red")
 
         _step("2. The same command again, and beside it an analysis of NASA's portrait of Eileen Collins")
         commands = {"sume": project.start(_VIDEO), "selfie": project.start(_COLORS)}
@@ -114,7 +114,7 @@ class _Project:
         return command
 
     def finish(self, name: str, command: subprocess.Popen[str], folder: Path) -> dict[str, Any]:
-        printed, said = command.communicate(timeout=_PATIENCE_SECONDS)
+        printed, said = command.communicate(timeout=_TIMEOUT_SECONDS)
         if command.returncode != 0:
             raise Failure(f"The {name} job did not succeed.", *said.splitlines())
         job: dict[str, Any] = json.loads(printed)
@@ -135,7 +135,7 @@ def _step(title: str) -> None:
     say(title, "bold")
 
 
-def _last_words(command: subprocess.Popen[str]) -> list[str]:
+def _kill_and_read_errors(command: subprocess.Popen[str]) -> list[str]:
     command.kill()
     return command.communicate()[1].splitlines()
 

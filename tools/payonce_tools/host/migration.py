@@ -1,9 +1,9 @@
 """Carries a data folder's keys, jobs, results and spending to a deployment. Every step is safe to repeat."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -56,14 +56,11 @@ def migrate(
     with_steps = {it for it in ids if svc.jobs.require(it).chain}
     rounds = [it for it in ids if it not in with_steps], sorted(with_steps)
     outcomes: dict[Outcome, list[Job]] = defaultdict(list)
-    with ThreadPoolExecutor(_JOBS_AT_ONCE) as pool:
-        try:
-            carried = (it for some in rounds for it in pool.map(partial(_carry_job, svc, to), some))
-            for done, (outcome, job) in enumerate(carried, 1):
-                outcomes[outcome].append(job)
-                on_job(done, len(ids))
-        finally:
-            pool.shutdown(cancel_futures=True)
+    with _threads() as pool:
+        carried = (it for some in rounds for it in pool.map(partial(_carry_job, svc, to), some))
+        for done, (outcome, job) in enumerate(carried, 1):
+            outcomes[outcome].append(job)
+            on_job(done, len(ids))
     _copy((*home.items.scan("keys"), *home.items.scan("durations#")), to.table)
     for item in home.items.scan("usage#"):
         _add_usage(to.table, item, home.deployment)
@@ -75,11 +72,18 @@ def _copy(items: Iterable[Item], table: Table) -> None:
         with suppress(ConditionFailed):
             table.write(Put(Key(item["pk"], item["sk"]), _fields(item), when=[NEW]))
 
-    with ThreadPoolExecutor(_JOBS_AT_ONCE) as pool:
-        try:
-            list(pool.map(put, items))
-        finally:
-            pool.shutdown(cancel_futures=True)
+    with _threads() as pool:
+        list(pool.map(put, items))
+
+
+@contextmanager
+def _threads() -> Iterator[ThreadPoolExecutor]:
+    """After an error or a Ctrl-C, what has not begun is dropped."""
+    pool = ThreadPoolExecutor(_JOBS_AT_ONCE)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _carry_job(svc: Services, to: Destination, job_id: str) -> tuple[Outcome, Job]:
@@ -88,20 +92,13 @@ def _carry_job(svc: Services, to: Destination, job_id: str) -> tuple[Outcome, Jo
         return "there_already" if theirs["created_at"] == job.created_at else "held_by_both", job
 
     # The files go first, so that no job is ever there without them.
-    types = (
-        {it.key: it.content_type for it in svc.blobs.get(job.result.files, list[SavedFile])}
-        if job.result.files
-        else {}
-    )
+    saved = svc.blobs.get(job.result.files, list[SavedFile]) if job.result.files else []
+    types = {it.key: it.content_type for it in saved}
     for prefix in (records_prefix(job_id), results_prefix(job_id)):
         for file in svc.home.results.versions(prefix):
             content_type = types.get(file.key) or media_types.of_name(file.key)
             to.results.write(file.key, svc.home.results.read(file.key), content_type)
-    inputs = (
-        job.request.inputs
-        if job.request.inputs_gone
-        else tuple(_carry_input(svc, to, it) for it in job.request.inputs)
-    )
+    inputs = tuple(it if job.request.inputs_gone else _carry_input(svc, to, it) for it in job.request.inputs)
 
     moved = job.with_request(inputs=inputs).with_attempt(slot=False)
     if job.chain and chains.follows_its_steps(job):  # a step that has moved on there had no chain to wake
@@ -114,9 +111,8 @@ def _carry_job(svc: Services, to: Destination, job_id: str) -> tuple[Outcome, Jo
     try:
         try:
             to.table.write(*writes, *provider_ids.writes(None, moved, item[TTL_ATTRIBUTE]))
-        except (
-            provider_ids.ProviderJobTaken
-        ):  # taken over there by hand; this key must be carried all the same
+        except provider_ids.ProviderJobTaken:
+            # Taken over there by hand; this key must be carried all the same.
             to.table.write(*writes)
     except ConditionFailed:
         return _carry_job(svc, to, job_id)

@@ -1,9 +1,12 @@
 """The jobs that one command or script sends and waits for, on a data folder that others may share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
+from payonce.core.job import ACTIVE
 from payonce.homes.embedded.secrets import variable
+from payonce.homes.schema import BY_STATUS
 from payonce.providers.description import builtin_names
+from payonce.store.jobs import job_id_of
 from payonce_client import Job, PayonceError
 from payonce_tools.host.host import Host
 
@@ -16,6 +19,11 @@ def why_not_callable(host: Host, provider: str) -> str:
     if provider in host.config.providers or provider in builtin_names():
         return f"Set {variable(provider)}."
     return f"Put [providers.{provider}] back in payonce.toml."
+
+
+def active_job_ids(host: Host) -> Iterator[str]:
+    for status in ACTIVE:
+        yield from map(job_id_of, host.home.table.query_index(BY_STATUS, status, page_size=100))
 
 
 class OwnJobs:

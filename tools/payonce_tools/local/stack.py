@@ -20,7 +20,7 @@ from payonce_tools.local import emulator, patches, providers, resources
 from payonce_tools.local.delivery import Delivery
 from payonce_tools.local.home import CountingHome
 
-_FORGETFUL = (
+_IN_MEMORY_WARNING = (
     "`payonce dev` keeps its jobs in memory, and this provider is not simulated. Once dev stops, the same "
     "key is paid for again and an unsaved result is lost. For real work, use `payonce init --local`."
 )
@@ -81,7 +81,7 @@ class LocalStack:
     def _services(self) -> Services:
         """With a cache of secrets of their own, as each function has."""
         home = CountingHome(self.settings, self.aws, self.metrics)
-        warnings = dict.fromkeys(self.providers.real, _FORGETFUL)
+        warnings = dict.fromkeys(self.providers.real, _IN_MEMORY_WARNING)
         return Services(
             home,
             self.providers.config,

@@ -19,8 +19,8 @@ _SAMPLES_A_SECOND = 8000
 
 def jpeg(seed: str) -> bytes:
     """A square on a gradient. Each block is one flat color, so only its DC coefficient is coded."""
-    dice = random.Random(seed)
-    sky, (left, top) = _gradient(dice, _JPEG_BLOCKS), dice.sample(range(4, _JPEG_BLOCKS - 16), 2)
+    rng = random.Random(seed)
+    sky, (left, top) = _gradient(rng, _JPEG_BLOCKS), rng.sample(range(4, _JPEG_BLOCKS - 16), 2)
     bits: list[str] = []
     last: Color = (128, 128, 128)
     for row, color in enumerate(sky):
@@ -45,8 +45,8 @@ def jpeg(seed: str) -> bytes:
 
 def mp4(seed: str) -> bytes:
     """A square that crosses a gradient, in H.264 whose blocks are all either raw or skipped."""
-    dice = random.Random(seed)
-    sky, row = _gradient(dice, _ROWS), dice.randrange(_ROWS)
+    rng = random.Random(seed)
+    sky, row = _gradient(rng, _ROWS), rng.randrange(_ROWS)
     first = _ue(0) + _ue(7) + _ue(0) + "0000" + _ue(0) + "00" + "1" + _ue(1)
     blocks = [sky[at // _COLUMNS] for at in range(_COLUMNS * _ROWS)]
     raw = (_packed((first if at == 0 else "") + _ue(25)) + _raw(it) for at, it in enumerate(blocks))
@@ -66,17 +66,17 @@ def mp4(seed: str) -> bytes:
 
 def wav(seed: str) -> bytes:
     """Twelve notes."""
-    dice, file = random.Random(seed), io.BytesIO()
+    rng, file = random.Random(seed), io.BytesIO()
     with wave.open(file, "wb") as sound:
         sound.setparams((1, 1, _SAMPLES_A_SECOND, 0, "NONE", ""))
-        for period in dice.choices(range(12, 40), k=12):
+        for period in rng.choices(range(12, 40), k=12):
             cycle = bytes(128 + round(40 * math.sin(math.tau * at / period)) for at in range(period))
             sound.writeframes(cycle * (_SAMPLES_A_SECOND // 6 // period))
     return file.getvalue()
 
 
-def _gradient(dice: random.Random, steps: int) -> list[Color]:
-    hue, turn, colors = dice.random(), dice.uniform(-0.3, 0.3), list[Color]()
+def _gradient(rng: random.Random, steps: int) -> list[Color]:
+    hue, turn, colors = rng.random(), rng.uniform(-0.3, 0.3), list[Color]()
     for step in range(steps):
         red, green, blue = colorsys.hsv_to_rgb((hue + turn * step / steps) % 1, 0.6, 200)
         luma = 0.299 * red + 0.587 * green + 0.114 * blue

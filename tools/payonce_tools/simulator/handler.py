@@ -40,7 +40,7 @@ class Handler:
         self.dialect = dialect
         self._fetch_link = fetch_link
         self._send_webhook = send_webhook
-        self._tricked: set[tuple[bytes, bytes]] = set()
+        self._seen_once: set[tuple[bytes, bytes]] = set()
 
     def answer(self, request: Received) -> Reply | None:
         """None: hang up."""
@@ -172,8 +172,8 @@ class Handler:
         """True the first time that a body with this word comes, and false when it is sent again."""
         if word not in body:
             return False
-        self._tricked ^= {(word, body)}
-        return (word, body) in self._tricked
+        self._seen_once ^= {(word, body)}
+        return (word, body) in self._seen_once
 
     def _download(self, job: Job, request: Received) -> Reply:
         if job.state(self.sim.now()) != "succeeded":

@@ -1,14 +1,18 @@
-"""Taking up an edited payonce.toml while `serve` or `dev` runs."""
+"""payonce.toml as a command meets it: its mistakes, and its edits while `serve` or `dev` runs."""
 
+import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from payonce.core.errors import ConfigError
 from payonce_tools.cli import output
-from payonce_tools.cli.check import mistakes_in
+from payonce_tools.cli.exits import Failure
 
 T = TypeVar("T")
+
+_LINE_CHARACTERS = 200
 
 
 class ConfigFile(Generic[T]):
@@ -45,3 +49,22 @@ class ConfigFile(Generic[T]):
             return self._path.read_bytes()
         except OSError:
             return None
+
+
+def mistakes_in(path: Path, error: ConfigError) -> Failure:
+    problems = [problem.removeprefix(f"{path}: ") for problem in error.problems]
+    if not path.exists():
+        hint = "Name another with --config, or write one with `payonce init`."
+        return Failure(f"There is no {path}.", hint, code="invalid_config")
+    count = "1 mistake" if len(problems) == 1 else f"{len(problems)} mistakes"
+    return Failure(f"{path} has {count}:", *problems, *_quoted_line(path, error), code="invalid_config")
+
+
+def _quoted_line(path: Path, error: ConfigError) -> list[str]:
+    """The line of a syntax error, where a pasted no-break space or curly quote shows as what it is."""
+    if not (place := re.search(r"not valid TOML.*at line (\d+)", str(error))):
+        return []
+    data = path.read_bytes()
+    lines = data.decode(json.detect_encoding(data), errors="replace").split("\n")
+    line = lines[min(int(place[1]), len(lines)) - 1].rstrip("\r")[:_LINE_CHARACTERS]
+    return [f"line {place[1]}: {line.encode('ascii', 'namereplace').decode()}"]

@@ -1,15 +1,24 @@
-"""Alarms, all to one topic. docs/operations.md has each one's next step, under the same name."""
+"""The alarms and the dashboard, and the metrics that they share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import get_args
 
 from aws_cdk import Aws, Duration
+from aws_cdk import aws_apigatewayv2 as apigw
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_cloudwatch_actions as actions
+from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_iam as iam
+from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_sns as sns
 from aws_cdk import aws_sns_subscriptions as subscriptions
+from aws_cdk import aws_stepfunctions as sfn
 from constructs import Construct
 
+from payonce.homes import telemetry
 from payonce.homes.telemetry import Metric
-from payonce_cdk.signals import Signals
+from payonce_cdk.queues import Queues
 
 _COUNTS: dict[Metric, str] = {
     "Unconfirmed": "A provider may or may not have a job. Find out, then resolve it.",
@@ -21,10 +30,32 @@ _COUNTS: dict[Metric, str] = {
     "WorkflowError": "A step of the workflow ran out of retries.",
     "FileRejected": "A file in the inbox could not become a job. Its report says why.",
 }
+_FLOW: tuple[Metric, ...] = ("Created", "Succeeded", "Failed", "Canceled")
 _LATE_SECONDS = 1800
 
 
+@dataclass(frozen=True)
+class Signals:
+    deployment: str
+    api: apigw.HttpApi
+    state_machine: sfn.IStateMachine
+    table: dynamodb.ITable
+    functions: Mapping[str, lambda_.IFunction]
+    queues: Queues
+
+    def count(self, metric: telemetry.Metric) -> cloudwatch.Metric:
+        return cloudwatch.Metric(
+            namespace=telemetry.NAMESPACE,
+            metric_name=metric,
+            dimensions_map={"service": self.deployment},
+            statistic="Sum",
+            period=Duration.minutes(5),
+        )
+
+
 class Alarms(Construct):
+    """All to one topic. docs/operations.md has each one's next step, under the same name."""
+
     def __init__(self, scope: Construct, id: str, *, signals: Signals, email: str | None) -> None:
         super().__init__(scope, id)
         self.topic = self._topic(email)
@@ -90,3 +121,40 @@ class Alarms(Construct):
             treat_missing_data=cloudwatch.TreatMissingData.NOT_BREACHING,
         )
         alarm.add_alarm_action(actions.SnsAction(self.topic))
+
+
+def dashboard(
+    scope: Construct, id: str, *, signals: Signals, alarms: Iterable[cloudwatch.IAlarm]
+) -> cloudwatch.Dashboard:
+    """Of at most 50 metrics, which is what CloudWatch's free tier allows."""
+    api, machine, queues = signals.api, signals.state_machine, signals.queues
+    jobs = [
+        _graph("Jobs", [signals.count(it) for it in _FLOW]),
+        _graph("Needs a person", [signals.count(it) for it in get_args(Metric) if it not in _FLOW]),
+        _graph("Executions", [machine.metric_started(), machine.metric_failed(), machine.metric_throttled()]),
+    ]
+    requests = [
+        api.metric_count(statistic="Sum"),
+        api.metric_client_error(statistic="Sum"),
+        api.metric_server_error(statistic="Sum"),
+    ]
+    ages = [it.metric_approximate_age_of_oldest_message(label=name) for name, it in queues.live.items()]
+    traffic = [
+        _graph("API requests", requests),
+        _graph("API latency", [api.metric_latency(statistic=it, label=it) for it in ("p50", "p99")]),
+        _graph("Oldest message", ages),
+    ]
+    throttles = [
+        signals.table.metric("WriteThrottleEvents", statistic="Sum", label="table writes"),
+        *(it.metric_throttles(label=name) for name, it in signals.functions.items()),
+    ]
+    faults = [
+        _graph("Function errors", [it.metric_errors(label=name) for name, it in signals.functions.items()]),
+        _graph("Throttles", throttles),
+    ]
+    states = [cloudwatch.AlarmStatusWidget(title="Alarms", alarms=list(alarms), width=24, height=4)]
+    return cloudwatch.Dashboard(scope, id, widgets=[states, jobs, traffic, faults])
+
+
+def _graph(title: str, metrics: Sequence[cloudwatch.IMetric]) -> cloudwatch.GraphWidget:
+    return cloudwatch.GraphWidget(title=title, left=metrics, width=8)

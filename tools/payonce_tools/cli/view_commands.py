@@ -1,0 +1,101 @@
+"""The commands that read jobs, and change none."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from payonce_client import Filters, Job, JobPage, PayonceError
+from payonce_tools.cli import bulk, job_text, output
+from payonce_tools.cli.connect import connect
+from payonce_tools.cli.exits import Failure
+from payonce_tools.cli.filters import connect_for, with_filters
+from payonce_tools.cli.follow import folder_for, follow, save
+from payonce_tools.cli.options import JobId, Json, OneJob, Timeout
+
+
+@with_filters
+def list_jobs(
+    *,
+    filters: Filters,
+    key: Annotated[str | None, Option("--key", metavar="KEY", help="Only the job with this key.")] = None,
+    limit: Annotated[int, Option(min=1, metavar="N", help="How many to show.")] = 25,
+    everything: Annotated[bool, Option("--all", help="Show every job.")] = False,
+    cursor: Annotated[
+        str | None, Option(metavar="TEXT", help="Go on from an earlier list's next_cursor.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """List or search jobs, newest first."""
+    filters["key"] = key
+    client = connect()
+    jobs: list[Job] = []
+    while True:
+        page = client.page(cursor=cursor, limit=100 if everything else limit - len(jobs), **filters)
+        jobs += page.jobs
+        cursor = page.next_cursor
+        if cursor is None or (len(jobs) >= limit and not everything):
+            break
+    if page.ignored_parameters:
+        output.note(f"The deployment ignored: {', '.join(page.ignored_parameters)}.", "yellow")
+    if as_json:
+        output.print_json(JobPage(tuple(jobs), cursor))
+    elif not jobs:
+        output.note("No jobs.")
+    else:
+        job_text.print_jobs(jobs)
+        if cursor:
+            more = "There may be more" if any(filters.values()) else "There are more"
+            output.note(f"{more}. Add --limit N or --all.", "dim")
+
+
+def get(job_id: JobId, as_json: Json = False) -> None:
+    """Show a job."""
+    job_text.print_job(connect().get(job_id), as_json=as_json, whole=True)
+
+
+@with_filters
+def watch(
+    job_id: OneJob = None,
+    *,
+    filters: Filters,
+    timeout: Timeout = None,
+    as_json: Json = False,
+) -> None:
+    """Show the progress of a job, or of many, until each ends or needs attention."""
+    client = connect_for(job_id, filters)
+    if job_id is None:
+        raise typer.Exit(bulk.watch(client, filters, timeout=timeout, as_json=as_json))
+    follow(client, client.get(job_id), wait=True, timeout=timeout, as_json=as_json, pays=False)
+
+
+def download(
+    job_id: JobId,
+    directory: Annotated[
+        Path | None, Argument(metavar="DIR", file_okay=False, help="By default, the job's id.")
+    ] = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace a file of the same name with other content.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Save a succeeded job's files, and print their paths."""
+    client = connect()
+    job = client.get(job_id)
+    try:
+        paths = save(client, job, directory or folder_for(job), overwrite=overwrite)
+    except PayonceError as error:
+        if error.code != "file_exists":
+            raise
+        raise Failure(error.message, "Name another folder, or add --overwrite.", code=error.code) from None
+    for file in job.files:
+        if file.doubt:
+            output.note(job_text.doubt(file), "yellow")
+    if as_json:
+        output.print_json({"files": [str(path) for path in paths]})
+        return
+    for path in paths:
+        output.say(path)
+    if not paths:
+        output.note(job_text.no_files(job))

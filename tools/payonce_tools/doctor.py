@@ -1,0 +1,233 @@
+"""`payonce doctor`: what would stop a job, and how to mend it. Nothing here spends."""
+
+import os
+import shlex
+import shutil
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from importlib import metadata
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from payonce.config.load import load_config
+from payonce.config.model import Config
+from payonce.core import limits
+from payonce.core.errors import ConfigError, Rejected, Stalled
+from payonce.core.job import NEEDS_ATTENTION
+from payonce.homes.embedded.database import Database
+from payonce.homes.embedded.folder import DATABASE, Folder
+from payonce.homes.embedded.secrets import variable
+from payonce.homes.embedded.table import SqliteTable
+from payonce_client import PayonceError, Refused, Unavailable
+from payonce_tools.cli import connect
+from payonce_tools.cli.check import has_dollar_cap, unpriced_presets
+from payonce_tools.cli.connect import Connection
+from payonce_tools.host.host import read_config
+
+_CONFIG = Path("payonce.toml")
+_EXPORT = (
+    "Set PAYONCE_URL and PAYONCE_API_KEY as `payonce serve` or `payonce keys create --stack` prints them."
+)
+# One video, and a batch of them.
+_LEAST_BYTES, _COMFORTABLE_BYTES = 100 * limits.MB, 1024 * limits.MB
+_RESTORE = "Stop payonce, and restore the folder from a backup. Do not delete it: it knows what was paid for."
+
+
+class Finding(Struct, frozen=True):
+    check: str
+    status: Literal["ok", "warning", "problem"]
+    message: str
+    fix: str | None = None
+
+
+def _ok(check: str, message: str) -> Finding:
+    return Finding(check, "ok", message)
+
+
+def _warning(check: str, message: str, fix: str) -> Finding:
+    """Jobs can still run."""
+    return Finding(check, "warning", message, fix)
+
+
+def _problem(check: str, message: str, fix: str) -> Finding:
+    return Finding(check, "problem", message, fix)
+
+
+def checkup() -> Iterator[Finding]:
+    """The checks, in order. One that fails stops only those that depend on it."""
+    if data := connect.local_folder():
+        yield from _on_this_machine(data)
+        return
+    # A deployment's config is inside it, so there need not be one here.
+    config = (yield from _check_config(_CONFIG, load_config)) if _CONFIG.exists() else None
+    if not os.environ.get("PAYONCE_URL", "").strip():
+        message = "PAYONCE_URL is not set, and there is no data folder here or above."
+        yield _problem("home", message, f"Run `payonce init --local`. Or, for a deployment: {_EXPORT}")
+        return
+    try:
+        client = connect.connect()
+        yield from _check_deployment(client, is_local=False)
+        if config:
+            yield from _check_same_config(client, config)
+    except Unavailable as error:
+        yield _problem("api", error.message, "Check PAYONCE_URL, the network, and that the deployment is up.")
+    except PayonceError as error:
+        yield _problem("api", error.message, _EXPORT)
+
+
+def _on_this_machine(data: Path) -> Iterator[Finding]:
+    config = yield from _check_config(data.parent / _CONFIG, read_config)
+    of_folder = list(_check_folder(data))
+    yield from of_folder
+    yield _check_disk(data)
+    if config and all(it.status != "problem" for it in of_folder):
+        yield from _check_deployment(connect.connect(), is_local=True)
+
+
+def _check_config(path: Path, read: Callable[[Path], Config]) -> Generator[Finding, None, Config | None]:
+    """Its value is the config, if that can be used."""
+    if not path.exists():
+        yield _problem("config", f"There is no {path}.", "Write one with `payonce init --provider NAME`.")
+        return None
+    try:
+        config = read(path)
+    except ConfigError as error:
+        for mistake in error.problems:
+            yield _problem("config", mistake.removeprefix(f"{path}: "), f"Correct that in {path}.")
+        return None
+    if config.providers:
+        yield _ok("config", f"{path} is valid.")
+    else:
+        yield _problem("config", f"{path} names no provider.", "Add a preset, or a [providers.NAME] table.")
+    for name, provider in config.providers.items():
+        for setting in (it for it, value in provider.description.settings.items() if not value):
+            fix = f"Set settings.{setting} under [providers.{name}]."
+            yield _problem("config", f"{name} needs your {setting}, and refuses jobs without it.", fix)
+    yield from _prices(config)
+    return config
+
+
+def _prices(config: Config) -> Iterator[Finding]:
+    for name in (unpriced := unpriced_presets(config)):
+        preset = config.presets[name]
+        fix = f"Set estimate_usd under [presets.{name}], or add a [[prices.{preset.provider}]]."
+        if preset.steps:
+            fix = "Give each of its steps' presets a price."
+        if has_dollar_cap(config):
+            yield _problem("prices", f"{name} has no price, so a cap in dollars refuses its jobs.", fix)
+        else:
+            yield _warning("prices", f"{name} has no price, so its jobs have no estimate.", fix)
+    if config.presets and not unpriced:
+        yield _ok("prices", "Every preset has a price.")
+
+
+def _check_folder(path: Path) -> Iterator[Finding]:
+    if not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+        yield _problem("folder", f"This user cannot write to {path}.", "Run payonce as the folder's owner.")
+        return
+    if os.name == "posix" and path.stat().st_mode & 0o077:
+        yield _warning("folder", f"Other users can open {path}, which holds keys.", f"Run: chmod 700 {path}")
+    try:
+        with closing(Folder(path)) as folder, closing(Database(folder)) as database:
+            verdict = database.read("PRAGMA quick_check(1)")[0][0]
+            successor = SqliteTable(database).successor
+    except Rejected as error:
+        newer = error.code == "newer_data_folder"
+        yield _problem("folder", error.message, "Install the newer payonce." if newer else _RESTORE)
+    except Stalled as error:
+        yield _problem("folder", str(error), "Then run `payonce doctor` again.")
+    else:
+        if verdict != "ok":
+            yield _problem("folder", f"{DATABASE} is damaged: {verdict}", _RESTORE)
+        elif successor:
+            yield _problem("folder", f"Its jobs have moved to {successor}.", "Set PAYONCE_URL to that.")
+        else:
+            yield _ok(
+                "folder", f"{path} is sound, and payonce {metadata.version('payonce')} reads its format."
+            )
+
+
+def _check_disk(path: Path) -> Finding:
+    free = shutil.disk_usage(path).free
+    message = f"{free // limits.MB:,} MB is free."
+    if free >= _COMFORTABLE_BYTES:
+        return _ok("disk", message)
+    fix = "Free some space, or erase old results with `payonce delete JOB`."
+    return (_problem if free < _LEAST_BYTES else _warning)("disk", message, fix)
+
+
+def _check_deployment(client: Connection, *, is_local: bool) -> Iterator[Finding]:
+    """Asked through the API, and so the same on either home."""
+    role = client.me().role
+    if not is_local:
+        yield _ok("api", f"{client.url} answers, and takes PAYONCE_API_KEY as {role}.")
+    if role != "admin":
+        yield _warning("keys", "Providers' keys were not tried.", "Run this with an admin key.")
+    if role not in ("admin", "server"):
+        return
+    providers = client.providers()
+    try:
+        for provider in providers if role == "admin" else ():
+            yield _key(client, provider.name, is_local=is_local)
+    except Refused as error:
+        if error.code != "no_such_route":
+            raise
+        yield _warning("version", "The deployment is too old to try its keys.", "Deploy this payonce.")
+    for provider in providers:
+        if provider.paused:
+            fix = f"Mend that, then run: payonce continue {shlex.quote(provider.name)}"
+            yield _problem(provider.name, f"It is paused: {provider.paused}", fix)
+    if not is_local:
+        yield _callback_secret(client)
+    for status in NEEDS_ATTENTION:
+        if client.page(status=status, limit=1).jobs:
+            yield _warning("jobs", f"Some are {status}.", f"See them with: payonce list --status {status}")
+
+
+def _check_same_config(client: Connection, config: Config) -> Iterator[Finding]:
+    if client.me().role not in ("admin", "server"):
+        return
+    deployed = {it.name for it in client.presets().presets} | {it.name for it in client.providers()}
+    if missing := sorted({*config.presets, *config.providers} - deployed):
+        message = f"payonce.toml has what the deployment lacks: {', '.join(missing)}."
+        yield _warning("config", message, "Deploy again, or restart `payonce serve`.")
+
+
+def _key(client: Connection, name: str, *, is_local: bool) -> Finding:
+    fix = f"Run `payonce secrets set {name}`"
+    fix += f", or set {variable(name)}, which comes first." if is_local else "."
+    try:
+        found = client.check_provider(name)
+    except Unavailable as error:
+        return _problem(name, f"Its key could not be tried. {error.message}", "See the deployment's logs.")
+    if found.key == "works":
+        return _ok(name, "Its key works.")
+    if found.key == "unchecked":
+        return _ok(name, "Not tried, since it has no call that is free.")
+    if found.key == "refused":
+        return _problem(name, f"Its key was refused. {found.reason}", fix)
+    if found.key != "missing":
+        advice = "Check the network, its base_url and the provider's status page."
+        return _problem(name, f"Its key could not be tried. {found.reason}", advice)
+    if is_local and _can_pay(client, name):
+        return _ok(name, "Not tried: this command has no key for it, and `payonce serve` has.")
+    return _problem(name, "It has no key.", fix)
+
+
+def _can_pay(client: Connection, provider: str) -> bool:
+    try:
+        client.check_can_pay(provider)
+    except Rejected:
+        return False
+    return True
+
+
+def _callback_secret(client: Connection) -> Finding:
+    try:
+        client.callback_secret()
+    except Unavailable:
+        fix = "Restore the secret whose name ends in `callbacks`, in Secrets Manager."
+        return _problem("secrets", "The secret that signs callbacks cannot be read.", fix)
+    return _ok("secrets", "The secret that signs callbacks can be read.")
