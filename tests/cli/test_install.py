@@ -42,3 +42,7 @@ def test_the_manual_has_every_command_and_flag():
     commands.pop("batch", None)  # its flags are on its own page
     flags = {flag for command in commands.values() for param in command.params for flag in param.opts}
     assert {flag for flag in flags if flag.startswith("--")} <= set(re.findall(r"--[a-z-]+", manual))
+
+
+def test_only_batch_loads_what_reads_a_sheet():
+    assert "submit" in without(("payonce_tools.batch", "payonce.sheets.reader"), "--help").stdout

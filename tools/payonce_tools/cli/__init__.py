@@ -1,5 +1,7 @@
 """The `payonce` command. Its commands and flags are public; these modules are internal."""
 
+import atexit
+import gc
 import io
 import sys
 from contextlib import suppress
@@ -26,7 +28,14 @@ class _IgnoringWriteErrors:
 
 
 def main() -> None:
+    # What is imported lives as long as the process. Searching it for garbage, as it loads and again at the
+    # exit, would be a quarter of a quick command's time.
+    gc.disable()
     from payonce_tools.cli.app import app
+
+    gc.freeze()
+    gc.enable()
+    atexit.register(gc.freeze)
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a prompt may not fit a Windows pipe's encoding
