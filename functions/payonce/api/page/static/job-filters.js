@@ -145,7 +145,7 @@ export function filterBar(session, first, { withStatus, onChange, signal }) {
     ),
     session.isOperator && [
       field("Provider", control("provider", "select", {}, providerOptions([wanted.provider]))),
-      session.isOperator && field("Owner", control("owner", "input")),
+      field("Owner", control("owner", "input")),
       field("Tag", el("input", { ...tagBox, autocapitalize: "off", onchange: addTag })),
     ],
     field("Since", control("since", "input", { type: "date" })),

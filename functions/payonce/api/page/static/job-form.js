@@ -149,12 +149,7 @@ function inputFields(bound, source, draft) {
     bound(name, { type: "file" }, (given) => fileInput(name, true, given)),
   );
   const before = source.request.input ?? {};
-  const control = el("textarea.code", {
-    required: true,
-
-    spellcheck: "false",
-    autocapitalize: "off",
-  });
+  const control = el("textarea.code", { required: true, spellcheck: "false", autocapitalize: "off" });
   control.value = draft.kept.values.input ?? JSON.stringify(before, null, 2);
   control.addEventListener("input", () => draft.set("input", control.value));
 

@@ -6,13 +6,11 @@ import { tileMaker, withoutRepeats } from "./gallery.js";
 import { asQuery, filterBar, isFiltered, readFilters } from "./job-filters.js";
 import { summaryLine } from "./job-record.js";
 import { announce, outcomeArea } from "./messages.js";
-import { keepFresh } from "./refresh.js";
+import { LINK_AGE_MS, keepFresh } from "./refresh.js";
 import { badge } from "./statuses.js";
 import { tagChips } from "./tags.js";
 
 const [ROWS, TILES] = [20, 24];
-// Links to files last an hour.
-const LINK_AGE_MS = 45 * 60_000;
 // For each page that was reached by "Older", the one before it.
 const newerPages = new Map();
 

@@ -9,14 +9,12 @@ import { result } from "./job-result.js";
 import { stepsCard } from "./job-steps.js";
 import { announce, note, outcomeArea } from "./messages.js";
 import { progressBar } from "./progress.js";
-import { keepFresh } from "./refresh.js";
+import { LINK_AGE_MS, keepFresh } from "./refresh.js";
 import { STATUSES, badge, isActive } from "./statuses.js";
 import { tagChips } from "./tags.js";
 
 // The server's own deadline ends the job's watch, and with it this wait.
 const WAIT_SECONDS = 7 * 86_400;
-// Links to files last an hour.
-const LINK_AGE_MS = 45 * 60_000;
 const REPEATED = "You ran exactly this before, so this is that job. No second one was started.";
 
 export async function jobView(session, { id, signal }) {

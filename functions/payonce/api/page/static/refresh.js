@@ -2,6 +2,9 @@
 
 import { isHandled } from "./messages.js";
 
+// Links to files last an hour.
+export const LINK_AGE_MS = 45 * 60_000;
+
 /** Calls `load` every few seconds, and when the page or the network comes back. Gives a way to call it now. */
 export function keepFresh(seconds, signal, load) {
   let loading = false;

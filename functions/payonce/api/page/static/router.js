@@ -4,11 +4,11 @@ import { attentionView } from "./attention.js";
 import { closeDialogs } from "./confirm.js";
 import { button, el, fill, heading } from "./dom.js";
 import { jobListView } from "./job-list.js";
-import { jobPickerView } from "./job-picker.js";
 import { jobView } from "./job.js";
 import { explain, isHandled, note } from "./messages.js";
 import { newJobView } from "./new-job.js";
 import { providersView } from "./providers.js";
+import { jobPickerView } from "./sign-in.js";
 import { spendView } from "./spend.js";
 
 const VIEWS = {
@@ -19,8 +19,8 @@ const VIEWS = {
   providers: providersView,
 };
 const TABS = {
-  admin: ["new", "jobs", "attention", "spend", "providers"],
-  server: ["new", "jobs", "attention", "spend", "providers"],
+  admin: Object.keys(VIEWS),
+  server: Object.keys(VIEWS),
   end_user: ["new", "jobs"],
   job_reader: [],
 };

@@ -1,4 +1,4 @@
-// The sign-in form.
+// The forms that come first: for a key, and for the id of the job that a token reads.
 
 import { el, field, form, heading } from "./dom.js";
 import { explain, outcomeArea } from "./messages.js";
@@ -22,5 +22,17 @@ export function signInView(signIn, problem) {
     field("API key or token", input, "It stays in this tab, and is forgotten when you close it."),
     outcome.element,
     el("button.primary", {}, "Sign in"),
+  );
+}
+
+/** What a token for one job sees when the address does not name that job. */
+export function jobPickerView() {
+  const id = el("input", { required: true, pattern: "\\s*job_[0-9a-f]{32}\\s*", placeholder: "job_…" });
+  return form(
+    "form.card.sign-in",
+    () => (location.hash = `#/jobs/${id.value.trim()}`),
+    heading("Open your job"),
+    field("Job id", id, "This token reads one job."),
+    el("button.primary", {}, "Open"),
   );
 }
