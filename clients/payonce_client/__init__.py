@@ -58,7 +58,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """asyncio is slow to import, and no command needs it."""
+        """asyncio is slow to import, and most commands do not need it."""
         if name != "AsyncClient":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from payonce_client.async_client import AsyncClient

@@ -172,11 +172,8 @@ class Job(Model, frozen=True, kw_only=True):
     @property
     def providers(self) -> tuple[str, ...]:
         """Those that it has yet to finish at."""
-        if not self.steps:
-            return (self.provider,)
-        return tuple(dict.fromkeys(it.provider for it in self.steps if it.status != "succeeded")) or (
-            self.provider,
-        )
+        left = (it.provider for it in self.steps or () if it.status != "succeeded")
+        return tuple(dict.fromkeys(left)) or (self.provider,)
 
     def file(self, name: str | None = None) -> FileReference:
         """Its first file, or the named one, as another job's input. Nothing is downloaded."""

@@ -93,15 +93,11 @@ def _rewindable(file: Any, stack: ExitStack) -> IO[bytes]:
 
 
 def _type_of(name: str, start: bytes) -> str:
-    found = _named_type(name)
+    path = Path(name)
+    found = _TYPES.get(path.suffix.lower()) or mimetypes.guess_type(path.name)[0] or _UNKNOWN
     if found == _UNKNOWN:
         import filetype
 
         if kind := filetype.guess(start):
             return _TYPES.get(f".{kind.extension}", str(kind.mime))
     return found
-
-
-def _named_type(name: str) -> str:
-    path = Path(name)
-    return _TYPES.get(path.suffix.lower()) or mimetypes.guess_type(path.name)[0] or _UNKNOWN

@@ -22,9 +22,8 @@ def sha256_of(path: Path) -> str:
 def check(response: requests.Response) -> None:
     if (status := response.status_code) < 300:
         return
-    if (
-        response.headers.get("Content-Type") == "application/problem+json"
-    ):  # `payonce serve` is its own storage
+    # `payonce serve` is its own storage.
+    if response.headers.get("Content-Type") == "application/problem+json":
         raise transport.error_for(status, response.content, "The storage")
     # Only the code is kept: S3's message can quote the signed request.
     found = re.search(rb"<Code>(\w{1,60})</Code>", next(response.iter_content(4096), b""))

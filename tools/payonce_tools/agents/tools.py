@@ -37,12 +37,10 @@ class Tools:
     ) -> SubmittedJob:
         client = self._client
         # An agent that repeats a call may spell out a default, or write 5 as 5.0.
-        values = {name: it.default for name, it in preset.params.items() if it.default is not None} | dict(
-            params
-        )
+        defaults = {name: it.default for name, it in preset.params.items() if it.default is not None}
         filled = {
             name: self._file(str(it)) if preset.params[name].type == "file" else _plain(it)
-            for name, it in values.items()
+            for name, it in {**defaults, **params}.items()
         }
         request: JobRequest = {"preset": preset.name, "params": filled}
         if file is not None:

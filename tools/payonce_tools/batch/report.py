@@ -188,10 +188,8 @@ def tally(run: Run) -> str:
 def blockers(run: Run, providers: Sequence[Provider]) -> Iterator[str]:
     queued = [job for job in run.jobs.values() if job.waiting_for]
     for provider in providers:
-        name, reasons = (
-            provider.name,
-            {job.waiting_for for job in queued if job.providers[0] == provider.name},
-        )
+        name = provider.name
+        reasons = {job.waiting_for for job in queued if job.providers[0] == name}
         if reasons and provider.paused:
             yield provider.paused_reason or f"{name} is paused ({provider.paused})"
             how = "To go on sooner," if provider.paused.startswith("unknown_outcomes") else "Mend that, then"

@@ -141,9 +141,9 @@ def _confirm(client: Connection, action: Action, jobs: Sequence[Job], options: O
     if (price := _FREE.get(action)) is None:
         estimates = unthrottled(client.retry_estimates, jobs)
         cost.hold_to(options.max_usd, estimates)
-        price = cost.sentence(estimates) + " Each may have been charged once already." * (
-            action == "resubmit"
-        )
+        price = cost.sentence(estimates)
+        if action == "resubmit":
+            price += " Each may have been charged once already."
     what = f"{action.capitalize()} {counted(len(jobs), 'job')}"
     if options.yes:
         output.note(f"{what}. {price}")

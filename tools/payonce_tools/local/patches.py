@@ -23,7 +23,7 @@ speeds: dict[str, float] = {}
 
 def apply() -> None:
     _replace(lambda_eval_utils, "boto_client_for", lambda **_: SimpleNamespace(invoke=_invoke))
-    _name_executions()
+    _patch_starts()
     _speed_up_waits()
     _roll_back_cheaply()
     _forget_what_is_gone()
@@ -47,28 +47,22 @@ def _invoke(FunctionName: str, Payload: bytes, **_: Any) -> dict[str, Any]:
     return reply | {"Payload": io.BytesIO(json.dumps(result).encode())}
 
 
-def _name_executions() -> None:
-    """AWS makes up a name for an execution that is given none."""
+def _patch_starts() -> None:
     start = StepFunctionsParserBackend.start_execution
 
     def start_named(
         self: Any, state_machine_arn: str, name: str | None = None, *more: Any, **options: Any
     ) -> Any:
+        TMP_THREADS.clear()  # moto keeps every thread that it ever made here, and nothing reads them
+        # AWS makes up a name for an execution that is given none.
         return start(self, state_machine_arn, name or str(uuid.uuid4()), *more, **options)
 
     _replace(StepFunctionsParserBackend, "start_execution", start_named)
 
 
 def _forget_what_is_gone() -> None:
-    """moto keeps every object and thread that it ever made, the copies that each listing makes included."""
+    """moto keeps every object that it ever made, the copies that each listing makes included."""
     _replace(BaseModel, "__new__", staticmethod(lambda cls, *_, **__: object.__new__(cls)))
-    start = StepFunctionsParserBackend.start_execution
-
-    def start_afresh(*arguments: Any, **options: Any) -> Any:
-        TMP_THREADS.clear()  # which nothing reads
-        return start(*arguments, **options)
-
-    _replace(StepFunctionsParserBackend, "start_execution", start_afresh)
 
 
 def _speed(env: Any) -> float:

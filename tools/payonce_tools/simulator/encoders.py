@@ -133,10 +133,8 @@ def _movie(samples: list[bytes], offset: int) -> bytes:
         _box("stco", _numbers(0, 1, offset)),
     )
     source = _box("dinf", _box("dref", _numbers(0, 1), _box("url ", _numbers(1))))
-    times, upright = (
-        _numbers(0, 0, 0, _FRAMES_A_SECOND, _FRAMES),
-        (1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30),
-    )
+    times = _numbers(0, 0, 0, _FRAMES_A_SECOND, _FRAMES)
+    upright = (1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
     media = _box(
         "mdia",
         _box("mdhd", times, _numbers(0x55C4 << 16)),

@@ -1,10 +1,10 @@
 """What can go wrong with one call to a simulated provider."""
 
-import json
 from dataclasses import dataclass, field
 from typing import Any
 
 from payonce.net.transport import Reply
+from payonce_tools.simulator.dialect import json_reply
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,9 @@ class Canned:
     def reply(self) -> Reply:
         headers = {name.lower(): value for name, value in self.headers.items()}
         if isinstance(self.body, bytes | str):
-            return Reply(
-                self.status, headers, self.body.encode() if isinstance(self.body, str) else self.body
-            )
-        return Reply(
-            self.status, {"content-type": "application/json", **headers}, json.dumps(self.body).encode()
-        )
+            body = self.body.encode() if isinstance(self.body, str) else self.body
+            return Reply(self.status, headers, body)
+        return json_reply(self.status, self.body, headers)
 
 
 @dataclass(frozen=True)

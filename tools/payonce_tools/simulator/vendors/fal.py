@@ -10,7 +10,6 @@ from payonce_tools.simulator import media
 from payonce_tools.simulator.account import Job, Received
 from payonce_tools.simulator.dialect import FAILURE, REFUSALS, Dialect, Refusal, has_fields, json_reply
 from payonce_tools.simulator.loopback import signing_key
-from payonce_tools.simulator.media import has_expired
 
 _REQUEST = "/((workflows|comfy)/)?[^/]+/[^/]+/requests/(?P<id>[^/]+)"
 
@@ -56,7 +55,7 @@ class Fal(Dialect):
     def result(self, job: Job, request: Received) -> Reply:
         if self.state(job) in ("queued", "running"):
             return json_reply(400, {"detail": "Request is still in progress."})
-        if has_expired(self.sim, job):
+        if media.has_expired(self.sim, job):
             return self.refuse("not_found")
         if error := self._error(job):
             status = 499 if self.state(job) == "canceled" else 504

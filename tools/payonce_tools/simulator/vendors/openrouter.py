@@ -8,7 +8,6 @@ from payonce.net.transport import Reply
 from payonce_tools.simulator import media
 from payonce_tools.simulator.account import Job, Received
 from payonce_tools.simulator.dialect import FAILURE, REFUSALS, Dialect, Refusal, json_reply
-from payonce_tools.simulator.media import has_expired
 
 _STATUSES = {"queued": "pending", "running": "in_progress", "succeeded": "completed"}
 
@@ -49,7 +48,7 @@ class OpenRouter(Dialect):
     def result(self, job: Job, request: Received) -> Reply:
         if self.state(job) != "succeeded":
             return _error(409, "The video is not ready.")
-        if has_expired(self.sim, job):
+        if media.has_expired(self.sim, job):
             return _error(410, "The video is no longer available.")
         return Reply(302, {"location": media.of(job).url(self.sim, job)})
 

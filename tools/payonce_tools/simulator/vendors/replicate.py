@@ -6,8 +6,15 @@ from typing import Any
 from payonce.net.transport import Reply
 from payonce_tools.simulator import media
 from payonce_tools.simulator.account import Job, Received
-from payonce_tools.simulator.dialect import FAILURE, REFUSALS, Dialect, Refusal, json_reply, timestamp
-from payonce_tools.simulator.media import has_expired
+from payonce_tools.simulator.dialect import (
+    FAILURE,
+    REFUSALS,
+    Dialect,
+    Refusal,
+    has_fields,
+    json_reply,
+    timestamp,
+)
 
 _STATUSES = {"queued": "starting", "running": "processing"}
 
@@ -24,10 +31,8 @@ class Replicate(Dialect):
     )
 
     def objection(self, request: Received) -> Reply | None:
-        needed = {"input", "version"} if request.path == "/v1/predictions" else {"input"}
-        malformed = request.route == "submit" and not (
-            isinstance(request.json, dict) and needed <= request.json.keys()
-        )
+        needed = ("input", "version") if request.path == "/v1/predictions" else ("input",)
+        malformed = request.route == "submit" and not has_fields(request, *needed)
         return super().objection(request) or (self.refuse("input") if malformed else None)
 
     def new_id(self) -> str:
@@ -83,7 +88,7 @@ class Replicate(Dialect):
 
     def _prediction(self, job: Job) -> dict[str, Any]:
         state, url = self.state(job), f"{self.sim.url}/v1/predictions/{job.id}"
-        removed, percent = has_expired(self.sim, job), int(job.progress(self.sim.now()) * 100)
+        removed, percent = media.has_expired(self.sim, job), int(job.progress(self.sim.now()) * 100)
         return {
             "id": job.id,
             "model": "/".join(job.request.path.split("/")[3:5]) or "simulated/model",
