@@ -1,12 +1,14 @@
 """The `payonce` command. Its commands and flags are public; these modules are internal."""
 
+import atexit
+import gc
 import io
 import sys
 from contextlib import suppress
 from typing import Any, TextIO
 
 
-class _Unfailing:
+class _IgnoringWriteErrors:
     """Standard error. A closed terminal or pipe, or a log on a full disk, must stop no paid work."""
 
     def __init__(self, stream: TextIO) -> None:
@@ -26,11 +28,18 @@ class _Unfailing:
 
 
 def main() -> None:
+    # What is imported lives as long as the process. Searching it for garbage, as it loads and again at the
+    # exit, would be a quarter of a quick command's time.
+    gc.disable()
     from payonce_tools.cli.app import app
+
+    gc.freeze()
+    gc.enable()
+    atexit.register(gc.freeze)
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a prompt may not fit a Windows pipe's encoding
     if sys.stderr:
-        sys.stderr = _Unfailing(sys.stderr)
+        sys.stderr = _IgnoringWriteErrors(sys.stderr)
 
     app(prog_name="payonce")

@@ -2,32 +2,41 @@
 
 import logging
 import signal
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from payonce.core import job as stored
 from payonce.core.errors import ConfigError, Stalled
-from payonce.homes.embedded.folder import Folder
-from payonce.homes.schema import BY_STATUS
+from payonce.homes.embedded.folder import NAME, Folder, find, holds_other_things
 from payonce.store import slots
-from payonce.store.jobs import job_id_of
 from payonce_client import Job, ResultFile
-from payonce_tools.cli import job_text, logs, output
-from payonce_tools.cli.check import mistakes_in
+from payonce_tools.cli import job_text, logs, output, signals
+from payonce_tools.cli.config_file import mistakes_in
 from payonce_tools.cli.connect import Connection
 from payonce_tools.cli.exits import Exit, Failure
 from payonce_tools.host.host import Host, open_home, read_config
-from payonce_tools.host.own_jobs import OwnJobs, WouldNeverEnd
+from payonce_tools.host.own_jobs import OwnJobs, WouldNeverEnd, active_job_ids
 
 _REPEAT_A_STALL_SECONDS = 60
 _JOBS_NAMED = 10
 # A `kill` or a closed terminal gets the same orderly stop.
 _LIKE_CTRL_C = ("SIGTERM", "SIGHUP")
+
+
+def data_folder(given: Path | None) -> Path | None:
+    """A project's folder stands for the data folder inside it."""
+    if given is None:
+        return find(Path.cwd())
+    return given / NAME if holds_other_things(given) else given
+
+
+def config_for(data: Path, given: Path | None) -> Path:
+    beside = data.absolute().parent / "payonce.toml"
+    return given or (beside if beside.exists() else Path("payonce.toml"))
 
 
 @contextmanager
@@ -60,12 +69,12 @@ def stop(host: Host, *, finish_chores: Callable[[], bool] = lambda: False) -> No
     def on_waiting(count: int) -> None:
         nonlocal warned
         warned = True
-        on_return.enter_context(_handling(["SIGINT"], signal.default_int_handler))
+        on_return.enter_context(signals.handling(["SIGINT"], signal.default_int_handler))
         output.note(
             f"Waiting for the answers to submits that have left: {count}. Ctrl-C again gives them up."
         )
 
-    with _handling(_LIKE_CTRL_C, signal.SIG_IGN), ExitStack() as on_return:
+    with signals.handling(_LIKE_CTRL_C, signal.SIG_IGN), ExitStack() as on_return:
         while not warned:
             with suppress(KeyboardInterrupt):
                 host.stop(finish_chores=not interrupted and finish_chores(), on_waiting=on_waiting)
@@ -87,7 +96,7 @@ class LocalConnection(Connection):
     def to(cls, data: Path, *, engine: bool) -> Iterator[Self]:
         with (
             logs.readably(logging.ERROR),
-            _handling(_LIKE_CTRL_C, signal.default_int_handler),
+            signals.handling(_LIKE_CTRL_C, signal.default_int_handler),
             hosting(data) as host,
         ):
             connection, interrupted = cls(host, engine=engine), False
@@ -145,11 +154,6 @@ class LocalConnection(Connection):
             output.note(f"Some jobs are unfinished. {advice}", "dim")
 
 
-def active_job_ids(host: Host) -> Iterator[str]:
-    for status in stored.ACTIVE:
-        yield from map(job_id_of, host.home.table.query_index(BY_STATUS, status, page_size=100))
-
-
 def print_unfinished(host: Host, job_ids: Iterable[str], again: str | None = None) -> None:
     by_provider: dict[str, list[stored.Job]] = defaultdict(list)
     jobs = [job for job in host.services.jobs.get_many(sorted(job_ids)) if job.active]
@@ -185,16 +189,3 @@ def _expiry(host: Host, provider: str, jobs: list[stored.Job]) -> str:
     )
     when = time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(soonest))
     return f"A result expires {job_text.duration(lifetime)} after its job ends, so from {when} on."
-
-
-@contextmanager
-def _handling(names: Iterable[str], handler: Any) -> Iterator[None]:
-    """A signal that is ignored, as under nohup, stays so."""
-    names = names if threading.current_thread() is threading.main_thread() else ()
-    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
-    usual = {it: signal.signal(it, handler) for it in numbers if signal.getsignal(it) != signal.SIG_IGN}
-    try:
-        yield
-    finally:
-        for number, before in usual.items():
-            signal.signal(number, before)

@@ -36,6 +36,10 @@ class Failure(Exception):
         self.exit = exit
 
 
+def misuse(message: str, *hints: str) -> Failure:
+    return Failure(message, *hints, code="invalid_arguments", exit=Exit.USAGE)
+
+
 def exit_for(job: Job) -> Exit:
     if job.needs_attention:
         return Exit.NEEDS_ATTENTION
@@ -78,8 +82,7 @@ def _refuse_repeats(ctx: Any, command: Any, args: list[str]) -> None:
     for option, times in Counter(given).items():
         if times > 1 and not (option.multiple or option.is_flag):
             ctx.meta[WANTS_JSON] = values.get("as_json")
-            message = f"{max(option.opts, key=len)} is given more than once, and takes one value."
-            raise Failure(message, code="invalid_arguments", exit=Exit.USAGE)
+            raise misuse(f"{max(option.opts, key=len)} is given more than once, and takes one value.")
 
 
 def _as_failure(error: Exception) -> Failure:
@@ -97,10 +100,9 @@ def _as_failure(error: Exception) -> Failure:
             return Failure(error.message, f"To see that job: payonce get {job_id}", code=error.code)
         case PayonceError(code="not_configured" | "unauthorized"):
             hint = "Set PAYONCE_URL and PAYONCE_API_KEY. `payonce dev` prints a new pair at each start."
-            local = ["To work on this machine instead: payonce init --local"] * (
-                error.code == "not_configured"
-            )
-            return Failure(error.message, hint, *local, code=error.code)
+            local = "To work on this machine instead: payonce init --local"
+            hints = (hint, local) if error.code == "not_configured" else (hint,)
+            return Failure(error.message, *hints, code=error.code)
         case PayonceError() | Rejected():
             return Failure(error.message, code=error.code)
         case Stalled():
