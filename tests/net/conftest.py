@@ -39,12 +39,12 @@ class Server:
                 plain, _ = self._listener.accept()
                 plain.settimeout(10)
                 with tls.wrap_socket(plain, server_side=True) if tls else plain as client:
-                    self.requests.append(_read_request(client))
+                    self.requests.append(read_request(client))
                     reply = replies[min(len(self.requests), len(replies)) - 1]
                     reply(client) if callable(reply) else client.sendall(reply)
 
 
-def _read_request(client):
+def read_request(client):
     with client.makefile("rb") as stream:
         head, length = b"", 0
         while (line := stream.readline()).strip():

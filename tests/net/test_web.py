@@ -11,7 +11,7 @@ from payonce.core.errors import TransientError
 from payonce.net.copy import TooLarge
 from payonce.net.guard import AddressRefused
 from payonce.net.web import MAX_REDIRECTS, LinkDead, Web
-from tests.net.conftest import PUBLIC
+from tests.net.conftest import PUBLIC, read_request
 
 SIGNED = "/SECRET?sig=SECRET"
 ZIPPED = gzip.compress(b"video" * 1000)
@@ -243,3 +243,52 @@ def test_a_malformed_reply_puts_no_link_in_the_log(serve, caplog):
     caplog.set_level("DEBUG")
     assert fetch(serve(reply(200, b"video", "not a header")).url + SIGNED) == b"video"
     assert "SECRET" not in caplog.text
+
+
+def test_a_signed_link_is_sent_exactly_as_it_was_given(serve):
+    server, link = serve(reply(200, b"video")), "/a%2fb%7e?range=[1]|2&sig=c%3d"
+    assert fetch(server.url + link) == b"video"
+    assert server.requests[0].startswith(f"GET {link} ")
+
+
+def staying_open(first):
+    """Any further request on the same connection is answered with "kept"."""
+
+    def talk(client):
+        client.sendall(first)
+        client.settimeout(0.5)
+        while read_request(client).strip():
+            client.sendall(reply(200, b"kept"))
+
+    return talk
+
+
+@pytest.mark.parametrize(("then", "body"), [(PUBLIC, b"kept"), ("93.184.216.35", b"new")])
+def test_a_connection_is_used_again_only_while_its_address_is_the_checked_one(public_site, then, body):
+    answers = iter([[PUBLIC], [then], ["10.0.0.1"]])
+    _, web = public_site(
+        staying_open(reply(200, b"first")), reply(200, b"new"), resolver=lambda _: next(answers)
+    )
+    assert [fetch("https://files.test/", web) for _ in range(2)] == [b"first", body]
+    assert_fails_without_secrets(AddressRefused, "https://files.test", web)
+
+
+def test_a_callback_and_a_download_that_follows_an_unread_one_get_new_connections(serve):
+    server = serve(
+        staying_open(reply(200, b"first")),
+        reply(204),
+        staying_open(reply(200, b"unread")[:-6]),
+        reply(200, b"new"),
+    )
+    web = Web(allow_loopback=True)
+    assert fetch(server.url, web) == b"first"
+    assert web.post(server.url, b"{}", {}) == 204
+    with web.open(server.url, lambda url: {}):
+        pass
+    assert fetch(server.url, web) == b"new"
+
+
+def test_a_kept_connection_that_breaks_is_replaced(serve):
+    server = serve(lambda client: (client.sendall(reply(200, b"first")), client.recv(1)), reply(200, b"new"))
+    web = Web(allow_loopback=True)
+    assert [fetch(server.url, web) for _ in range(2)] == [b"first", b"new"]

@@ -30,11 +30,12 @@ def issuer():
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            self.send_response(200)
+            self.send_response(302 if self.path == "/moved" else 200)
+            self.send_header("Location", "keys")
             self.end_headers()
             self.wfile.write(
                 json.dumps(
-                    {"keys": [public]} if self.path == "/keys" else {"jwks_uri": f"{url}/keys"}
+                    {"keys": [public]} if self.path == "/keys" else {"jwks_uri": f"{url}/moved"}
                 ).encode()
             )
 

@@ -99,5 +99,5 @@ def _find(svc: Services, secret: str) -> Caller | None:
         return None
     from payonce.api import oidc  # the cryptography library is slow to import, and few callers need it
 
-    subject = oidc.subject(svc.config.access.oidc, secret)
+    subject = oidc.subject(svc.config.access.oidc, secret, svc.transport)
     return Caller("end_user", owners.signed_in(subject)) if subject else None

@@ -2,12 +2,15 @@
 
 import time
 from functools import cache
+from typing import Any
+from urllib.parse import urljoin
 
 import jwt
-import requests
+import msgspec
 
 from payonce.config.model import Oidc
 from payonce.core.errors import TransientError
+from payonce.net.transport import Reply, Request, Transport
 
 # Public-key algorithms only, so that neither "none" nor a public key used as an HMAC secret can pass.
 _ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
@@ -15,8 +18,10 @@ _KEYS_FRESH_SECONDS = 600
 # An unknown key id may mean a rotation, but must not let a stranger make us fetch on every request.
 _REFETCH_SECONDS = 10
 _HTTP_SECONDS = 5
+_MOST_REDIRECTS = 5
 _UNREADABLE = (
-    requests.RequestException,
+    ConnectionError,
+    msgspec.DecodeError,
     jwt.PyJWTError,
     KeyError,
     TypeError,
@@ -27,9 +32,9 @@ _UNREADABLE = (
 _LEEWAY_SECONDS = 5
 
 
-def subject(settings: Oidc, token: str) -> str | None:
+def subject(settings: Oidc, token: str, transport: Transport) -> str | None:
     try:
-        key = _issuer_keys(settings).find(jwt.get_unverified_header(token).get("kid"))
+        key = _issuer_keys(settings).find(jwt.get_unverified_header(token).get("kid"), transport)
         if key is None or key.algorithm_name not in _ALGORITHMS:
             return None
         audience_claimed = "aud" in jwt.decode(token, options={"verify_signature": False})
@@ -57,22 +62,35 @@ class _IssuerKeys:
         self._keys: dict[str | None, jwt.PyJWK] = {}
         self._fetched_at = float("-inf")
 
-    def find(self, key_id: str | None) -> jwt.PyJWK | None:
+    def find(self, key_id: str | None, transport: Transport) -> jwt.PyJWK | None:
         age = time.monotonic() - self._fetched_at
         if age > (_KEYS_FRESH_SECONDS if key_id in self._keys else _REFETCH_SECONDS):
-            self._fetch()
+            self._fetch(transport)
         return self._keys.get(key_id)
 
-    def _fetch(self) -> None:
+    def _fetch(self, transport: Transport) -> None:
         try:
             discovery = self._settings.issuer.rstrip("/") + "/.well-known/openid-configuration"
-            url = self._settings.jwks_url or requests.get(discovery, timeout=_HTTP_SECONDS).json()["jwks_uri"]
-            found = jwt.PyJWKSet.from_dict(requests.get(url, timeout=_HTTP_SECONDS).json())
+            url = self._settings.jwks_url or _read_json(discovery, transport)["jwks_uri"]
+            found = jwt.PyJWKSet.from_dict(_read_json(url, transport))
             self._keys = {key.key_id: key for key in found.keys}
         except _UNREADABLE as error:
             if not self._keys:
                 raise TransientError(f"Could not read the issuer's keys ({type(error).__name__}).") from None
         self._fetched_at = time.monotonic()
+
+
+def _read_json(url: str, transport: Transport) -> Any:
+    for _ in range(_MOST_REDIRECTS + 1):
+        reply = transport(Request("GET", url, seconds=_HTTP_SECONDS, repeatable=True))
+        if not isinstance(reply, Reply):
+            break
+        if reply.status == 200:
+            return msgspec.json.decode(reply.body)
+        if not (300 <= reply.status < 400 and "location" in reply.headers):
+            break
+        url = urljoin(url, reply.headers["location"])
+    raise ConnectionError
 
 
 @cache

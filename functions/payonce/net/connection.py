@@ -1,7 +1,8 @@
 """The one way out: an HTTP connection that retries nothing, follows nothing, and has one deadline.
 
 This uses urllib3's connection, the layer under requests. Above it, connecting and sending fail through
-the same exceptions, names are looked up again, and each read is timed rather than the call.
+the same exceptions, names are looked up again, each read is timed rather than the call, and a signed
+link is encoded anew.
 """
 
 import base64
@@ -37,6 +38,9 @@ FAILURES = (OSError, ValueError, http.client.HTTPException, urllib3.exceptions.H
 
 _NEXT_ADDRESS_SECONDS = 5  # so that one dead address leaves time for the next
 _GRACE_SECONDS = 0.25
+_IDLE_CONNECTIONS = 32
+# Gateways drop idle connections without a word, and a read sent into one would wait out its deadline.
+_IDLE_SECONDS = 50
 
 # urllib3 warns of a malformed reply with the whole URL, and a signed one is a secret.
 logging.getLogger("urllib3.connection").addFilter(lambda record: "url=" not in str(record.msg))
@@ -104,24 +108,28 @@ def system_connector(address: str, port: int, timeout: float) -> socket.socket:
 class Connection(HTTPConnection):
     auto_open = 0
     sock: socket.socket
+    address = ""  # that it leads to; a name, if a proxy looked that up
 
     def __init__(self, origin: Origin, sock: socket.socket, deadline: Deadline) -> None:
         super().__init__(origin.host, origin.port, timeout=None)
-        self._dialled, self.deadline = sock, deadline
+        self.origin, self._dialled, self.deadline = origin, sock, deadline
         self._defaults = {"Host": origin.netloc, "User-Agent": "payonce", "Accept": "*/*"}
 
     def ask(
         self, method: str, path: str, headers: Mapping[str, str], body: bytes | None
     ) -> urllib3.HTTPResponse:
-        """Sends once, and reads the reply's head."""
+        """Sends once, and reads the reply's head. If that fails, the connection is closed."""
         given = {name.lower() for name in headers}
         sent = {name: value for name, value in self._defaults.items() if name.lower() not in given}
-        # A server may refuse and hang up before it has read the body. Its answer still counts.
-        with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
-            self.request(
-                method, path, body, sent | dict(headers), preload_content=False, decode_content=False
-            )
-        return self.getresponse()
+        sent.update(headers)
+        try:
+            # A server may refuse and hang up before it has read the body. Its answer still counts.
+            with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
+                self.request(method, path, body, sent, preload_content=False, decode_content=False)
+            return self.getresponse()
+        except BaseException:
+            self.close()
+            raise
 
     def _new_conn(self) -> socket.socket:
         return self._dialled
@@ -163,6 +171,8 @@ class _TimedReader(io.RawIOBase):
 
 
 class Dialer:
+    """Makes connections, and keeps a few for requests that are harmless to send twice."""
+
     def __init__(
         self,
         settings: Settings,
@@ -171,6 +181,8 @@ class Dialer:
     ) -> None:
         self._settings, self._resolver, self._connector = settings, resolver, connector
         self._proxy = settings.proxy_origin
+        self._idle: list[tuple[float, Connection]] = []  # since when; the newest is last
+        self._lock = threading.Lock()
         if settings.ca_bundle:
             try:
                 self._tls()
@@ -201,13 +213,37 @@ class Dialer:
                 connection = self._reach(origin, address, hurried)
                 break
         else:
-            connection = self._reach(origin, addresses[-1], deadline)
-        connection.deadline = deadline
+            connection = self._reach(origin, address := addresses[-1], deadline)
+        connection.address, connection.deadline = address, deadline
         if origin.scheme == "https":
             with connection.sock as plain:  # wrapping takes the descriptor over, unless it fails first
                 plain.settimeout(deadline.next_step())
                 connection.sock = self._tls().wrap_socket(plain, server_hostname=origin.host)
         return connection
+
+    def kept(self, origin: Origin, addresses: Sequence[str] | None, deadline: Deadline) -> Connection | None:
+        """To one of these addresses, if any are given. It may have been dropped without a word."""
+        with self._lock:
+            while self._idle and time.time() - self._idle[0][0] >= _IDLE_SECONDS:
+                self._idle.pop(0)[1].close()
+            for place, (_, connection) in reversed(list(enumerate(self._idle))):
+                if connection.origin == origin and (addresses is None or connection.address in addresses):
+                    del self._idle[place]
+                    if connection.is_connected:  # else it was hung up on, or sent more than it stated
+                        connection.deadline = deadline
+                        return connection
+                    connection.close()
+        return None
+
+    def release(self, connection: Connection, *, keep: bool) -> None:
+        """`keep` only if its last reply was read to the end."""
+        if not keep or connection.is_closed:
+            return connection.close()
+        with self._lock:
+            self._idle.append((time.time(), connection))
+            if len(self._idle) > _IDLE_CONNECTIONS:
+                self._idle.pop(0)[1].close()
+        return None
 
     def is_proxied(self, host: str) -> bool:
         return self._proxy is not None and not guard.is_loopback(f"http://{Origin('http', host, 80).netloc}")

@@ -2,7 +2,6 @@
 
 import io
 import re
-import threading
 import time
 from collections.abc import Callable
 from urllib.parse import urlsplit
@@ -15,9 +14,6 @@ from payonce.net import guard, origins
 from payonce.net.connection import FAILURES, Connection, Deadline, Dialer, Settings
 
 _CONNECT_SECONDS = 10
-_IDLE_CONNECTIONS = 8
-# Gateways drop idle connections without a word, and a read sent into one would wait out its deadline.
-_IDLE_SECONDS = 50
 _HEADER_VALUE = re.compile(r"[!-~]([ -~]*[!-~])?")
 
 
@@ -66,15 +62,17 @@ def fits_header(value: str) -> bool:
 class HttpTransport:
     def __init__(self, settings: Settings | None = None) -> None:
         self._dialer = Dialer(settings or Settings())
-        self._idle: dict[origins.Origin, list[tuple[float, Connection]]] = {}
-        self._lock = threading.Lock()
 
     def __call__(self, request: Request) -> Exchange:
         deadline, origin = Deadline(request.seconds), origins.origin(request.url)
         if origin is None:
             return NeverConnected("the address is not a valid URL")
-        if request.repeatable and (kept := self._take(origin)):
-            outcome = self._use(origin, kept, request, deadline)
+        if (
+            request.repeatable
+            and not request.public_only
+            and (kept := self._dialer.kept(origin, None, deadline))
+        ):
+            outcome = self._use(kept, request, deadline)
             if not isinstance(outcome, NoReply) or outcome.too_large or deadline.passed:
                 return outcome
         try:
@@ -88,28 +86,11 @@ class HttpTransport:
             connection = dialer.connect(origin, addresses, soon)
         except (*FAILURES, guard.AddressRefused) as error:
             return NeverConnected(f"{type(error).__name__}: {error}".rstrip(": "))
-        return self._use(origin, connection, request, deadline)
+        return self._use(connection, request, deadline)
 
-    def _take(self, origin: origins.Origin) -> Connection | None:
-        with self._lock:
-            idle = self._idle.get(origin, [])
-            while idle:
-                since, connection = idle.pop()
-                if time.time() - since < _IDLE_SECONDS:
-                    return connection
-                connection.close()
-        return None
-
-    def _use(
-        self, origin: origins.Origin, connection: Connection, request: Request, deadline: Deadline
-    ) -> Exchange:
+    def _use(self, connection: Connection, request: Request, deadline: Deadline) -> Exchange:
         outcome = _exchange(connection, request, deadline)
-        with self._lock:
-            idle = self._idle.setdefault(origin, [])
-            if isinstance(outcome, Reply) and not connection.is_closed and len(idle) < _IDLE_CONNECTIONS:
-                idle.append((time.time(), connection))
-            else:
-                connection.close()
+        self._dialer.release(connection, keep=isinstance(outcome, Reply))
         return outcome
 
 

@@ -7,7 +7,7 @@ import ssl
 import string
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import IO, NamedTuple, cast
 from urllib.parse import quote, urljoin
 
@@ -99,17 +99,24 @@ class Web:
         body: bytes | None,
         deadline: Deadline,
     ) -> Iterator[HTTPResponse]:
-        with ExitStack() as opened:
-            with _failures_as_transient(target.host):
-                # One look-up, and we connect to its answer, so DNS cannot change its mind after the check.
-                addresses = guard.permitted_addresses(target, self._dialer.resolve(target.host, deadline))
-                line = opened.enter_context(closing(self._dialer.connect(target.origin, addresses, deadline)))
+        dialer, reply = self._dialer, None
+        with _failures_as_transient(target.host):
+            # One look-up, and we connect to its answer, so DNS cannot change its mind after the check.
+            addresses = guard.permitted_addresses(target, dialer.resolve(target.host, deadline))
+            if method == "GET" and (line := dialer.kept(target.origin, addresses, deadline)):
+                with suppress(*connection.FAILURES):
+                    reply = line.ask(method, target.path, headers, body)
+            if reply is None:
+                line = dialer.connect(target.origin, addresses, deadline)
                 if isinstance(line.sock, ssl.SSLSocket):
                     line.sock.suppress_ragged_eofs = False  # type: ignore[attr-defined]  # a cut is no end
-                reply = opened.enter_context(
-                    line.ask(method, target.path, {"Connection": "close", **headers}, body)
-                )
-            yield reply
+                reply = line.ask(method, target.path, headers, body)
+        assert line
+        try:
+            with reply:
+                yield reply
+        finally:
+            dialer.release(line, keep=method == "GET" and reply.length_remaining == 0)
 
 
 @contextmanager
