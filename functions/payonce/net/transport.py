@@ -67,11 +67,8 @@ class HttpTransport:
         deadline, origin = Deadline(request.seconds), origins.origin(request.url)
         if origin is None:
             return NeverConnected("the address is not a valid URL")
-        if (
-            request.repeatable
-            and not request.public_only
-            and (kept := self._dialer.kept(origin, None, deadline))
-        ):
+        may_reuse = request.repeatable and not request.public_only
+        if may_reuse and (kept := self._dialer.kept(origin, None, deadline)):
             outcome = self._use(kept, request, deadline)
             if not isinstance(outcome, NoReply) or outcome.too_large or deadline.passed:
                 return outcome
