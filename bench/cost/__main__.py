@@ -13,13 +13,14 @@ from bench.tables import print_table
 from payonce.core.pacing.policy import Polling
 
 JOBS = 1000
+DRAWS = 5
 SAMPLE_WAIT_SECONDS = 30
 OTHER_SECONDS_PER_READ = (0.5, 1, 4, 8, 16, 32)
 PLOT = Path(__file__).parents[2] / "docs" / "images" / "cost.png"
 
 
-def durations() -> list[float]:
-    generator = random.Random(1)
+def durations(seed: int) -> list[float]:
+    generator = random.Random(seed)
     return [generator.lognormvariate(math.log(90), 0.25) for _ in range(JOBS)]
 
 
@@ -53,9 +54,9 @@ def alternatives(seconds: list[float]) -> tuple[Point, Point]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--plot", type=Path, default=PLOT, help="where to write the plot")
-    path, seconds = parser.parse_args().plot, durations()
-    sample, durable = alternatives(seconds)
-    polled, hooked = measure(seconds, webhooks=False), measure(seconds, webhooks=True)
+    path, draws = parser.parse_args().plot, [durations(seed) for seed in range(1, DRAWS + 1)]
+    sample, durable = alternatives([it for draw in draws for it in draw])
+    polled, hooked = measure(draws, webhooks=False), measure(draws, webhooks=True)
     print_table(
         "What payonce uses",
         (
@@ -82,7 +83,7 @@ def main() -> None:
     )
     default = Polling().seconds_per_read
     ours = {default: point(polled)} | {
-        it: point(measure(seconds, webhooks=False, settings=f"seconds_per_read = {it}"))
+        it: point(measure(draws, webhooks=False, settings=f"seconds_per_read = {it}"))
         for it in OTHER_SECONDS_PER_READ
     }
     print_table(

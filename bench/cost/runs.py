@@ -1,5 +1,6 @@
 """Runs jobs through the in-memory deployment, and splits what they used into polls and the rest."""
 
+from dataclasses import astuple
 from functools import cache
 from statistics import fmean
 from typing import NamedTuple
@@ -19,8 +20,16 @@ class Run(NamedTuple):
     fixed: Usage
 
 
-def measure(durations: list[float], *, webhooks: bool, settings: str = "") -> Run:
-    world = _run(f"webhooks = {str(webhooks).lower()}\n{settings}", durations)
+def measure(draws: list[list[float]], *, webhooks: bool, settings: str = "") -> Run:
+    """The mean of a run for each draw of durations, since what is learned differs from one to the next."""
+    runs = [_measure(f"webhooks = {str(webhooks).lower()}\n{settings}", it) for it in draws]
+    reads, delays, *usages = zip(*runs, strict=True)
+    means = (Usage(*map(fmean, zip(*map(astuple, it), strict=True))) for it in usages)
+    return Run(fmean(reads), fmean(delays), *means)
+
+
+def _measure(settings: str, durations: list[float]) -> Run:
+    world = _run(settings, durations)
     jobs, polls = len(durations), sum(job.attempt.polls for job in world.jobs())
     finished = {job.id: job.ends_at for job in world.provider.books.jobs.values()}
     delay = fmean(job.status_at - finished[str(job.provider_job_id)] for job in world.jobs())
