@@ -11,12 +11,12 @@ from payonce.core.job import OUTPUT_FILE, Job, JobError, SavedFile
 from payonce.core.outcomes import RemoteFile
 from payonce.core.rules import watching
 from payonce.jobs import events, result_files, watch
-from payonce.jobs.results import own_folder
+from payonce.jobs.pace import learn_from
+from payonce.jobs.results import files_of, own_folder
 from payonce.jobs.services import Services
 from payonce.net.copy import TooLarge
 from payonce.net.guard import AddressRefused
 from payonce.net.parallel import as_finished
-from payonce.store import durations
 
 _RECORD_SECONDS = 15
 _TOO_LARGE = "result_too_large"
@@ -32,11 +32,7 @@ def save(svc: Services, job: Job) -> Job:
         return job
     result, folder = job.result_number, own_folder(svc, job) + job.subfolder
     remotes = svc.blobs.get(job.result.links, list[RemoteFile])
-    earlier = (
-        svc.blobs.get(job.result.files, list[SavedFile])
-        if job.result.files
-        else _save_output(svc, job, folder, len(remotes))
-    )
+    earlier = files_of(svc, job) if job.result.files else _save_output(svc, job, folder, len(remotes))
     saved = {file.position: file for file in earlier}
     missing = [it for it in range(len(remotes)) if it not in saved or saved[it].tries]
     failures: list[Exception] = []
@@ -80,8 +76,8 @@ def save(svc: Services, job: Job) -> Job:
     if job.attempt.cost_reads_left:
         job = watch.read_cost(svc, job)
     job, ended = events.end_and_announce(svc, job, _recording(svc, job, result, saved, complete=True))
-    if ended and job.attempt.timing and durations.is_sampled(job):
-        durations.remember(svc.table, job.attempt.timing, svc.clock.now())
+    if ended:
+        learn_from(svc, job, job.attempt.timing)
     return job
 
 

@@ -24,14 +24,7 @@ from typing import Any, TypeVar
 from payonce.core import limits
 from payonce.core.errors import Rejected, Stalled, TransientError
 from payonce.core.job import Job, JobError, Sent
-from payonce.core.outcomes import (
-    Accepted,
-    Credentials,
-    Handle,
-    Prepared,
-    Refused,
-    Unknown,
-)
+from payonce.core.outcomes import Accepted, Credentials, Handle, Prepared, Refused, Unknown
 from payonce.core.pacing.waits import backoff
 from payonce.core.request import Order
 from payonce.core.rules import submitting, unattended
@@ -47,6 +40,7 @@ from payonce.jobs import (
     watch,
     webhooks,
 )
+from payonce.jobs.pace import Pace, plan_polls, recall_pace
 from payonce.jobs.services import Services
 from payonce.net.transport import Reply
 from payonce.store import slots
@@ -133,7 +127,7 @@ class _Submit:
             return svc.jobs.change(
                 job, submitting.fail_unsent, execution=self.execution, error=problem, pause=pause
             )
-        pace = watch.recall_pace(svc, job, order)
+        pace = recall_pace(svc, job, order)
         # A record, so that the job knows that it has some from before its reply becomes one.
         request = svc.blobs.put(job.id, "request", prepared, as_record=self._answers_at_once(job))
         with svc.home.hold_claim() as (self.token, lease):
@@ -198,7 +192,7 @@ class _Submit:
         prepared: Prepared,
         files: Mapping[str, bytes],
         credentials: Credentials,
-        pace: watch.Pace | None,
+        pace: Pace | None,
     ) -> Job:
         if not submitting.holds(job, self.token):
             return job
@@ -231,9 +225,9 @@ class _Submit:
             )
         return self._record_refused(job, outcome, credentials)
 
-    def _record_accepted(self, job: Job, accepted: Accepted, pace: watch.Pace | None) -> Job:
+    def _record_accepted(self, job: Job, accepted: Accepted, pace: Pace | None) -> Job:
         logger.info("The provider accepted the job", provider_job_id=accepted.handle.id)
-        wait, plan, timing = watch.plan_polls(self.svc, job, accepted.hint, pace)
+        wait, plan, timing = plan_polls(self.svc, job, accepted.hint, pace)
         try:
             return _whatever_it_takes(
                 lambda: lost_ids.record_id(

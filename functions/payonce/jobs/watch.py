@@ -1,23 +1,16 @@
 """Watching a job at its provider. The workflow, webhooks and the sweeper all look through here."""
 
-from typing import NamedTuple
-
 from msgspec.structs import replace
 
 from payonce.core import limits, media_types
 from payonce.core.errors import TransientError
-from payonce.core.job import Blob, Job, JobError, Timing, digest
+from payonce.core.job import Blob, Job, JobError
 from payonce.core.outcomes import Handle, Reading, SlowDown, Unreadable
-from payonce.core.pacing.history import History
-from payonce.core.pacing.plan import Plan
-from payonce.core.pacing.planner import make_plan
 from payonce.core.pacing.waits import next_wait
-from payonce.core.request import Order
 from payonce.core.rules import upkeep, watching
-from payonce.homes.telemetry import logger
 from payonce.jobs import stored_replies
+from payonce.jobs.pace import learn_from
 from payonce.jobs.services import Services
-from payonce.store import durations
 from payonce.store.blobs import records_prefix
 
 Seen = Reading | SlowDown | Unreadable
@@ -41,7 +34,7 @@ def read(svc: Services, name: str, handle: Handle) -> Seen:
     return seen
 
 
-def keep_result(svc: Services, job: Job, seen: Seen) -> tuple[Blob | None, Blob | None]:
+def _keep_result(svc: Services, job: Job, seen: Seen) -> tuple[Blob | None, Blob | None]:
     """A result's output and links, stored as soon as they are seen: the provider may not show them again."""
     if not (isinstance(seen, Reading) and seen.state == "succeeded"):
         return None, None
@@ -68,7 +61,7 @@ def record(svc: Services, job: Job, seen: Seen, *, by_webhook: bool = False) -> 
     assert job.attempt.handle
     if not isinstance(seen, Reading):
         return job
-    output, links = keep_result(svc, job, seen)
+    output, links = _keep_result(svc, job, seen)
     return svc.jobs.change(
         job,
         watching.record_reading,
@@ -113,7 +106,7 @@ def poll(svc: Services, job: Job, execution: str, number: int, retries: int) -> 
         lifetime=provider.description.result_lifetime_seconds,
         plan=job.attempt.plan,
     )
-    output, links = keep_result(svc, job, seen)
+    output, links = _keep_result(svc, job, seen)
     timing = job.attempt.timing
     job, changed = svc.jobs.try_change(
         job,
@@ -125,66 +118,10 @@ def poll(svc: Services, job: Job, execution: str, number: int, retries: int) -> 
         output=output,
         links=links,
     )
-    if changed and timing and job.status == "gave_up" and durations.is_sampled(job):
-        # Left out, the slowest jobs would be missing from what is learned.
-        durations.remember(svc.table, timing, now)
+    if changed and job.status == "gave_up":
+        learn_from(svc, job, timing)  # left out, the slowest jobs would be missing from what is learned
     return job
 
 
 def discount_absence(svc: Services, job: Job) -> Job:
     return job if svc.home.in_cloud else svc.jobs.change(job, upkeep.discount_absence)
-
-
-class Pace(NamedTuple):
-    name: str
-    history: History
-
-
-def recall_pace(svc: Services, job: Job, order: Order) -> Pace | None:
-    """Read before the claim, so that no call comes between the provider's reply and storing its id."""
-    provider = svc.config.provider(job.provider)
-    if not provider.polling.learn or provider.description.submit.answers_at_once:
-        return None
-    request = order.input or {}
-    kind = (
-        ("preset", job.attempt.fallback or job.request.preset)
-        if job.request.preset
-        else ("model", request.get("model") or request.get("version"))
-    )
-    name = digest(job.provider, job.attempt.endpoint, *kind)[:16]
-    return Pace(name, durations.recall(svc.table, name))
-
-
-def plan_polls(
-    svc: Services, job: Job, hint: object, pace: Pace | None
-) -> tuple[int, Plan | None, Timing | None]:
-    """The first wait and the polls after it, from how long jobs like this one have taken."""
-    provider = svc.config.provider(job.provider)
-    if provider.description.submit.answers_at_once:
-        return 0, None, None
-    lifetime, plan = provider.description.result_lifetime_seconds, None
-    if pace:
-        try:
-            plan = make_plan(
-                pace.history,
-                provider.polling,
-                max_polls=job.request.max_polls,
-                deadline_seconds=job.request.deadline_seconds,
-                hint=hint,
-                lifetime=lifetime,
-                webhook=job.attempt.hook_token is not None,
-                seed=int(job.id[-8:], 16),
-            )
-        except Exception:
-            logger.exception("Could not plan the polls; using the ordinary waits")
-    wait = next_wait(
-        provider.polling,
-        age=0,
-        polls=0,
-        max_polls=job.request.max_polls,
-        seconds_left=job.request.deadline_seconds,
-        hint=hint,
-        lifetime=lifetime,
-        plan=plan,
-    )
-    return wait, plan, Timing(pace.name, round(svc.clock.now(), 1)) if pace else None

@@ -2,19 +2,11 @@
 
 import msgspec
 
-from payonce.core.job import Job, Timing
+from payonce.core.job import Timing
 from payonce.core.pacing.history import History, observe
-from payonce.homes.interfaces import (
-    ConditionFailed,
-    Is,
-    Item,
-    Key,
-    Put,
-    Table,
-)
+from payonce.homes.interfaces import ConditionFailed, Is, Item, Key, Put, Table
 from payonce.homes.schema import TTL_ATTRIBUTE
 from payonce.homes.telemetry import logger
-from payonce.store.shards import way_of
 
 _KEPT_SECONDS = 90 * 86_400
 
@@ -25,11 +17,6 @@ def recall(table: Table, pace: str) -> History:
     except Exception:
         logger.warning("Could not read the record of durations", exc_info=True)
         return History()
-
-
-def is_sampled(job: Job) -> bool:
-    """Under load, a few jobs teach as much as all, and the record is one item."""
-    return not job.sharded or way_of(job) == 0
 
 
 def remember(table: Table, timing: Timing, now: float) -> None:

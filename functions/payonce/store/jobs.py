@@ -12,16 +12,7 @@ from payonce.core.errors import Rejected, TransientError
 from payonce.core.job import Job
 from payonce.core.rules.due import DAY, due_work, kept_until
 from payonce.homes.contention import patiently
-from payonce.homes.interfaces import (
-    NEW,
-    ConditionFailed,
-    Home,
-    Is,
-    Item,
-    Key,
-    Put,
-    Write,
-)
+from payonce.homes.interfaces import NEW, ConditionFailed, Home, Is, Item, Key, Put, Write
 from payonce.homes.schema import (
     FORMAT,
     HOUSEKEEPING_LANE,

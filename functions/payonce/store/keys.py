@@ -10,15 +10,7 @@ from typing import NamedTuple
 
 from payonce.core import owners
 from payonce.core.errors import Rejected
-from payonce.homes.interfaces import (
-    Delete,
-    Is,
-    Item,
-    Key,
-    Put,
-    Table,
-    Update,
-)
+from payonce.homes.interfaces import Delete, Is, Item, Key, Put, Table, Update
 from payonce.homes.schema import TTL_ATTRIBUTE
 
 KEY_PREFIX = "pok_"

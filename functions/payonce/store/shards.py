@@ -128,8 +128,8 @@ def any_order() -> list[int]:
 
 
 def index_key(key: str, job: Job) -> str:
-    return f"{key}#{way_of(job)}" if job.sharded else key
+    return f"{key}#{index_shard(job)}" if job.sharded else key
 
 
-def way_of(job: Job) -> int:
+def index_shard(job: Job) -> int:
     return int(job.id[-2:], 16) % INDEX_KEYS

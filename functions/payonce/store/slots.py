@@ -9,17 +9,7 @@ from typing import NamedTuple
 from payonce.config.model import Account
 from payonce.core import shares
 from payonce.core.job import Job
-from payonce.homes.interfaces import (
-    AtMost,
-    Condition,
-    FewerThan,
-    Is,
-    Item,
-    Key,
-    Table,
-    Update,
-    Write,
-)
+from payonce.homes.interfaces import AtMost, Condition, FewerThan, Is, Item, Key, Table, Update, Write
 from payonce.store.shards import GUARDED_SECONDS, MARK, Shards, any_order, shard_key, summed
 
 

@@ -14,14 +14,7 @@ from payonce.sheets.cells import unwrapped
 from payonce.sheets.columns import is_result_column
 from payonce.sheets.files import paths_of, problems
 from payonce.sheets.identity import row_keys
-from payonce.sheets.jobs import (
-    RowJob,
-    batch_tags,
-    refusal_problem,
-    refuse_if_any,
-    row_jobs,
-    with_takes,
-)
+from payonce.sheets.jobs import RowJob, batch_tags, refusal_problem, refuse_if_any, row_jobs, with_takes
 from payonce.sheets.lineage import with_lineage
 from payonce.sheets.model import Row, Sheet
 from payonce.sheets.text import normal
