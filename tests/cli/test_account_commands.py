@@ -74,3 +74,9 @@ def test_usage_adds_up_by_day_provider_and_owner(deploy):
 
 def test_missing_settings_are_named():
     assert "PAYONCE_URL is not set" in run("list", exits=1).stderr
+
+
+def test_a_command_in_the_wrong_folder_is_sent_to_the_right_one_before_a_new_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    said = run("list", exits=1).stderr
+    assert said.index("go to your data folder") < said.index("payonce init --local")

@@ -7,6 +7,8 @@ import pytest
 from msgspec.structs import replace
 
 from payonce_client import Client, Unavailable
+from payonce_client.models import JobError
+from payonce_tools.cli.job_text import print_job
 from payonce_tools.cli.progress import estimate
 from payonce_tools.simulator import Canned
 from tests.cli.terminal import environment, run, run_json
@@ -214,3 +216,18 @@ def test_an_id_is_shown_before_it_is_linked_and_can_be_unlinked(deploy, spawn):
     assert job in run(f"{link} --dry-run", stack).stdout
     assert "--yes" in run(f"resolve {job} --unlink {found}", stack, exits=1).stderr
     assert run_json(f"resolve {job} --unlink {found} --yes", stack)["unlinked_ids"] == [found]
+
+
+@pytest.mark.parametrize(
+    ("code", "may_finish", "command"),
+    [
+        ("deadline", True, "resume job_1"),
+        ("download_refused", False, "resume job_1"),
+        ("result_expired", False, "resolve job_1 --abandon"),
+    ],
+)
+def test_the_advice_on_a_job_that_gave_up_fits_its_cause(capsys, code, may_finish, command):
+    print_job(replace(sample_job("gave_up"), error=JobError(code, "Why.")), as_json=False)
+    advice = capsys.readouterr().err
+    assert ("may still finish" in advice) == may_finish
+    assert f"payonce {command}" in advice

@@ -100,7 +100,8 @@ def _as_failure(error: Exception) -> Failure:
             return Failure(error.message, f"To see that job: payonce get {job_id}", code=error.code)
         case PayonceError(code="not_configured" | "unauthorized"):
             hint = "Set PAYONCE_URL and PAYONCE_API_KEY. `payonce dev` prints a new pair at each start."
-            local = "To work on this machine instead: payonce init --local"
+            # A second folder would pay again for the first one's keys.
+            local = "To work on this machine, go to your data folder. If you have none: payonce init --local"
             hints = (hint, local) if error.code == "not_configured" else (hint,)
             return Failure(error.message, *hints, code=error.code)
         case PayonceError() | Rejected():

@@ -20,6 +20,7 @@ _STATUS_STYLES = {
     "unconfirmed": "yellow",
 }
 _WAITING = {"slot": "waiting for a slot", "provider": "the provider cannot take it yet"}
+_UNSAVED = ("save_failed", "download_refused", "result_too_large")
 _OUTPUT_CHARACTERS = 2000
 _NARROWEST = 80
 
@@ -224,10 +225,15 @@ def _next_steps(job: Job) -> list[str]:
     if job.status == "failed" and not job.erased:
         return [f"To pay for another attempt: payonce retry {job.id} --attempt {job.attempt}"]
     if job.status == "gave_up":
-        return [
-            "The provider may still finish it. To watch it again, which costs nothing:",
-            f"  payonce resume {job.id}",
-        ]
+        code = job.error and job.error.code
+        if code == "result_expired":
+            return [f"To close it, so that it can be retried: payonce resolve {job.id} --abandon"]
+        lead = (
+            "The provider has finished. To try saving the result again"
+            if code in _UNSAVED
+            else "The provider may still finish it. To watch it again"
+        )
+        return [f"{lead}, which costs nothing:", f"  payonce resume {job.id}"]
     if job.status == "unconfirmed":
         lead, ids = "have this job. Look for it there, then run", reported_now(job) or ["ID"]
         if job.can_link is False:
