@@ -223,6 +223,7 @@ def test_an_id_is_shown_before_it_is_linked_and_can_be_unlinked(deploy, spawn):
     [
         ("deadline", True, "resume job_1"),
         ("download_refused", False, "resume job_1"),
+        ("step_gave_up", False, "resume job_1"),
         ("result_expired", False, "resolve job_1 --abandon"),
     ],
 )

@@ -16,6 +16,7 @@ from payonce_tools.cli import connect, output
 from payonce_tools.cli.exits import Exit, Failure
 from payonce_tools.cli.options import Config, Data, Json
 from payonce_tools.cli.progress import Meter
+from payonce_tools.cli.spend_text import counted
 
 if TYPE_CHECKING:
     from payonce.homes.aws.clients import Aws
@@ -110,7 +111,7 @@ def migrate(
         output.print_json({"api_url": to.api_url, **counts, "held_by_both": both})
         return
     output.say(
-        f"Carried {counts['carried']:,} jobs; {counts['there_already']:,} were there already.", "green"
+        f"Carried {counted(counts['carried'], 'job')}; {counts['there_already']:,} there already.", "green"
     )
     if both:
         output.say("Both homes have a job under each of these keys. Each keeps its own:", "yellow")

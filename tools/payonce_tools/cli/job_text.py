@@ -228,11 +228,11 @@ def _next_steps(job: Job) -> list[str]:
         code = job.error and job.error.code
         if code == "result_expired":
             return [f"To close it, so that it can be retried: payonce resolve {job.id} --abandon"]
-        lead = (
-            "The provider has finished. To try saving the result again"
-            if code in _UNSAVED
-            else "The provider may still finish it. To watch it again"
-        )
+        lead = "The provider may still finish it. To watch it again"
+        if code in _UNSAVED:
+            lead = "The provider has finished. To try saving the result again"
+        elif code == "step_gave_up":
+            lead = "To take up the step that gave up"
         return [f"{lead}, which costs nothing:", f"  payonce resume {job.id}"]
     if job.status == "unconfirmed":
         lead, ids = "have this job. Look for it there, then run", reported_now(job) or ["ID"]
