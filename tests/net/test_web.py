@@ -1,5 +1,6 @@
 import gzip
 import random
+import select
 import threading
 import traceback
 from contextlib import suppress
@@ -10,6 +11,7 @@ from payonce.core import limits
 from payonce.core.errors import TransientError
 from payonce.net.copy import TooLarge
 from payonce.net.guard import AddressRefused
+from payonce.net.transport import HttpTransport, Request
 from payonce.net.web import MAX_REDIRECTS, LinkDead, Web
 from tests.net.conftest import PUBLIC, read_request
 
@@ -292,3 +294,27 @@ def test_a_kept_connection_that_breaks_is_replaced(serve):
     server = serve(lambda client: (client.sendall(reply(200, b"first")), client.recv(1)), reply(200, b"new"))
     web = Web(allow_loopback=True)
     assert [fetch(server.url, web) for _ in range(2)] == [b"first", b"new"]
+
+
+def hinting(client):
+    """Each reply is its request's path, and comes a moment after an interim one."""
+    request = "GET /first"
+    while request.strip():
+        client.sendall(b"HTTP/1.1 103 Early Hints\r\nLink: </a.css>\r\n\r\n")
+        select.select([client], [], [], 0.2)
+        client.sendall(reply(200, request.split()[1].encode()))
+        request = read_request(client) if select.select([client], [], [], 0.5)[0] else ""
+
+
+def test_an_interim_reply_does_not_give_one_download_the_file_of_another(serve):
+    server, web, files = serve(hinting, reply(200, b"/second")), Web(allow_loopback=True), {}
+    for path in ("/first", "/second"):
+        with suppress(TransientError):
+            files[path] = fetch(server.url + path, web)
+    assert files == {"/first": b"/first", "/second": b"/second"}
+
+
+def test_an_interim_reply_does_not_give_one_poll_the_answer_of_another(serve):
+    server, transport = serve(hinting, reply(200, b"/second")), HttpTransport()
+    replies = [transport(Request("GET", server.url + it, repeatable=True)) for it in ("/first", "/second")]
+    assert [(it.status, it.body) for it in replies] == [(200, b"/first"), (200, b"/second")]

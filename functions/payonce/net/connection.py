@@ -142,7 +142,15 @@ class Connection(HTTPConnection):
             unsent = unsent[self.sock.send(unsent) :]
 
     def response_class(self, sock: socket.socket, method: str) -> http.client.HTTPResponse:  # type: ignore[override]
-        return http.client.HTTPResponse(_TimedReader(sock, self.deadline), method=method)  # type: ignore[arg-type]
+        return _FinalResponse(_TimedReader(sock, self.deadline), method=method)  # type: ignore[arg-type]
+
+
+class _FinalResponse(http.client.HTTPResponse):
+    """http.client skips only a 100. After a 103, it would leave the real reply for the next request."""
+
+    def _read_status(self) -> tuple[str, int, str]:
+        version, status, reason = super()._read_status()  # type: ignore[misc]
+        return version, 100 if status < 200 else status, reason
 
 
 class _TimedReader(io.RawIOBase):
@@ -238,12 +246,12 @@ class Dialer:
     def release(self, connection: Connection, *, keep: bool) -> None:
         """`keep` only if its last reply was read to the end."""
         if not keep or connection.is_closed:
-            return connection.close()
+            connection.close()
+            return
         with self._lock:
             self._idle.append((time.time(), connection))
             if len(self._idle) > _IDLE_CONNECTIONS:
                 self._idle.pop(0)[1].close()
-        return None
 
     def is_proxied(self, host: str) -> bool:
         return self._proxy is not None and not guard.is_loopback(f"http://{Origin('http', host, 80).netloc}")
