@@ -1,5 +1,6 @@
 """Keys, tokens and JWTs: who gets what."""
 
+import gzip
 import json
 import threading
 import time
@@ -10,7 +11,9 @@ import pytest
 import requests
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from payonce.api import catalog, provider_routes
+from payonce.api import catalog, oidc, provider_routes
+from payonce.config.model import Oidc
+from payonce.net.transport import Reply
 from tests.stack.driver import ANALYSIS, SELFIE, Driver, eventually
 
 PUBLIC = """
@@ -194,3 +197,14 @@ def test_only_a_valid_jwt_from_the_issuer_stands_for_its_user(stack, issuer):
         "not.a.jwt",
     ):
         assert_gets_nothing(stack, job, bad, (401,))
+
+
+@pytest.mark.parametrize("stored", ["with a byte order mark", "gzip"])
+def test_an_issuers_keys_are_read_however_their_file_was_stored(stored):
+    public = jwt.algorithms.RSAAlgorithm.to_jwk(ISSUER_KEY.public_key(), as_dict=True) | {"kid": "1"}
+    keys, issuer = json.dumps({"keys": [public]}), f"https://{stored[:4]}.invalid"
+    reply = Reply(200, {}, keys.encode("utf-8-sig"))
+    if stored == "gzip":
+        reply = Reply(200, {"content-encoding": "gzip"}, gzip.compress(keys.encode()))
+    settings = Oidc(issuer=issuer, audience="app", jwks_url=f"{issuer}/keys")
+    assert oidc.subject(settings, signed(issuer), lambda request: reply) == "u1"

@@ -1,12 +1,14 @@
 """End users' JWTs from the configured OpenID Connect issuer."""
 
+import gzip
+import json
 import time
+import zlib
 from functools import cache
 from typing import Any
 from urllib.parse import urljoin
 
 import jwt
-import msgspec
 
 from payonce.config.model import Oidc
 from payonce.core.errors import TransientError
@@ -20,8 +22,9 @@ _REFETCH_SECONDS = 10
 _HTTP_SECONDS = 5
 _MOST_REDIRECTS = 5
 _UNREADABLE = (
-    ConnectionError,
-    msgspec.DecodeError,
+    OSError,
+    EOFError,
+    zlib.error,
     jwt.PyJWTError,
     KeyError,
     TypeError,
@@ -85,9 +88,11 @@ def _read_json(url: str, transport: Transport) -> Any:
         reply = transport(Request("GET", url, seconds=_HTTP_SECONDS, repeatable=True))
         if not isinstance(reply, Reply):
             break
-        if reply.status == 200:
-            return msgspec.json.decode(reply.body)
-        if not (300 <= reply.status < 400 and "location" in reply.headers):
+        if reply.status < 300:
+            # A file that was stored compressed is sent so, though we ask for no compression.
+            is_gzip = "gzip" in reply.headers.get("content-encoding", "").lower()
+            return json.loads(gzip.decompress(reply.body) if is_gzip else reply.body)
+        if reply.status >= 400 or "location" not in reply.headers:
             break
         url = urljoin(url, reply.headers["location"])
     raise ConnectionError
