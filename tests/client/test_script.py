@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -90,3 +91,42 @@ def test_only_errors_are_logged_until_the_last_folder_is_closed_whichever_that_i
     assert "Meanwhile" in said
     assert "Afterwards" in logs.getvalue()
     assert "Unheard" not in said + logs.getvalue()
+
+
+FORKING = """
+import os, sys
+from payonce_client import Client
+client = Client()
+client.me()
+if os.fork() == 0:
+    if sys.argv[1] == "child":
+        sys.exit()
+elif sys.argv[1] == "parent":
+    os._exit(0)
+else:
+    os.wait()
+print(flush=True)
+sys.stdin.read()
+os._exit(0)
+"""
+
+
+@pytest.mark.parametrize("ends", ["child", "parent"])
+def test_a_script_that_forks_is_seen_to_live_for_as_long_as_the_parent_does(replicate, tmp_path, ends):
+    command = [sys.executable, "-c", FORKING, ends]
+    with subprocess.Popen(command, cwd=tmp_path, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as script:
+        assert script.stdout.readline() == b"\n"
+        if ends == "parent":
+            script.wait()
+        assert Folder(tmp_path / ".payonce").has_another("engine") == (ends == "child")
+
+
+def test_a_close_that_is_interrupted_leaves_no_engine_or_server_behind(replicate, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("payonce.homes.embedded.engine.Engine.finish_chores", interrupt)
+    before = set(threading.enumerate())
+    with pytest.raises(KeyboardInterrupt), Client(folder=tmp_path) as client:
+        client.me()
+    assert not {"payonce-engine", "payonce-http"} & {it.name for it in set(threading.enumerate()) - before}

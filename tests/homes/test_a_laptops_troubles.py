@@ -12,6 +12,7 @@ import pytest
 from bench.embedded.project import until
 from payonce.config.load import parse_config
 from payonce.core.clock import Clock
+from payonce.core.errors import Stalled
 from payonce.core.job import job_id
 from payonce.homes.embedded.folder import Folder
 from payonce.homes.interfaces import Key, Put
@@ -239,3 +240,30 @@ def test_a_job_that_nobody_is_to_be_told_of_ends_owing_nothing(laptop):
         laptop.now += 1
     job = laptop.job()
     assert (job.status, job.notices, job.version) == ("succeeded", (), last.version + 1)
+
+
+def test_a_submit_that_breaks_frees_its_claim_for_other_processes_too(laptop, monkeypatch):
+    monkeypatch.setattr(Provider, "outcome_of", lambda *_: 1 / 0)
+    laptop.post()
+    laptop.host.engine.run_due(lambda name, work: work())
+
+    with closing(hosting.open_home(Folder(laptop.home.folder.path), laptop.host.config, {})) as other:
+        other.folder.clear_leftovers()
+        job = hosting.Host(other, laptop.host.config, print).services.jobs.require(laptop.job().id)
+    assert (job.status, job.leased(laptop.now)) == ("submitting", False)
+
+
+def test_a_home_that_is_closed_during_a_submit_stores_the_answer_and_then_lets_go(laptop):
+    accepted = laptop.provider.dialect.accepted
+    laptop.provider.dialect.accepted = lambda *arguments: laptop.home.close() or accepted(*arguments)
+    laptop.post()
+    engine = threading.Thread(target=laptop.host.engine.run_due, args=(lambda _, work: work(),), daemon=True)
+    engine.start()
+    engine.join(30)
+
+    with closing(hosting.open_home(Folder(laptop.home.folder.path), laptop.host.config, {})) as other:
+        job = hosting.Host(other, laptop.host.config, print).services.jobs.require(job_id("admin", "a"))
+        assert job.provider_job_id == laptop.provider.ledger[0].provider_job_id
+        assert not other.folder.has_another("process")
+    with pytest.raises(Stalled, match="stopping"), laptop.home.hold_claim():
+        pass

@@ -137,3 +137,16 @@ for number in range(100):  # more than the log has room for
 print(database.setting("count"))
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=it.path) == b"99\n"
+
+
+def test_with_no_room_two_reads_at_once_still_have_a_connection_each(it):
+    it.run("list")
+    script = """
+import pathlib, resource
+from payonce.homes.embedded.database import Database
+from payonce.homes.embedded.folder import Folder
+resource.setrlimit(resource.RLIMIT_FSIZE, (4096, -1))
+database = Database(Folder(pathlib.Path(".payonce")))
+print(database.query(lambda one: database.query(lambda other: one is other)))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=it.path) == b"False\n"

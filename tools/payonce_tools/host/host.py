@@ -152,6 +152,12 @@ class Host:
                 if not said and (said := time.monotonic() > started + 1):
                     on_waiting(in_flight)
                 time.sleep(0.01)
+        self.halt()
+
+    def halt(self) -> None:
+        """Takes no more work and no more requests, and waits for no submit."""
+        if self._engine_runs:
+            self.engine.stop()
             self._engine_runs = False
         if self._server:
             self._server.stop()

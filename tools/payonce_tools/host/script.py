@@ -2,6 +2,7 @@
 
 import atexit
 import logging
+import os
 import sys
 import threading
 from contextlib import ExitStack, closing
@@ -40,7 +41,7 @@ class Script(OwnJobs):
             return cls._running[data]
 
     def __init__(self, data: Path) -> None:
-        self._data, self._clients = data, 0
+        self._data, self._clients, self._pid = data, 0, os.getpid()
         self._said: set[str] = set()
         folder = Folder(data)
         if not (config_path := data.parent / "payonce.toml").exists():
@@ -50,6 +51,7 @@ class Script(OwnJobs):
         with ExitStack() as opened:
             opened.enter_context(logs.sent_to(sys.stderr, logging.ERROR))
             host = Host(opened.enter_context(closing(open_home(folder, config))), config, self._on_stall)
+            opened.callback(host.halt)
             super().__init__(host, "program")
             self.api_key = host.admin_key()
             self.url = host.listen_for_a_command(with_engine=True)
@@ -65,6 +67,8 @@ class Script(OwnJobs):
                 self._stop()
 
     def _stop(self) -> None:
+        if os.getpid() != self._pid:  # a fork has none of the threads, and the rest is still its parent's
+            return
         with self._opened:
             self._host.stop(finish_chores=not self.unfinished())
             if (left := self.unfinished()) and not self._home.server():

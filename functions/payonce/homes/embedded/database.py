@@ -96,22 +96,30 @@ class Database:
     def close(self) -> None:
         with self._writing, self._reading:
             self._only_reads = False  # so that no write opens it again
-            self._reader.close()
-            self._writer.close()
+            self._disconnect()
 
     def _open(self) -> None:
         """Even a read needs room for the log's index, unless SQLite is told to keep that in memory."""
-        self._durable, self._only_reads = True, False
         for _ in range(2):
             try:
-                self._reader, self._writer = self._connect(), self._connect()
+                self._connect_both(only_reads=False)
                 return
             except Stalled as stalled:
                 if str(stalled) == _BUSY:
                     raise
                 self._folder.free_reserve()
-        self._only_reads = True
-        self._reader = self._writer = self._connect("?mode=ro&readonly_shm=1")
+        self._connect_both(only_reads=True)
+
+    def _connect_both(self, *, only_reads: bool) -> None:
+        uri = (self._folder.path / DATABASE).as_uri() + ("?mode=ro&readonly_shm=1" if only_reads else "")
+        with self._explained, ExitStack() as on_failure:
+            self._reader, self._writer = _connect(uri, on_failure), _connect(uri, on_failure)
+            on_failure.pop_all()
+        self._durable, self._only_reads = True, only_reads
+
+    def _disconnect(self) -> None:
+        self._reader.close()
+        self._writer.close()
 
     def _transact(self, change: Callable[[sqlite3.Connection], T], durable: bool) -> T:
         if not self._writing.acquire(timeout=4 * _BUSY_SECONDS):
@@ -119,7 +127,7 @@ class Database:
         try:
             if self._only_reads:  # there may be room by now
                 with self._reading:
-                    self._reader.close()
+                    self._disconnect()
                     self._open()
             if self._only_reads:
                 raise self._folder.full()
@@ -131,19 +139,6 @@ class Database:
                 return change(connection)
         finally:
             self._writing.release()
-
-    def _connect(self, options: str = "") -> sqlite3.Connection:
-        uri = (self._folder.path / DATABASE).as_uri() + options
-        with self._explained, ExitStack() as on_failure:
-            connection = sqlite3.connect(
-                uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
-            )
-            on_failure.callback(connection.close)
-            for pragma in _PRAGMAS:
-                connection.execute(f"PRAGMA {pragma}")
-            _has_schema(connection)  # the first read is what opens the log
-            on_failure.pop_all()
-        return connection
 
 
 class _Explained:
@@ -158,7 +153,7 @@ class _Explained:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, sqlite3.ProgrammingError):
             if "closed" in str(error):
-                raise Stalled("another_process", "This process is stopping.") from None
+                raise stopping() from None
         elif isinstance(error, sqlite3.DatabaseError):
             code, name = error.sqlite_errorcode & 0xFF, self._folder.path.name
             if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL):
@@ -173,8 +168,21 @@ class _Explained:
                 raise Rejected("damaged_data_folder", message, status=500) from None
 
 
+def stopping() -> Stalled:
+    return Stalled("another_process", "This process is stopping.")
+
+
 def placeholders(values: Sequence[object]) -> str:
     return ", ".join("?" * len(values))
+
+
+def _connect(uri: str, on_failure: ExitStack) -> sqlite3.Connection:
+    connection = sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+    on_failure.callback(connection.close)
+    for pragma in _PRAGMAS:
+        connection.execute(f"PRAGMA {pragma}")
+    _has_schema(connection)  # the first read is what opens the log
+    return connection
 
 
 def _has_schema(connection: sqlite3.Connection) -> bool:

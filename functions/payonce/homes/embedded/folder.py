@@ -70,19 +70,21 @@ class Folder:
             return self._names[role]
 
     def close(self) -> None:
-        self._held.close()
+        with self._guard:
+            self._held.close()
 
     @contextmanager
     def _holding(self, name: str) -> Iterator[None]:
-        lock = self._lock(name)
+        lock, holder = self._lock(name), os.getpid()
         with self.storing():
             lock.acquire()
         try:
             yield
         finally:
-            lock.release()
-            with suppress(OSError):
-                os.unlink(lock.lock_file)
+            if os.getpid() == holder:  # and not a fork of it that is exiting
+                lock.release()
+                with suppress(OSError):
+                    os.unlink(lock.lock_file)
 
     def alone(self) -> "BaseFileLock":
         """For setting the folder up, which one process must do while the others wait."""

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from secrets import token_hex
 from typing import NamedTuple, Self
 
@@ -10,7 +11,7 @@ from payonce.core.clock import Clock
 from payonce.core.errors import Rejected, Stalled
 from payonce.homes import interfaces
 from payonce.homes.embedded.bucket import FolderBucket, VersionedBucket
-from payonce.homes.embedded.database import Database
+from payonce.homes.embedded.database import Database, stopping
 from payonce.homes.embedded.folder import Folder
 from payonce.homes.embedded.secrets import FolderSecrets, variable
 from payonce.homes.embedded.states import StateMachine
@@ -68,6 +69,7 @@ class EmbeddedHome:
         self._serves_publicly: bool | None = None
         self._announced: Server | None = None
         self._claims: set[str] = set()
+        self._closing = False
 
     @property
     def api_url(self) -> str:
@@ -106,11 +108,11 @@ class EmbeddedHome:
         return view
 
     def close(self) -> None:
+        """A submit under way puts this off until it ends: it must be seen to live, and store its answer."""
         with suppress(Stalled):  # the next start finds what they were about
             self.timers.flush()
-        self.database.close()
-        if not self._claims:  # else a submit may yet leave, so this process must be seen to live
-            self.folder.close()
+        self._closing = True
+        self._finish_closing()
 
     def publish(self, event_type: str, detail: bytes) -> None:
         """There is no event bus here. A callback says the same."""
@@ -124,14 +126,23 @@ class EmbeddedHome:
         self.folder.check_room()
         self._claims.add(token := f"{self.folder.process}.{token_hex(8)}")
         try:
+            if self._closing:
+                raise stopping()
             yield token, None
+        except Exception as error:
+            if not isinstance(error, Stalled):  # the job may keep this claim, and others must see it end
+                with suppress(OSError):
+                    self._end_mark(token).touch()
+            raise
         finally:
             self._claims.remove(token)
+            self._finish_closing()
 
     def claim_is_held(self, token: str) -> bool:
-        """Only its own process knows when a submit is over. To others, a claim lasts while that one lives."""
-        holder = token.partition(".")[0]
-        return token in self._claims if self.folder.is_own(holder) else self.folder.is_held(holder)
+        """To other processes, a claim lasts while its holder lives, unless that has marked its end."""
+        if self.folder.is_own(holder := token.partition(".")[0]):
+            return token in self._claims
+        return self.folder.is_held(holder) and not self._end_mark(token).exists()
 
     def may_send(self, job_id: str) -> bool:
         return self._serves_publicly is not None or job_id in self.own_jobs
@@ -153,6 +164,15 @@ class EmbeddedHome:
             advice = f"Set {variable(provider)}, or run `payonce secrets set {provider}`."
             raise Rejected("no_provider_key", f"There is no key for {provider}. {advice}", status=422)
         self.folder.check_room()
+
+    def _finish_closing(self) -> None:
+        if self._closing and not self._claims:
+            self.database.close()
+            self.folder.close()
+
+    def _end_mark(self, token: str) -> Path:
+        """It is named after its process, so it is cleared with that one's other leftovers."""
+        return self.folder.path / "tmp" / token
 
     def _live_server(self) -> Server | None:
         told = self.database.setting("server")
