@@ -1,9 +1,11 @@
 """A script on the embedded home, with no server running."""
 
 import os
+import socket
 import subprocess
 import sys
 import threading
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -130,3 +132,18 @@ def test_a_close_that_is_interrupted_leaves_no_engine_or_server_behind(replicate
     with pytest.raises(KeyboardInterrupt), Client(folder=tmp_path) as client:
         client.me()
     assert not {"payonce-engine", "payonce-http"} & {it.name for it in set(threading.enumerate()) - before}
+
+
+def test_a_closed_client_keeps_no_connection_to_a_provider(replicate, tmp_path, monkeypatch):
+    dialled = []
+
+    def connect(*arguments, **options):
+        dialled.append(socket.create_connection(*arguments))
+        return dialled[-1]
+
+    monkeypatch.setattr("urllib3.util.connection.create_connection", connect)
+    replicate.duration_seconds = 0
+    with Client(folder=tmp_path) as client:
+        client.run(key="k", provider="replicate", endpoint="a/image", input={})
+        kept = [it for it in dialled if it.fileno() >= 0 and it.getpeername()[1] != urlsplit(client.url).port]
+    assert {it.fileno() for it in kept} == {-1}

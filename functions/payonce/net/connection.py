@@ -253,6 +253,11 @@ class Dialer:
             if len(self._idle) > _IDLE_CONNECTIONS:
                 self._idle.pop(0)[1].close()
 
+    def close_kept(self) -> None:
+        with self._lock:
+            while self._idle:
+                self._idle.pop()[1].close()
+
     def is_proxied(self, host: str) -> bool:
         return self._proxy is not None and not guard.is_loopback(f"http://{Origin('http', host, 80).netloc}")
 

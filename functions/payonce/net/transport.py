@@ -85,6 +85,9 @@ class HttpTransport:
             return NeverConnected(f"{type(error).__name__}: {error}".rstrip(": "))
         return self._use(connection, request, deadline)
 
+    def close(self) -> None:
+        self._dialer.close_kept()
+
     def _use(self, connection: Connection, request: Request, deadline: Deadline) -> Exchange:
         outcome = _exchange(connection, request, deadline)
         self._dialer.release(connection, keep=isinstance(outcome, Reply))

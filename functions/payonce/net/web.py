@@ -90,6 +90,9 @@ class Web:
         with self._request("POST", target, headers, body, Deadline(limits.CALLBACK_HTTP_SECONDS)) as reply:
             return reply.status
 
+    def close(self) -> None:
+        self._dialer.close_kept()
+
     @contextmanager
     def _request(
         self,

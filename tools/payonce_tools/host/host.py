@@ -162,11 +162,14 @@ class Host:
         if self._server:
             self._server.stop()
             self._server = None
+        for it in self._connected:
+            it.close()
 
     def _use(self, services: Services) -> Callable[[str], Services]:
         """Gives each function's services."""
         network = services.config.network
         transport, web = HttpTransport(network), Web(allow_loopback=False, settings=network)
+        self._connected = transport, web
         self.services: Services = replace(services, web=web, transport=transport)
         in_the_engine = replace(self.services, transport=stalling_when_offline(transport))
         return lambda name: self.services if name.endswith("api") else in_the_engine
