@@ -116,7 +116,7 @@ def waiting() -> bool:
 
 if __name__ == "__main__":
     is_linear, is_flat = scaling(), waiting()
-    if not (is_linear and is_flat):
-        sys.exit(
-            "The work grows faster than the rows." if is_flat else "A queued job costs more as it waits."
-        )
+    if not is_flat:
+        sys.exit("A queued job costs more as it waits.")
+    if not is_linear:
+        sys.exit("The work grows faster than the rows.")

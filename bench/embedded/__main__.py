@@ -105,7 +105,7 @@ def scale(scratch: Path) -> None:
             ("List a page", 100),
             ("`payonce list`", 7),
         ):
-            # Alternately, so that the machine's mood is the same for both.
+            # Alternately, so that the machine's load is the same for both.
             times = [[_timed(it[name]) for it in operations] for _ in range(repeats)]
             small, large = (1000 * statistics.median(column) for column in zip(*times, strict=True))
             rows.append((name, f"{small:.1f}", f"{large:.1f}", f"{large / small:.2f}"))

@@ -21,15 +21,15 @@ def under_kills(
         # Replies come late, so that most kills land between a charge and its answer.
         provider.choose_fault = lambda route: Delay(dice.uniform(0, 0.3)) if route == "submit" else None
         (path / "rows.csv").write_text("prompt\n" + "\n".join(map(prompt, range(jobs))))
-        blows = [signal.SIGKILL] * (kills - 1) + [signal.SIGSTOP] * freezes
+        signals = [signal.SIGKILL] * (kills - 1) + [signal.SIGSTOP] * freezes
         frozen: list[Command] = []
-        for blow in [*dice.sample(blows, len(blows)), signal.SIGKILL]:
+        for number in [*dice.sample(signals, len(signals)), signal.SIGKILL]:
             command = project.start(line)
             _let_it_work(project, command, requests=dice.randint(1, jobs // (kills + freezes)))
-            command.send_signal(blow)
-            if blow == signal.SIGSTOP:
+            command.send_signal(number)
+            if number == signal.SIGSTOP:
                 frozen.append(command)
-                _unless_it_holds_the_database(project, command)
+                _freeze_outside_a_write(project, command)
         last = project.start(line)
         time.sleep(frozen_seconds)
         for command in frozen:
@@ -56,7 +56,7 @@ def _let_it_work(project: Project, command: Command, requests: int) -> None:
     until(lambda: len(project.provider.requests) >= goal or command.poll() is not None)
 
 
-def _unless_it_holds_the_database(project: Project, command: Command) -> None:
+def _freeze_outside_a_write(project: Project, command: Command) -> None:
     """Frozen inside a write, it would hold up every other run until it woke. That would show little."""
     while project.is_being_written():
         command.send_signal(signal.SIGCONT)

@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -42,17 +43,11 @@ class Command(subprocess.Popen[bytes]):
         given: str = "",
         **options: Any,
     ) -> None:
-        self._logs = [Path(tempfile.mkstemp(".log", dir=folder)[1]) for _ in range(2)]
-        with self._logs[0].open("wb") as out, self._logs[1].open("wb") as err:
-            super().__init__(
-                arguments,
-                cwd=folder,
-                env=environment,
-                stdin=subprocess.PIPE,
-                stdout=out,
-                stderr=err,
-                **options,
-            )
+        new_log = partial(tempfile.NamedTemporaryFile, suffix=".log", dir=folder, delete=False)
+        with new_log() as out, new_log() as err:
+            self._logs = Path(out.name), Path(err.name)
+            options |= {"stdin": subprocess.PIPE, "stdout": out, "stderr": err}
+            super().__init__(arguments, cwd=folder, env=environment, **options)
         assert self.stdin
         with self.stdin:
             self.stdin.write(given.encode())

@@ -2,10 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
-from bench.faults.storm import storm, throttling
+from bench.faults.storm import SECONDS_BETWEEN_JOBS, run_to_rest, stormy_world
 from bench.faults.tally import prompt, prompt_of
 from bench.world import World
 from payonce.core.job import Job
@@ -13,8 +12,6 @@ from payonce.core.rules.ids import provider_job_ids
 from payonce_tools.simulator import Canned
 
 MAX_RESUBMITS = 2
-_SECONDS_BETWEEN_JOBS = 0.1
-_AFTERWARDS_SECONDS = 3 * 3600
 
 
 class Outcome(NamedTuple):
@@ -47,14 +44,14 @@ def chains(provider: str, jobs: int, seed: int) -> Outcome:
         file = f', file_url = "{{{{{source}.file}}}}"' if source else ""
         config += f'[[presets.job.steps]]\nname = "{name}"\npreset = "{name}"\n'
         config += f'params = {{ prompt = "{{{{prompt}}}}"{file} }}\n'
-    return _run(_world(config, seed), jobs, lambda model: model)
+    return _run(stormy_world(config, seed), jobs, lambda model: model)
 
 
 def fallback(jobs: int, seed: int) -> Outcome:
     """The first provider has no keys, and turns all away from a quarter of the way in, for a while."""
     config = "[providers.luma]\n[providers.sume]" + _preset("other", "sume")
-    world = _world(config + _preset("job", "luma", 'fallback = "other"'), seed)
-    first, arriving = world.simulators["luma"], jobs * _SECONDS_BETWEEN_JOBS
+    world = stormy_world(config + _preset("job", "luma", 'fallback = "other"'), seed)
+    first, arriving = world.simulators["luma"], jobs * SECONDS_BETWEEN_JOBS
     world.clock.after(arriving / 4, lambda: first.inject("submit", Canned(429), times=None))
     world.clock.after(arriving * 3 / 4 + 120, first.clear_faults)
     return _run(world, jobs)
@@ -62,17 +59,8 @@ def fallback(jobs: int, seed: int) -> Outcome:
 
 def on_unconfirmed(jobs: int, seed: int) -> Outcome:
     policy = f"on_unconfirmed = {{ resubmit_after_seconds = 120, max_resubmits = {MAX_RESUBMITS} }}"
-    return _run(
-        _world("[providers.luma]" + _preset("job", "luma", policy), seed), jobs, resubmits=MAX_RESUBMITS
-    )
-
-
-def _world(config: str, seed: int) -> World:
-    world = World(config, seed=seed, index_lag=0.5, call_seconds=0.0001)
-    for simulator in world.simulators.values():
-        simulator.hint = 10
-    world.outside.hook, world.functions.is_throttled = storm(seed), throttling(seed)
-    return world
+    world = stormy_world("[providers.luma]" + _preset("job", "luma", policy), seed)
+    return _run(world, jobs, resubmits=MAX_RESUBMITS)
 
 
 def _run(
@@ -80,27 +68,18 @@ def _run(
 ) -> Outcome:
     """`step_of` tells, from the model that a charge was for, which step of its chain that is."""
 
-    def post(number: int) -> None:
-        body = {"preset": "job", "params": {"prompt": prompt(number)}, "tags": {"mark": prompt(number)}}
-        if world.post_job(prompt(number), body).status >= 500:
-            world.clock.after(1, partial(post, number))
+    def request(number: int) -> dict[str, Any]:
+        return {"preset": "job", "params": {"prompt": prompt(number)}, "tags": {"mark": prompt(number)}}
 
-    for number in range(jobs):
-        world.clock.after(number * _SECONDS_BETWEEN_JOBS, partial(post, number))
-    world.clock.run_for(jobs * _SECONDS_BETWEEN_JOBS + _AFTERWARDS_SECONDS)
-
-    stored = world.jobs()
+    stored = run_to_rest(world, jobs, request, hours=3)
     asked = [job for job in stored if not job.made_for]
-    if world.functions.bugs or len(asked) != jobs or any(job.active for job in stored):
-        raise RuntimeError(f"The run did not come to a clean rest. Errors: {world.functions.bugs[:3]}")
     by_work = {(job.tags["mark"], step_of(job.request.preset)): job for job in stored if not job.chain}
     charged: Counter[tuple[str, str]] = Counter()
     without_id: Counter[tuple[str, str]] = Counter()
     for charge in (it for simulator in world.simulators.values() for it in simulator.ledger):
         charged[work := (prompt_of(charge), step_of(charge.body["model"]))] += 1
-        without_id[work] += work not in by_work or charge.provider_job_id not in provider_job_ids(
-            by_work[work]
-        )
+        known = provider_job_ids(by_work[work]) if work in by_work else ()
+        without_id[work] += charge.provider_job_id not in known
     return Outcome(
         jobs=jobs,
         charges=charged.total(),

@@ -73,10 +73,8 @@ class ColdStarts:
         self._invoke("inbox", _message(self._upload(f"inbox/animate/{key}")))
 
     def _upload(self, key: str) -> dict[str, Any]:
-        bucket = self._stack.settings.inbox_bucket
-        version = self._stack.aws.client("s3").put_object(Bucket=bucket, Key=key, Body=b"a photo")[
-            "VersionId"
-        ]
+        s3, bucket = self._stack.aws.client("s3"), self._stack.settings.inbox_bucket
+        version = s3.put_object(Bucket=bucket, Key=key, Body=b"a photo")["VersionId"]
         detail = {"bucket": {"name": bucket}, "object": {"key": key, "version-id": version}}
         return {"detail-type": "Object Created", "detail": detail}
 
