@@ -21,6 +21,10 @@ class Key(NamedTuple):
     pk: str
     sk: str
 
+    @classmethod
+    def of(cls, item: Item) -> "Key":
+        return cls(item["pk"], item["sk"])
+
 
 class Is(NamedTuple):
     """The field has one of these values."""

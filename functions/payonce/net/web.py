@@ -61,14 +61,14 @@ class Web:
 
         A hop on exactly the origin of the URL `trusted_origin` may be on a private network or on loopback.
         """
-        home = origins.origin(trusted_origin or "")
+        own_origin = origins.origin(trusted_origin or "")
         deadline = Deadline(limits.DOWNLOAD_HTTP_SECONDS, stall_seconds=limits.DOWNLOAD_STALL_SECONDS)
 
         def ask(more: Mapping[str, str]) -> AbstractContextManager[HTTPResponse]:
             return self._request("GET", target, {**headers_for(url), **more}, None, deadline)
 
         for _ in range(MAX_REDIRECTS + 1):
-            trusted = home is not None and origins.origin(url) == home
+            trusted = own_origin is not None and origins.origin(url) == own_origin
             target = guard.checked_target(url, allow_loopback=self._allow_loopback, trusted=trusted)
             with ExitStack() as opened:
                 reply = opened.enter_context(ask({}))
@@ -106,20 +106,20 @@ class Web:
         with _failures_as_transient(target.host):
             # One look-up, and we connect to its answer, so DNS cannot change its mind after the check.
             addresses = guard.permitted_addresses(target, dialer.resolve(target.host, deadline))
-            if method == "GET" and (line := dialer.kept(target.origin, addresses, deadline)):
+            if method == "GET" and (conn := dialer.kept(target.origin, addresses, deadline)):
                 with suppress(*connection.FAILURES):
-                    reply = line.ask(method, target.path, headers, body)
+                    reply = conn.ask(method, target.path, headers, body)
             if reply is None:
-                line = dialer.connect(target.origin, addresses, deadline)
-                if isinstance(line.sock, ssl.SSLSocket):
-                    line.sock.suppress_ragged_eofs = False  # type: ignore[attr-defined]  # a cut is no end
-                reply = line.ask(method, target.path, headers, body)
-        assert line
+                conn = dialer.connect(target.origin, addresses, deadline)
+                if isinstance(conn.sock, ssl.SSLSocket):
+                    conn.sock.suppress_ragged_eofs = False  # type: ignore[attr-defined]  # a cut is no end
+                reply = conn.ask(method, target.path, headers, body)
+        assert conn
         try:
             with reply:
                 yield reply
         finally:
-            dialer.release(line, keep=method == "GET" and reply.length_remaining == 0)
+            dialer.release(conn, keep=method == "GET" and reply.length_remaining == 0)
 
 
 @contextmanager

@@ -190,9 +190,8 @@ class JobStore:
         """Whether this change left something that should not wait for the next sweep."""
         if before is None:
             return job.attempt.waiting or job.chain is not None
-        if (before.attempt.slot and not job.attempt.slot) or (
-            job.attempt.waiting and not before.attempt.waiting
-        ):
+        old, new = before.attempt, job.attempt
+        if (old.slot and not new.slot) or (new.waiting and not old.waiting):
             return True
         policy = self._config.policy(job.provider)
         due = [chore for chore, at in due_work(job, policy).items() if at <= now]
@@ -201,11 +200,7 @@ class JobStore:
 
     def _job(self, item: Item) -> Job:
         job = records.decode(item["job"], {name: it for name, it in item.items() if name not in _ATTRIBUTES})
-        if (
-            job.attempt.claim
-            and job.attempt.claim.until is None
-            and not self._home.claim_is_held(job.attempt.claim.token)
-        ):
+        if (claim := job.attempt.claim) and claim.until is None and not self._home.claim_is_held(claim.token):
             # If its holder wrote an outcome since this read, any write that we base on it will be refused.
-            return job.with_attempt(claim=replace(job.attempt.claim, until=0))
+            return job.with_attempt(claim=replace(claim, until=0))
         return job

@@ -75,7 +75,7 @@ def delete_tokens(table: Table, owner: str, most: int) -> bool:
     """Whether that was all of an end user's."""
     found = list(islice(table.query(_tokens_of(owner), "token#"), most + 1))
     for item in found[:most]:
-        table.write(Delete(Key(item["sk"], "token")), Delete(Key(item["pk"], item["sk"])))
+        table.write(Delete(Key(item["sk"], "token")), Delete(Key.of(item)))
     return len(found) <= most
 
 

@@ -58,9 +58,8 @@ def count(shards: Shards, owner: str | None, statuses: Sequence[str]) -> int:
 
 
 def count_waiting(shards: Shards, provider: str) -> int:
-    return _count(
-        shards.table, [(schema.WORK, it) for it in shards.index_keys(schema.waiting_lane(provider))]
-    )
+    lanes = shards.index_keys(schema.waiting_lane(provider))
+    return _count(shards.table, [(schema.WORK, it) for it in lanes])
 
 
 def oldest(shards: Shards, status: str, most: int) -> list[str]:

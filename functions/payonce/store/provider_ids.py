@@ -38,11 +38,8 @@ def _held(job: Job) -> set[tuple[str, str]]:
     """Each id with its own attempt's provider."""
     ids = [(it.number, it.provider_job_id) for it in job.attempts]
     ids += [(it.attempt, it.provider_job_id) for it in job.second_charges]
-    return {
-        (job.provider_of(number), it)
-        for number, it in (*ids, (job.attempt.number, job.provider_job_id))
-        if it
-    }
+    ids += [(job.attempt.number, job.provider_job_id)]
+    return {(job.provider_of(number), it) for number, it in ids if it}
 
 
 def _key(provider: str, provider_job_id: str) -> Key:

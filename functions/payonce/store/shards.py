@@ -69,7 +69,7 @@ class Shards:
         """A counter's own item, with its shards added in if it has any."""
         if MARK not in item:
             return item
-        reading = self.read(Key(item["pk"], item["sk"]), max_age)
+        reading = self.read(Key.of(item), max_age)
         return item | summed([reading.own, *reading.shards])
 
     def forget_if_gone(self, counter: Key) -> None:
@@ -91,10 +91,9 @@ class Shards:
 
     def shard(self, counter: Key, expires_at: int | None = None) -> None:
         """Unless it is too busy even for this, in which case another writer will manage."""
+        mark = Update(counter, set={MARK: True, TTL_ATTRIBUTE: expires_at}, collision=Collided(counter))
         with suppress(Collided):
-            self.table.write(
-                Update(counter, set={MARK: True, TTL_ATTRIBUTE: expires_at}, collision=Collided(counter))
-            )
+            self.table.write(mark)
             self._remember(counter, None)
 
     def are_in_use(self) -> bool:

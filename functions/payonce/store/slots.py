@@ -43,22 +43,18 @@ def slots_key(provider: str) -> Key:
 
 def read(table: Table, provider: str, account: Account | None = None) -> Slots:
     item = table.get(slots_key(provider)) or {}
-    holders, unknowns = item.get("holders", set()), item.get("unknowns", 0)
-    if "paused" in item or not (
-        account and account.pause_after_unknown and unknowns >= account.pause_after_unknown
-    ):
-        return Slots(holders, item.get("paused"), item.get("pause_cause"), MARK in item, unknowns)
+    unknowns, pause_after = item.get("unknowns", 0), account.pause_after_unknown if account else None
+    holders = item.get("holders", set())
+    seen = Slots(holders, item.get("paused"), item.get("pause_cause"), MARK in item, unknowns)
+    if "paused" in item or not pause_after or unknowns < pause_after:
+        return seen
     wait = min(_FIRST_TRIAL_SECONDS * 2 ** min(item.get("trials", 0), 10), _LAST_TRIAL_SECONDS)
-    paused = f"unknown_outcomes: The last {unknowns} submits got no clear answer."
-    return Slots(
-        holders,
-        paused,
-        UNKNOWN,
-        MARK in item,
-        unknowns,
-        item["unknown_at"] + wait,
-        item.get("trials"),
-        item.get("trial"),
+    return seen._replace(
+        paused=f"unknown_outcomes: The last {unknowns} submits got no clear answer.",
+        pause_cause=UNKNOWN,
+        trial_at=item["unknown_at"] + wait,
+        trials=item.get("trials"),
+        trial=item.get("trial"),
     )
 
 
@@ -85,10 +81,8 @@ def unpause(table: Table, provider: str) -> None:
 
 def begin_trial(table: Table, provider: str, seen: Slots, job_id: str, now: float) -> None:
     """Raises ConditionFailed if another has begun since."""
-    fields = {"trial": job_id, "unknown_at": int(now)}
-    table.write(
-        Update(slots_key(provider), set=fields, add={"trials": 1}, when=[Is("trials", (seen.trials,))])
-    )
+    fields, unchanged = {"trial": job_id, "unknown_at": int(now)}, Is("trials", (seen.trials,))
+    table.write(Update(slots_key(provider), set=fields, add={"trials": 1}, when=[unchanged]))
 
 
 def writes(shards: Shards, before: Job | None, job: Job, account: Account, now: float) -> Iterator[Write]:

@@ -70,7 +70,7 @@ def changes(table: Table, name: str) -> dict[Key, Item]:
     if MARK in seen[key]:
         seen |= {shard_key(key, it): {} for it in range(COUNTERS)}
         if not in_use(table, name):  # else it will not be condemned, and left unread they would refuse that
-            seen |= {Key(it["pk"], it["sk"]): it for it in table.get_many(list(seen)[1:])}
+            seen |= {Key.of(it): it for it in table.get_many(list(seen)[1:])}
     return seen
 
 
@@ -81,16 +81,11 @@ def in_use(table: Table, name: str) -> bool:
 def condemn(table: Table, name: str, versions: Iterable[str], changes_seen: dict[Key, Item]) -> None:
     """Raises ConditionFailed if a job has taken the file since those changes were counted."""
     gone = {TTL_ATTRIBUTE: _expiry(), **dict.fromkeys(map(_condemned, versions), 1)}
-    table.write(
-        *(
-            Put(
-                key,
-                {**gone, "changes": seen.get("changes", 0) + 1, MARK: seen.get(MARK)},
-                when=[Is(field, (seen.get(field),)) for field in ("changes", MARK)],
-            )
-            for key, seen in changes_seen.items()
-        )
-    )
+    puts = []
+    for key, seen in changes_seen.items():
+        item = {**gone, "changes": seen.get("changes", 0) + 1, MARK: seen.get(MARK)}
+        puts.append(Put(key, item, when=[Is(field, (seen.get(field),)) for field in ("changes", MARK)]))
+    table.write(*puts)
 
 
 def is_condemned(table: Table, name: str, version: str) -> bool:

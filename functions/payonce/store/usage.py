@@ -54,11 +54,8 @@ class Budget(NamedTuple):
     def limits(self, period: Period) -> dict[str, int]:
         """By counter."""
         cap = self.cap
-        jobs, usd = (
-            (cap.jobs_per_day, cap.usd_per_day)
-            if period == "day"
-            else (cap.jobs_per_month, cap.usd_per_month)
-        )
+        jobs = cap.jobs_per_day if period == "day" else cap.jobs_per_month
+        usd = cap.usd_per_day if period == "day" else cap.usd_per_month
         both = {"jobs": jobs, "micros": None if usd is None else money.to_micros(usd)}
         return {counter: most for counter, most in both.items() if most is not None}
 
@@ -114,9 +111,8 @@ def writes(shards: Shards, before: Job | None, job: Job, caps: Caps) -> Iterator
             yield spend_records.write(job, held, charge, is_new=was is None, expires_at=_expiry(held.day))
     for day, change in changes.items():
         if any(change.values()):
-            yield from _updates(
-                shards, list(budgets(job.owner, caps, job.tier)), day, change, is_new=day == reserved_on
-            )
+            counted = list(budgets(job.owner, caps, job.tier))
+            yield from _updates(shards, counted, day, change, is_new=day == reserved_on)
 
 
 def is_sharded(shards: Shards, job: Job) -> bool:
@@ -125,7 +121,7 @@ def is_sharded(shards: Shards, job: Job) -> bool:
 
 
 def after_collision(shards: Shards, counter: Key, in_a_row: int) -> None:
-    shards.after_collision(counter, in_a_row, _expiry(counter.pk.removeprefix("usage#")))
+    shards.after_collision(counter, in_a_row, _expiry(_day(counter.pk)))
 
 
 def check_room(shards: Shards, counted: Iterable[Budget], held: Reservation, *, jobs: int = 1) -> None:
@@ -133,32 +129,22 @@ def check_room(shards: Shards, counted: Iterable[Budget], held: Reservation, *, 
     for budget in counted:
         added = {"jobs": jobs, "micros": held.micros}
         most, refusal = _most_today(shards, budget, held.day, added)
-        if most and _passes(
-            shards.total(shards.table.get(refusal.counter) or {}, REFUSING_SECONDS), added, most
-        ):
+        today = shards.table.get(refusal.counter) if most else None
+        if _passes(shards.total(today or {}, REFUSING_SECONDS), added, most):
             raise refusal
 
 
 def count_upload(table: Table, owner: str, day: str, most: int) -> None:
     reset_at = _midnight_after(day).timestamp()
-    table.write(
-        Update(
-            _key(day, f"uploads#{owner}"),
-            set={TTL_ATTRIBUTE: int(reset_at)},
-            add={"uploads": 1},
-            when=[AtMost("uploads", most - 1)],
-            refusal=Rejected(
-                "cap_reached", f"You may start {most} uploads a day.", status=429, reset_at=reset_at
-            ),
-        )
-    )
+    key, expiry = _key(day, f"uploads#{owner}"), {TTL_ATTRIBUTE: int(reset_at)}
+    refusal = Rejected("cap_reached", f"You may start {most} uploads a day.", status=429, reset_at=reset_at)
+    room = [AtMost("uploads", most - 1)]
+    table.write(Update(key, set=expiry, add={"uploads": 1}, when=room, refusal=refusal))
 
 
 def days_with_spend(table: Table, owner: str, today: str) -> list[str]:
     """Of all that are kept, and a few more: an expired item is deleted late."""
-    days = (date.fromisoformat(today) - timedelta(days=back) for back in range(-1, KEPT_DAYS + 30))
-    found = table.get_many([_key(day.isoformat(), _name(owner)) for day in days])
-    return [item["pk"].removeprefix("usage#") for item in found]
+    return [_day(item["pk"]) for item in _recent(table, _name(owner), today, KEPT_DAYS + 30)]
 
 
 def hand_over(shards: Shards, owner: str, day: str, heir: str) -> None:
@@ -169,21 +155,15 @@ def hand_over(shards: Shards, owner: str, day: str, heir: str) -> None:
     # Its own item goes last, since that is what says that there are shards.
     for items in (shards.read(key, 0).shards if MARK in own else [], [own]):
         if found := [it for it in items if it]:
-            deletes = [
-                Delete(
-                    Key(it["pk"], it["sk"]),
-                    when=[Is(name, (it.get(name),)) for name in ("pk", MARK, *_CAPPED)],
-                )
-                for it in found
-            ]
+            same = ("pk", MARK, *_CAPPED)
+            deletes = [Delete(Key.of(it), when=[Is(name, (it.get(name),)) for name in same]) for it in found]
             added = Update(_key(day, _name(heir)), set={TTL_ATTRIBUTE: _expiry(day)}, add=summed(found))
             shards.table.write(*deletes, added)
 
 
 def forget_uploads(table: Table, owner: str, today: str) -> None:
-    days = (date.fromisoformat(today) - timedelta(days=back) for back in range(-1, 30))
-    for item in table.get_many([_key(day.isoformat(), f"uploads#{owner}") for day in days]):
-        table.write(Delete(Key(item["pk"], item["sk"])))
+    for item in _recent(table, f"uploads#{owner}", today, 30):
+        table.write(Delete(Key.of(item)))
 
 
 def read(shards: Shards, days: list[str], owner: str | None) -> Iterator[Spend]:
@@ -324,8 +304,8 @@ def _other_day(shards: Shards, item: Item) -> Item:
     """No condition guards a reading of its shards, so one serves no longer than that day had been over."""
     if MARK not in item:
         return item
-    read_at = shards.read(Key(item["pk"], item["sk"]), _EARLIER_DAYS_SECONDS).at
-    return shards.total(item, read_at - _midnight_after(item["pk"].removeprefix("usage#")).timestamp())
+    read_at = shards.read(Key.of(item), _EARLIER_DAYS_SECONDS).at
+    return shards.total(item, read_at - _midnight_after(_day(item["pk"])).timestamp())
 
 
 def _passes(spent: Item, added: Mapping[str, int], most: Mapping[str, int]) -> bool:
@@ -337,7 +317,7 @@ def _sums(items: list[Item]) -> dict[str, int]:
 
 
 def _spends(item: Item, owner: str, share: str) -> Iterator[Spend]:
-    day, prefix = item["pk"].removeprefix("usage#"), f"{share}jobs#"
+    day, prefix = _day(item["pk"]), f"{share}jobs#"
     for provider in sorted(name.removeprefix(prefix) for name in item if name.startswith(prefix)):
         jobs, micros, itemized, *parts = (
             item.get(f"{share}{counter}#{provider}", 0)
@@ -347,14 +327,19 @@ def _spends(item: Item, owner: str, share: str) -> Iterator[Spend]:
         # Nothing says which of those dollars a provider stated, and no estimate was stored as 0.
         rest = micros - split.stated - split.estimated
         unsplit = Amounts(estimated=rest, unknown=0 if rest else jobs - itemized)
-        yield Spend(
-            day, owner, provider, jobs, micros, spend.total([split, unsplit]), jobs - itemized, unsplit
-        )
+        amounts = spend.total([split, unsplit])
+        yield Spend(day, owner, provider, jobs, micros, amounts, jobs - itemized, unsplit)
 
 
 def _items(shards: Shards, days: list[str], owner: str | None, max_age: float = 0) -> list[Item]:
     found = shards.table.get_many([_key(day, _name(owner)) for day in days])
     return [shards.total(it, max_age) for it in found]
+
+
+def _recent(table: Table, name: str, today: str, days: int) -> list[Item]:
+    """From tomorrow's back."""
+    dates = (date.fromisoformat(today) - timedelta(days=back) for back in range(-1, days))
+    return table.get_many([_key(it.isoformat(), name) for it in dates])
 
 
 def _name(owner: str | None) -> str:
@@ -363,6 +348,10 @@ def _name(owner: str | None) -> str:
 
 def _key(day: str, name: str) -> Key:
     return Key(f"usage#{day}", name)
+
+
+def _day(pk: str) -> str:
+    return pk.removeprefix("usage#")
 
 
 def _expiry(day: str) -> int:

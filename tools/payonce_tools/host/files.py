@@ -46,9 +46,8 @@ def answer(
         return reply(start_response, error.code or 400, _ALWAYS | dict(error.get_headers()), b"")
     except Exception as error:
         problem = problems.reply_for(error)
-        return reply(
-            start_response, problem.status, _ALWAYS | {**problem.headers}, msgspec.json.encode(problem.body)
-        )
+        body = msgspec.json.encode(problem.body)
+        return reply(start_response, problem.status, {**_ALWAYS, **problem.headers}, body)
 
 
 def _download(

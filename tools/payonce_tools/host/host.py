@@ -109,9 +109,8 @@ class Host:
         return secret
 
     def serve(self, listening: server.Server, public_url: str | None) -> None:
-        self.home.serve(
-            public_url or listening.url, is_public=bool(public_url and not is_loopback(public_url))
-        )
+        is_public = bool(public_url and not is_loopback(public_url))
+        self.home.serve(public_url or listening.url, is_public=is_public)
         self._answer(listening, threads=32)
         self.start_engine()
 

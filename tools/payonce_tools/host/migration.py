@@ -70,7 +70,7 @@ def migrate(
 def _copy(items: Iterable[Item], table: Table) -> None:
     def put(item: Item) -> None:
         with suppress(ConditionFailed):
-            table.write(Put(Key(item["pk"], item["sk"]), _fields(item), when=[NEW]))
+            table.write(Put(Key.of(item), _fields(item), when=[NEW]))
 
     with _threads() as pool:
         list(pool.map(put, items))
@@ -135,7 +135,7 @@ def _add_usage(table: Table, item: Item, deployment: str) -> None:
     with suppress(ConditionFailed):
         table.write(
             Put(Key(f"migrated#{deployment}", f"{item['pk']}#{item['sk']}"), expiry, when=[NEW]),
-            Update(Key(item["pk"], item["sk"]), set=expiry, add=counters),
+            Update(Key.of(item), set=expiry, add=counters),
         )
 
 

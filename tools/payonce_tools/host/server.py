@@ -20,6 +20,7 @@ App = Callable[[dict[str, Any], Callable[..., Any]], Iterable[bytes]]
 
 PAYLOAD_BYTES = 10 * limits.MB
 _GRACE_SECONDS = 5
+_TOO_LARGE = b'{"message":"Too large"}'
 
 
 class Server:
@@ -79,9 +80,7 @@ def api(invoke: Invoke) -> App:
     def answer(environ: dict[str, Any], start_response: Callable[..., Any]) -> Iterable[bytes]:
         method, length = environ["REQUEST_METHOD"], int(environ.get("CONTENT_LENGTH") or 0)
         if length > PAYLOAD_BYTES:
-            return reply(
-                start_response, 413, {"Content-Type": "application/json"}, b'{"message":"Too large"}'
-            )
+            return reply(start_response, 413, {"Content-Type": "application/json"}, _TOO_LARGE)
         headers = [
             (name.removeprefix("HTTP_").replace("_", "-"), _text(value))
             for name, value in environ.items()
@@ -98,9 +97,8 @@ def api(invoke: Invoke) -> App:
 def reply(
     start_response: Callable[..., Any], status: int, headers: dict[str, str], body: bytes
 ) -> list[bytes]:
-    start_response(
-        f"{status} {HTTPStatus(status).phrase}", [*headers.items(), ("Content-Length", str(len(body)))]
-    )
+    length = ("Content-Length", str(len(body)))
+    start_response(f"{status} {HTTPStatus(status).phrase}", [*headers.items(), length])
     return [body]
 
 

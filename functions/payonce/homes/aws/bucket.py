@@ -30,9 +30,8 @@ class S3Bucket:
         for _ in range(2 if version else 1):
             with suppress(ClientError):  # without the right to list, a missing key is a 403
                 found = self._call("head_object", **_place(key, version))
-                return StoredFile(
-                    key, found["VersionId"], found["ContentLength"], 0, found.get("ContentType", "")
-                )
+                size, content_type = found["ContentLength"], found.get("ContentType", "")
+                return StoredFile(key, found["VersionId"], size, content_type=content_type)
         return None
 
     def read(self, key: str, version: str | None = None) -> Generator[bytes]:
@@ -67,10 +66,8 @@ class S3Bucket:
             page = self._call("list_object_versions", Prefix=prefix, **markers)
             for it in (*page.get("Versions", []), *page.get("DeleteMarkers", [])):
                 if prefix.endswith("/") or it["Key"] == prefix:
-                    size, modified = it.get("Size", 0), it["LastModified"].timestamp()
-                    yield StoredFile(
-                        it["Key"], it["VersionId"], size, modified, marks_deletion="Size" not in it
-                    )
+                    key, size, modified = it["Key"], it.get("Size", 0), it["LastModified"].timestamp()
+                    yield StoredFile(key, it["VersionId"], size, modified, marks_deletion="Size" not in it)
             if not page.get("IsTruncated"):
                 return
             markers = {"KeyMarker": page["NextKeyMarker"], "VersionIdMarker": page["NextVersionIdMarker"]}

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields
 from itertools import islice
 from secrets import token_hex
+from typing import Any
 
 from botocore.exceptions import ClientError
 
@@ -21,7 +22,11 @@ from payonce.net.guard import is_loopback
 
 EVENT_SOURCE = "payonce"
 _MESSAGES_PER_CALL = 10
-_TOKEN_SPENT = ("TaskTimedOut", "TaskDoesNotExist", "InvalidToken")
+_HARMLESS = {
+    "start_execution": ("ExecutionAlreadyExists",),
+    "describe_execution": ("ExecutionDoesNotExist",),
+    "send_task_success": ("TaskTimedOut", "TaskDoesNotExist", "InvalidToken"),
+}
 
 
 @dataclass(frozen=True)
@@ -71,9 +76,8 @@ class AwsHome:
         }
         reply = self.aws.call("events", "put_events", Entries=[entry])
         if reply.get("FailedEntryCount"):
-            raise TransientError(
-                f"EventBridge did not take the event: {reply['Entries'][0].get('ErrorCode')}"
-            )
+            code = reply["Entries"][0].get("ErrorCode")
+            raise TransientError(f"EventBridge did not take the event: {code}")
 
     def count(self, metric: telemetry.Metric) -> None:
         telemetry.count(self.deployment, metric)
@@ -105,30 +109,23 @@ class StepFunctions:
 
     def start(self, name: str, job_id: str) -> None:
         state = json.dumps({"job_id": job_id})
-        try:
-            self._aws.call(
-                "stepfunctions", "start_execution", stateMachineArn=self._arn, name=name, input=state
-            )
-        except ClientError as error:
-            if error_code(error) != "ExecutionAlreadyExists":
-                raise
+        self._call("start_execution", stateMachineArn=self._arn, name=name, input=state)
 
     def status(self, name: str) -> str | None:
         arn = f"{self._arn.replace(':stateMachine:', ':execution:')}:{name}"
-        try:
-            return str(self._aws.call("stepfunctions", "describe_execution", executionArn=arn)["status"])
-        except ClientError as error:
-            if error_code(error) != "ExecutionDoesNotExist":
-                raise
-            return None
+        found = self._call("describe_execution", executionArn=arn)
+        return str(found["status"]) if found else None
 
     def wake(self, task_token: str, job_id: str) -> None:
-        output = json.dumps({"job_id": job_id})
+        self._call("send_task_success", taskToken=task_token, output=json.dumps({"job_id": job_id}))
+
+    def _call(self, operation: str, **arguments: str) -> Any:
         try:
-            self._aws.call("stepfunctions", "send_task_success", taskToken=task_token, output=output)
+            return self._aws.call("stepfunctions", operation, **arguments)
         except ClientError as error:
-            if error_code(error) not in _TOKEN_SPENT:
+            if error_code(error) not in _HARMLESS[operation]:
                 raise
+            return None
 
 
 class Sqs:

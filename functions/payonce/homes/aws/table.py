@@ -29,9 +29,8 @@ class DynamoTable:
         self._name = name
 
     def get(self, key: Key) -> Item | None:
-        found = self._aws.call(
-            "dynamodb", "get_item", TableName=self._name, Key=_pack(key._asdict()), ConsistentRead=True
-        )
+        packed = _pack(key._asdict())
+        found = self._aws.call("dynamodb", "get_item", TableName=self._name, Key=packed, ConsistentRead=True)
         return _unpack(found["Item"]) if "Item" in found else None
 
     def get_many(self, keys: Sequence[Key]) -> list[Item]:
@@ -43,7 +42,7 @@ class DynamoTable:
             for _ in patiently():
                 reply = self._aws.call("dynamodb", "batch_get_item", RequestItems=request)
                 items = map(_unpack, reply["Responses"].get(self._name, []))
-                found.update((Key(item["pk"], item["sk"]), item) for item in items)
+                found.update((Key.of(item), item) for item in items)
                 if not (request := reply.get("UnprocessedKeys")):
                     break
         return [found[key] for key in unique if key in found]
@@ -101,9 +100,8 @@ class DynamoTable:
 
     def _send(self, writes: Sequence[Write]) -> None:
         if len(writes) == 1:
-            self._aws.call(
-                "dynamodb", f"{type(writes[0]).__name__.lower()}_item", **self._arguments(writes[0])
-            )
+            operation = f"{type(writes[0]).__name__.lower()}_item"
+            self._aws.call("dynamodb", operation, **self._arguments(writes[0]))
         else:
             parts = [{type(it).__name__: self._arguments(it)} for it in writes]
             self._aws.call("dynamodb", "transact_write_items", TransactItems=parts)

@@ -82,9 +82,8 @@ class FolderBucket:
         if not hmac.compare_digest(offered, self._signature(action, key, terms).encode()):
             raise Rejected("bad_link", "This link is not one that payonce signed.", status=403)
         if int(terms["expires"]) < time.time():
-            raise Rejected(
-                "link_expired", "This link has expired. Read the job again for a new one.", status=403
-            )
+            message = "This link has expired. Read the job again for a new one."
+            raise Rejected("link_expired", message, status=403)
 
     def _signed(self, action: str, key: str, terms: Mapping[str, object], seconds: int) -> dict[str, str]:
         stated = {name: str(value) for name, value in terms.items() if value is not None}

@@ -179,6 +179,5 @@ class EmbeddedHome:
         return Server(*told) if told and self.folder.is_held(told[0]) else None
 
     def _as_server(self) -> Server:
-        return Server(
-            self.folder.process, self.own_url, bool(self._serves_publicly), sorted(self.keys.callable())
-        )
+        providers = sorted(self.keys.callable())
+        return Server(self.folder.process, self.own_url, bool(self._serves_publicly), providers)

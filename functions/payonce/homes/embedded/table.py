@@ -137,13 +137,9 @@ def _apply(connection: sqlite3.Connection, write: Write) -> None:
         connection.execute(_PUT, (*write.key, *map(item.get, COLUMNS), text))
         return
     # SQLite rewrites the index entry of every column that is named, changed or not.
-    changed = {name: item.get(name) for name in COLUMNS if item.get(name) != stored.get(name)} | {
-        "item": text
-    }
-    assignments = ", ".join(f"{name} = ?" for name in changed)
-    connection.execute(
-        f"UPDATE items SET {assignments} WHERE pk = ? AND sk = ?", (*changed.values(), *write.key)
-    )
+    changed = {name: item.get(name) for name in COLUMNS if item.get(name) != stored.get(name)}
+    sql = f"UPDATE items SET {''.join(f'{name} = ?, ' for name in changed)}item = ? WHERE pk = ? AND sk = ?"
+    connection.execute(sql, (*changed.values(), text, *write.key))
 
 
 def _holds(condition: Condition, item: Item) -> bool:
