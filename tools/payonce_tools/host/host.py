@@ -109,9 +109,8 @@ class Host:
         return secret
 
     def serve(self, listening: server.Server, public_url: str | None) -> None:
-        self.home.serve(
-            public_url or listening.url, is_public=bool(public_url and not is_loopback(public_url))
-        )
+        is_public = bool(public_url and not is_loopback(public_url))
+        self.home.serve(public_url or listening.url, is_public=is_public)
         self._answer(listening, threads=32)
         self.start_engine()
 
@@ -152,15 +151,24 @@ class Host:
                 if not said and (said := time.monotonic() > started + 1):
                     on_waiting(in_flight)
                 time.sleep(0.01)
+        self.halt()
+
+    def halt(self) -> None:
+        """Takes no more work and no more requests, and waits for no submit."""
+        if self._engine_runs:
+            self.engine.stop()
             self._engine_runs = False
         if self._server:
             self._server.stop()
             self._server = None
+        for it in self._connected:
+            it.close()
 
     def _use(self, services: Services) -> Callable[[str], Services]:
         """Gives each function's services."""
         network = services.config.network
         transport, web = HttpTransport(network), Web(allow_loopback=False, settings=network)
+        self._connected = transport, web
         self.services: Services = replace(services, web=web, transport=transport)
         in_the_engine = replace(self.services, transport=stalling_when_offline(transport))
         return lambda name: self.services if name.endswith("api") else in_the_engine
