@@ -109,8 +109,11 @@ class Outside:
             return work()
         fault = None
         if self.hook:
-            with self.within(None):
+            self.invocation = None  # as `within` does, which would cost more than most hooks
+            try:
                 fault = self.hook(Call(invocation.function, service, operation, arguments, invocation.event))
+            finally:
+                self.invocation = invocation
         self.clock.spend(self.call_seconds)
         if self.clock.now() >= invocation.deadline:
             raise TimedOut

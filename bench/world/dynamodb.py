@@ -16,6 +16,7 @@ from payonce.homes.schema import INDEXES, Index
 
 Key = tuple[str, str]
 Row = tuple[Any, str, str]  # what it is sorted by, and the item's key
+Place = tuple[tuple[str, str], Row]  # an index and one of its keys, and the row under that
 Request = Mapping[str, Any]
 
 _TABLE = Index("", "pk", "sk")
@@ -28,6 +29,7 @@ _TRANSACTION_ITEMS = 100
 class Change(NamedTuple):
     key: Key
     item: Item | None
+    size: int
     allowed: bool
 
 
@@ -39,7 +41,7 @@ class DynamoDb:
         self.on_write: Callable[[Item], None] = lambda item: None
         self._outside = outside
         self._rows: dict[tuple[str, str], list[Row]] = defaultdict(list)
-        self._lagging: deque[tuple[float, Index, Item | None, Item | None]] = deque()
+        self._lagging: deque[tuple[float, Place | None, Place | None]] = deque()
 
     def get_item(self, *, TableName: str, Key: Item, ConsistentRead: bool) -> dict[str, Item]:
         item = self.items.get(_key(Key))
@@ -83,9 +85,8 @@ class DynamoDb:
         return {"Items": page, "LastEvaluatedKey": {name: page[-1][name] for name in keys}}
 
     def _matches(self, index: Index, request: Request) -> Iterator[Item]:
-        if not (shape := _KEY_CONDITION.fullmatch(request["KeyConditionExpression"])):
-            raise NotImplementedError(request["KeyConditionExpression"])
-        partition, prefix, up_to = (request["ExpressionAttributeValues"].get(it) for it in shape.groups())
+        values = request["ExpressionAttributeValues"]
+        partition, prefix, up_to = map(values.get, _key_values(request["KeyConditionExpression"]))
         rows = self._rows.get((index.name, partition["S"]), [])
         start, end = 0, len(rows)
         if prefix:
@@ -131,9 +132,9 @@ class DynamoDb:
         item = request.get("Item")
         if action == "Update":
             item = expressions.updated(update, scope) | request["Key"]
-        if size_of(item) > _ITEM_BYTES:
+        if (size := size_of(item)) > _ITEM_BYTES:
             raise aws_error("ValidationException", "The item is too large")
-        return Change(key, item, not condition or expressions.condition(condition)(scope))
+        return Change(key, item, size, not condition or expressions.condition(condition)(scope))
 
     def _apply(self, change: Change) -> None:
         before, after = self.items.get(change.key), change.item
@@ -142,10 +143,14 @@ class DynamoDb:
         else:
             self.on_write(after)
             self.items[change.key] = after
-        self._move(_TABLE, before, after)
+        if before is None or after is None:
+            self._move(place_in(_TABLE, before), place_in(_TABLE, after))
+        was, now = (before or {}).get, (after or {}).get
         for index in INDEXES:
+            if was(index.partition) == now(index.partition) and was(index.sort) == now(index.sort):
+                continue
             if (old := place_in(index, before)) != (new := place_in(index, after)):
-                self._lagging.append((self._outside.clock.now() + self.index_lag, index, before, after))
+                self._lagging.append((self._outside.clock.now() + self.index_lag, old, new))
                 if self._outside.invocation:
                     self._outside.meter.write_units += bool(old) + bool(new)
         self._catch_up()
@@ -154,11 +159,11 @@ class DynamoDb:
         while self._lagging and self._lagging[0][0] <= self._outside.clock.now():
             self._move(*self._lagging.popleft()[1:])
 
-    def _move(self, index: Index, before: Item | None, after: Item | None) -> None:
-        if old := place_in(index, before):
+    def _move(self, old: Place | None, new: Place | None) -> None:
+        if old:
             rows = self._rows[old[0]]
             del rows[bisect.bisect_left(rows, old[1])]
-        if new := place_in(index, after):
+        if new:
             bisect.insort(self._rows[new[0]], new[1])
 
     def _count_read(self, items: list[Item], weight: float) -> None:
@@ -169,19 +174,28 @@ class DynamoDb:
     def _count_writes(self, changes: list[Change], weight: int) -> None:
         """A write whose condition fails is billed all the same."""
         if self._outside.invocation:
-            sizes = (max(1, size_of(it.item), size_of(self.items.get(it.key))) for it in changes)
-            self._outside.meter.write_units += weight * sum(math.ceil(size / 1024) for size in sizes)
+            for change in changes:
+                size = max(1, change.size, size_of(self.items.get(change.key)))
+                self._outside.meter.write_units += weight * math.ceil(size / 1024)
 
 
 def _key(item: Item) -> Key:
     return item["pk"]["S"], item["sk"]["S"]
 
 
-def place_in(index: Index, item: Item | None) -> tuple[tuple[str, str], Row] | None:
+def place_in(index: Index, item: Item | None) -> Place | None:
     if item is None or index.partition not in item or index.sort not in item:
         return None
     order = item["sk"]["S"] if index is _TABLE else float(item[index.sort]["N"])
     return (index.name, item[index.partition]["S"]), (order, item["pk"]["S"], item["sk"]["S"])
+
+
+@cache
+def _key_values(condition: str) -> tuple[str | None, ...]:
+    """The placeholders of the partition, of a prefix, and of an upper bound."""
+    if not (shape := _KEY_CONDITION.fullmatch(condition)):
+        raise NotImplementedError(condition)
+    return shape.groups()
 
 
 @cache
@@ -190,12 +204,14 @@ def _placeholders(text: str) -> set[str]:
 
 
 def size_of(item: Item | None) -> int:
-    size = 0
-    for name, value in (item or {}).items():
+    if not item:
+        return 0
+    size = len("".join(item))
+    for value in item.values():
         if "S" in value:
-            size += len(name) + len(value["S"].encode())
+            size += len(value["S"].encode())
         elif "N" in value:
-            size += len(name) + len(value["N"]) // 2 + 1
+            size += len(value["N"]) // 2 + 1
         else:
-            size += len(name) + sum(map(len, value.get("SS", "1")))
+            size += sum(map(len, value.get("SS", "1")))
     return size

@@ -6,6 +6,7 @@ import random
 import tomllib
 from collections import Counter
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from botocore.exceptions import ClientError
@@ -48,8 +49,12 @@ SETTINGS = Settings(
     secret_prefix="payonce/world/",
 )
 
+_DEFINITION = read_definition()
 _WEBHOOK_SECONDS = 0.1
 _EVENT_SECONDS = 1
+
+# Whoever waits for a job reads it after every action, and few of those change it.
+_decode = lru_cache(maxsize=256)(records.decode)
 
 
 class Response(NamedTuple):
@@ -88,7 +93,7 @@ class World:
         self.s3 = S3(self.clock, self._object_created)
         self.sqs = Sqs(self.clock, self.invoke)
         self.eventbridge = EventBridge()
-        self.states = StepFunctions(read_definition(), self.outside, self.invoke, self._execution_failed)
+        self.states = StepFunctions(_DEFINITION, self.outside, self.invoke, self._execution_failed)
         self.aws = MemoryAws(
             self.outside,
             {
@@ -131,6 +136,15 @@ class World:
             return Response(500, {"message": "Internal Server Error"})
         return Response(reply["statusCode"], json.loads(reply["body"] or "null"))
 
+    def insist(
+        self, method: str, target: str, body: object = None, headers: dict[str, str] | None = None
+    ) -> Response:
+        """As a caller who tries again after a server error."""
+        while (reply := self.request(method, target, body, headers)).status >= 500:
+            assert not self.functions.bugs, self.functions.bugs
+            self.clock.run_for(1)
+        return reply
+
     def post_job(self, key: str, body: object) -> Response:
         return self.request("POST", "/v1/jobs", body, {"Idempotency-Key": key})
 
@@ -143,7 +157,7 @@ class World:
         return self.states.executions[name]
 
     def job(self, job_id: str) -> Job:
-        return records.decode(self.dynamodb.items[f"job#{job_id}", "job"]["job"]["S"])
+        return _decode(self.dynamodb.items[f"job#{job_id}", "job"]["job"]["S"])
 
     def jobs(self) -> list[Job]:
         """Oldest first."""

@@ -55,12 +55,6 @@ class Studio(World):
     def __init__(self, text=None):
         super().__init__(_config(text or config_text()))
 
-    def insist(self, method, path, body=None, headers=None):
-        while (reply := self.request(method, path, body, headers)).status >= 500:
-            assert not self.functions.bugs, self.functions.bugs
-            self.clock.run_for(1)
-        return reply
-
     def start(self, key, body, token=None):
         reply = self.insist("POST", "/v1/jobs", body, {"Idempotency-Key": key, **_as(token)})
         assert reply.status in (200, 202), reply

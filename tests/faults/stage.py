@@ -1,13 +1,11 @@
 """A world with one provider, a user who tries again after a server error, and an auditor watching."""
 
 import hashlib
-from contextlib import suppress
 from functools import cache
 
-from bench.world import Crash, World
+from bench.world import World
 from bench.world.world import configure
 from payonce.core import limits, owners
-from payonce.core.errors import InternalError, TransientError
 from payonce.core.job import job_id
 from payonce.homes.interfaces import Delete
 from payonce.jobs import inputs
@@ -89,12 +87,6 @@ class Stage(World):
     def body(self, mark, words="", **more):
         return {"preset": "text", "params": {"prompt": f"{mark} {words}"}, **more}
 
-    def insist(self, method, path, body=None, headers=None):
-        while (reply := self.request(method, path, body, headers)).status >= 500:
-            assert not self.functions.bugs, self.functions.bugs
-            self.clock.run_for(1)
-        return reply
-
     def create(self, mark, words="", **more):
         reply = self.insist("POST", "/v1/jobs", self.body(mark, words, **more), {"Idempotency-Key": mark})
         assert reply.status in (200, 202), reply
@@ -175,8 +167,7 @@ class Stage(World):
 
     def twin(self, call):
         """The same event again, as when Lambda, SQS or a client delivers it twice."""
-        with suppress(Crash, TransientError, InternalError):
-            self.invoke(call.function, call.event)
+        self._invoke_and_forget(call.function, call.event)
 
     def settle(self):
         """Leave it to the retries and the sweeper, then check every promise."""
