@@ -25,6 +25,7 @@ def sealed_environment(folder, endpoint):
         "CDK_HOME": str(folder / "cdk-home"),
         "CDK_DISABLE_CLI_TELEMETRY": "true",
         "CDK_DISABLE_VERSION_CHECK": "true",
+        "CDK_VALIDATION": os.environ["CDK_VALIDATION"],
     }
 
 

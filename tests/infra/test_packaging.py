@@ -62,8 +62,10 @@ def installed(source, tmp_path_factory):
     urls = {"wheel": wheel.as_uri(), "git": f"git+{source.as_uri()}"}
     # The CDK's command line asks whose credentials it has, even to synthesize.
     with ministack(folder) as environment, ThreadPoolExecutor() as pool:
+        # The two make the same template, so one is enough for the CDK's validator.
+        environments = {"wheel": environment | {"CDK_VALIDATION": "true"}, "git": environment}
         started = {
-            kind: pool.submit(Installation, tmp_path_factory.mktemp(kind), url, environment)
+            kind: pool.submit(Installation, tmp_path_factory.mktemp(kind), url, environments[kind])
             for kind, url in urls.items()
         }
         yield {kind: future.result() for kind, future in started.items()}
