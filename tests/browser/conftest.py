@@ -1,5 +1,6 @@
 """Each file shares one Chromium and one stack. Each test has its own browser profile and its own user."""
 
+import re
 import shutil
 import uuid
 
@@ -11,17 +12,31 @@ from tests.browser.deployment import Deployment
 from tests.browser.screen import Screen
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+# Each new profile would start renderers for an address bar that nobody sees, and one to spare.
+UNSEEN = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,SpareRendererForSitePerProcess"
 PHONE = {"width": 390, "height": 800}
 PATIENCE_MS = 60_000
 
 expect.set_options(timeout=PATIENCE_MS)
 
 
+def launch(playwright, *more):
+    return playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[*QUIET, *more])
+
+
+@pytest.fixture(scope="session")
+def features_off():
+    """Chromium heeds only the last such flag, so ours must repeat the one that Playwright gives."""
+    with sync_playwright() as playwright:
+        line = launch(playwright).new_browser_cdp_session().send("SystemInfo.getInfo")["commandLine"]
+    return f"{re.search('--disable-features=[^ ]+', line)[0]},{UNSEEN}"
+
+
 # Not for the session: Playwright's event loop would still be running during other folders' tests.
 @pytest.fixture(scope="module")
-def browser():
+def browser(features_off):
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+        yield launch(playwright, features_off)
 
 
 @pytest.fixture(scope="module")
