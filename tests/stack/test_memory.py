@@ -2,9 +2,11 @@
 
 import gc
 
+import pytest
 from moto.s3.models import FakeKey
 
 
+@pytest.mark.emulator
 def test_listing_a_bucket_leaves_no_copies_behind(deploy):
     bucket = deploy("[providers.luma]").services.home.results
     for number in range(10):
@@ -17,4 +19,4 @@ def test_listing_a_bucket_leaves_no_copies_behind(deploy):
     before = held()
     for _ in range(5):
         assert len(list(bucket.versions("results/"))) == 10
-    assert held() <= before
+    assert 0 < held() <= before
