@@ -1,18 +1,26 @@
 import gc
 import io
 import signal
+from functools import cache
 
 import pytest
 from hypothesis import settings
+from typer import testing
 
 from payonce.homes.telemetry import logger
+from payonce_client import homes
+from payonce_tools.batch import watch
+from payonce_tools.cli import bulk
 from payonce_tools.local import emulator
 from tests.stack.driver import Driver
 from tests.stack.emulated import EmulatedDriver
 
+gc.set_threshold(20_000, 20, 20)
 emulator.forget_real_credentials()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# CliRunner would build every command anew for each call, which takes longer than most of them run.
+testing._get_command = cache(testing._get_command)
 
 # Under `nohup` or `&` these are ignored, and the commands that tests start would inherit that.
 # A handler is not inherited.
@@ -23,15 +31,18 @@ for _number in (signal.SIGHUP, signal.SIGINT):
 
 def pytest_collection_finish():
     """All that the tests import lives as long as they do, and searching it for garbage slows every one."""
-    gc.collect()
     gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
 
 
 def pytest_collection_modifyitems(items):
-    """Files with slow tests go first, so that no worker is left with one at the end."""
+    """Files that take long go first, so that no worker is left with one at the end."""
     slow = {item.path for item in items if item.get_closest_marker("slow")}
-    items.sort(key=lambda item: item.path not in slow)
+    waiting = {
+        item.path
+        for item in items
+        if item.get_closest_marker("emulator") or {"browser", "project", "spawn"} & {*item.fixturenames}
+    }
+    items.sort(key=lambda item: (item.path not in slow, item.path not in waiting))
 
 
 @pytest.fixture(autouse=True)
@@ -50,7 +61,15 @@ def logs():
 
 
 @pytest.fixture
-def deploy(request):
+def short_pauses(monkeypatch):
+    """A wait pauses for whole seconds, which is minutes on a fast clock."""
+    monkeypatch.setattr(homes.Home, "longest_pause", 0.1)
+    for module in (watch, bulk):
+        monkeypatch.setattr(module, "LONGEST_PAUSE_SECONDS", 0.2)
+
+
+@pytest.fixture
+def deploy(request, short_pauses):
     """Starts deployments, each from the text of a payonce.toml, and stops them after the test.
 
     They are on the embedded home, unless the test is marked `emulator`.

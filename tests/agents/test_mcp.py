@@ -10,7 +10,7 @@ import mcp
 import pytest
 
 from payonce.core import money
-from payonce_client import AsyncClient, homes, transport
+from payonce_client import AsyncClient, transport
 from payonce_tools.agents import server
 from payonce_tools.agents.budget import Budget
 from payonce_tools.agents.folder import Folder
@@ -96,12 +96,7 @@ def desk(stack, tmp_path):
     return Desk(stack, tmp_path)
 
 
-@pytest.fixture(autouse=True)
-def _short_pauses(monkeypatch):
-    monkeypatch.setattr(homes.Home, "longest_pause", 0.1)
-
-
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("short_pauses")]
 
 
 @pytest.fixture
@@ -297,7 +292,6 @@ async def test_a_wait_is_bounded_and_reports_progress(desk, monkeypatch):
     assert all(job["job_id"] in message for _, message in reports)
 
 
-@pytest.mark.slow
 async def test_the_command_runs_jobs_with_no_server_and_keeps_its_budget_in_the_data_folder(tmp_path):
     run(f"init --local {tmp_path}")
     with Simulator("replicate", one_origin=True, duration_seconds=0) as provider:

@@ -7,6 +7,11 @@ from tests.client.network import Relay, skip_pauses
 from tests.stack.driver import SELFIE, SUME, Driver
 
 
+@pytest.fixture(autouse=True)
+def _with_short_pauses(short_pauses):
+    pass
+
+
 @pytest.fixture(scope="module")
 def stack():
     with Driver(SUME + SELFIE) as driver:

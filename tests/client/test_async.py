@@ -6,7 +6,7 @@ import uuid
 
 import pytest
 
-from payonce_client import AUTO, AsyncClient, Client, JobFailed, async_client, homes
+from payonce_client import AUTO, AsyncClient, Client, JobFailed, async_client
 from tests.client.sample import sample_job
 from tests.stack.driver import VIDEO
 
@@ -24,8 +24,7 @@ def test_it_has_each_of_the_clients_methods_with_the_same_arguments():
             assert list(inspect.signature(method).parameters) == theirs
 
 
-def test_tasks_that_run_one_request_pay_once(stack, monkeypatch):
-    monkeypatch.setattr(homes.Home, "longest_pause", 0.1)
+def test_tasks_that_run_one_request_pay_once(stack):
     prompt, seen = str(uuid.uuid4()), []
 
     async def note(job):

@@ -11,7 +11,7 @@ import pytest
 import requests
 
 import payonce_client
-from payonce_client import AUTO, Client, PayonceError, Refused, WaitStopped, homes
+from payonce_client import AUTO, Client, PayonceError, Refused, WaitStopped
 from payonce_tools.simulator import encoders
 from tests.cli.terminal import run_json
 from tests.stack.driver import SELFIE, Driver
@@ -31,11 +31,6 @@ MODEL = {"provider": "replicate", "endpoint": "acme/image"}
 def stack():
     with Driver(TOML) as driver:
         yield driver
-
-
-@pytest.fixture(autouse=True)
-def _short_pauses(monkeypatch):
-    monkeypatch.setattr(homes.Home, "longest_pause", 0.1)
 
 
 @pytest.fixture

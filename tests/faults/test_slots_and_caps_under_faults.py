@@ -1,9 +1,11 @@
 import random
 from itertools import count, pairwise
+from types import SimpleNamespace
 
 import pytest
 
 from bench.world import World
+from payonce.homes import contention
 from tests.faults.stage import Stage
 
 CAPPED = "[providers.sume]\n[caps.deployment]\njobs_per_day = 10"
@@ -91,8 +93,9 @@ def test_50_requests_that_overlap_and_conflict_get_exactly_the_10_of_the_cap():
 
 
 @pytest.mark.parametrize(("conflicts", "status", "code"), [(3, 202, None), (1000, 503, "try_again")])
-def test_a_conflict_is_tried_again_and_never_reported_as_a_cap(conflicts, status, code):
+def test_a_conflict_is_tried_again_and_never_reported_as_a_cap(conflicts, status, code, monkeypatch):
     world, faults = World(CAPPED), iter(["conflict"] * conflicts)
+    monkeypatch.setattr(contention, "time", SimpleNamespace(sleep=world.clock.spend))
     world.outside.hook = lambda call: next(faults, None) if call.operation == "transact_write_items" else None
 
     reply = world.post_job("key", VIDEO)

@@ -171,7 +171,6 @@ def test_limits_that_are_lowered_under_load_hold_at_once(lowered):
         assert len(world.provider.ledger) == 130
 
 
-@pytest.mark.slow
 def test_under_load_and_faults_nothing_is_paid_twice_or_counted_wrongly():
     load, dice = Load(150, slots=110, cap_jobs=1000), random.Random(1)
     faults = ("crash_before", "crash_after", "fail_before", "fail_after", "repeat")

@@ -239,20 +239,30 @@ DOCUMENTS = st.recursive(
 )
 
 
-@pytest.mark.parametrize("kind", builtin_names())
-def test_no_reply_makes_the_engine_raise_or_leak(kind):
-    rig = Rig(kind)
-    prepared, handle = rig.prepare(webhook_url=HOOK), Handle("job", rig.endpoint)
+@pytest.fixture(scope="module")
+def odd_replies():
+    """Drawn once for all providers, since drawing them takes longer than reading them."""
+    replies = []
 
     @settings(derandomize=True, max_examples=120, deadline=None, database=None)
     @given(st.sampled_from([200, 200, 200, 400, 409, 422, 500]), DOCUMENTS, st.sampled_from(WORDS[:3]))
-    def check(status, document, state):
+    def draw(status, document, state):
         if isinstance(document, dict):
             document = {"status": state, "state": state, **document}
-        body = json.dumps(document).encode()
-        rig.provider.transport = lambda request: Reply(status, {}, body)
-        rig.provider.webhook_job_id(body)
+        replies.append(Reply(status, {}, json.dumps(document).encode()))
+
+    draw()
+    assert len(replies) == 120
+    return replies
+
+
+@pytest.mark.parametrize("kind", builtin_names())
+def test_no_reply_makes_the_engine_raise_or_leak(kind, odd_replies):
+    rig = Rig(kind)
+    prepared, handle = rig.prepare(webhook_url=HOOK), Handle("job", rig.endpoint)
+    for reply in odd_replies:
+        print(reply)  # a failure's output ends with the one at fault
+        rig.provider.transport = lambda request, reply=reply: reply
+        rig.provider.webhook_job_id(reply.body)
         outcomes = [rig.send(prepared), rig.read(handle), rig.cancel(handle), rig.look_up(prepared)]
         assert rig.sim.api_key.encode() not in msgspec.json.encode(outcomes)
-
-    check()

@@ -4,10 +4,11 @@ import json
 
 import pytest
 
+from bench.world import World
 from payonce.core import limits
 from payonce_tools.local.resources import workflow_definition
 from payonce_tools.simulator import Canned, Drop
-from tests.stack.driver import ANALYSIS, POLLED_SUME, SELFIE, VIDEO, eventually
+from tests.stack.driver import ANALYSIS, POLLED_SUME, SELFIE, VIDEO
 
 HTML_502 = Canned(502, "<html>Bad Gateway</html>")
 FOREVER = 10**7
@@ -48,14 +49,13 @@ def test_sume_gives_its_files_cost_and_failure_reason_in_both_shapes(deploy, sha
     assert failed["error"]["code"] != "provider_failed"
 
 
-def test_a_25_minute_job_hinted_at_2_seconds_succeeds_on_the_defaults(deploy):
-    stack = deploy(POLLED_SUME, speed=60)
-    stack.provider.duration_seconds, stack.provider.hint = 25 * 60, 2
-    job = stack.submit()
-    job = eventually(
-        lambda: (now := stack.get(job))["status"] not in ("queued", "submitting", "running") and now, 120
-    )
-    assert (job["status"], len(stack.provider.ledger)) == ("succeeded", 1)
+def test_a_25_minute_job_hinted_at_2_seconds_succeeds_on_the_defaults():
+    world = World(POLLED_SUME)
+    world.provider.duration_seconds, world.provider.hint = 25 * 60, 2
+    job_id = world.post_job("key", VIDEO).json["id"]
+    assert world.clock.run_until(lambda: not world.job(job_id).active, 7200)
+    job = world.request("GET", f"/v1/jobs/{job_id}").json
+    assert (job["status"], len(world.provider.ledger)) == ("succeeded", 1)
     assert job["polls"] < 120
     assert "gave_up" not in [it["status"] for it in job["timeline"]]
 
