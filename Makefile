@@ -10,9 +10,9 @@ MINISTACK := ministack==1.5.33
 SERVERS := bentoml==1.4.40 pillow runpod==1.12.0 dbos==3.9.0
 AWS_CALLS := .tools/aws-calls
 # More workers than two cores, since many tests only wait. A file's tests share its servers.
-PYTEST := $(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
+PYTEST := $(BIN)/pytest -n 6 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo dev install deploy check test browser lint format bench lock
+.PHONY: demo dev install deploy check quick-tests test all-tests browser debian-chromium lint format bench lock
 
 demo: .venv/base
 	$(BIN)/payonce demo
@@ -27,16 +27,26 @@ deploy: .venv/all node_modules/.package-lock.json
 	node_modules/.bin/cdk deploy
 
 # The quick part of `test`: no emulator, no browser and no Node.js.
-check: lint
+check:
+	$(MAKE) --jobs 2 lint quick-tests
+
+quick-tests: .venv/all
 	$(PYTEST) -m 'not emulator and not slow' --ignore tests/browser --ignore tests/infra
 
+# Side by side, since the set-up mostly waits for downloads, and mypy has use for only one core.
 test:
-	$(MAKE) --jobs 4 lint install .tools/servers/installed browser
+	$(MAKE) --jobs 6 lint all-tests
+
+all-tests: browser install .tools/servers/installed
 	$(PYTEST) -p tests.infra.aws_calls --aws-calls=$(AWS_CALLS)
 	$(BIN)/python -m tests.infra.least_privilege $(AWS_CALLS)
 
-browser: .venv/all
-	scripts/get-browser.sh
+# The machine's own Chromium, or else Debian's, or else Playwright's.
+browser: debian-chromium .venv/all
+	command -v chromium >/dev/null || $(BIN)/playwright install chromium
+
+debian-chromium:
+	scripts/debian-chromium.sh
 
 lint: .venv/all
 	$(BIN)/ruff check .
