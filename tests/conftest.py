@@ -9,7 +9,7 @@ from typer import testing
 
 from payonce.homes.telemetry import logger
 from payonce_client import homes
-from payonce_tools.batch import watch
+from payonce_tools.batch import command
 from payonce_tools.cli import bulk
 from payonce_tools.local import emulator
 from tests.stack.driver import Driver
@@ -64,7 +64,7 @@ def logs():
 def short_pauses(monkeypatch):
     """A wait pauses for whole seconds, which is minutes on a fast clock."""
     monkeypatch.setattr(homes.Home, "longest_pause", 0.1)
-    for module in (watch, bulk):
+    for module in (command, bulk):
         monkeypatch.setattr(module, "LONGEST_PAUSE_SECONDS", 0.2)
 
 
