@@ -1,6 +1,7 @@
 """Many invocations at once, on the model with DynamoDB's conflicts and limits."""
 
 import random
+from collections import Counter
 
 import pytest
 from hypothesis import given
@@ -138,6 +139,19 @@ def test_jobs_under_further_index_keys_are_listed_counted_and_sent_in_order():
 
         sent = [charge.body["prompt"] for charge in world.provider.ledger[2:]]
         assert sorted(sent) == sorted(it["key"] for it in queued[-2:])
+
+
+def test_jobs_that_end_together_share_no_index_key_and_are_all_listed():
+    load = Load(200)
+    with crowd(config(load)) as world:
+        run_in(world, load)
+        keys = Counter(it["status"]["S"] for it in world.dynamodb.items.values() if "status" in it)
+        assert max(keys.values()) < 50
+        for scope in ("", "&owner=admin"):
+            first = world.request("GET", f"/v1/jobs?status=succeeded&limit=100{scope}").json
+            rest = f"/v1/jobs?status=succeeded&limit=100{scope}&cursor={first['next_cursor']}"
+            listed = first["jobs"] + world.request("GET", rest).json["jobs"]
+            assert len({it["id"] for it in listed}) == 200
 
 
 def test_the_sweeper_reads_the_further_keys_too():

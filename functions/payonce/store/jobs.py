@@ -157,8 +157,8 @@ class JobStore:
             lane, lane_at = HOUSEKEEPING_LANE if job.terminal else UNFINISHED_LANE, min(owed)
         elif job.attempt.waiting:
             lane, lane_at = waiting_lane(job.provider), job.attempt.queued_at
-        # Only a key that each job both enters and leaves is too busy.
-        status = index_key(job.status, job) if job.active else job.status
+        # Few jobs need a person, and each list counts them.
+        status = job.status if job.needs_attention else index_key(job.status, job)
         expires_at = None
         if job.terminal:
             # The item outlasts its last chore, or nothing would be left to say what must be cleaned up.

@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from payonce.core.errors import Rejected
-from payonce.core.job import ACTIVE, Job
+from payonce.core.job import NEEDS_ATTENTION, Job
 from payonce.homes import schema
 from payonce.homes.interfaces import Item, Table
 from payonce.store.jobs import job_id_of, job_key
@@ -89,7 +89,7 @@ def _row(item: Item) -> Row:
 
 
 def _indexes(shards: Shards, owner: str | None, statuses: Sequence[str]) -> list[tuple[schema.Index, str]]:
-    statuses = [key for it in statuses for key in (shards.index_keys(it) if it in ACTIVE else [it])]
+    statuses = [key for it in statuses for key in ([it] if it in NEEDS_ATTENTION else shards.index_keys(it))]
     if owner is None:
         return [(schema.BY_STATUS, it) for it in statuses] or [(schema.BY_TIME, "job")]
     return [(schema.BY_OWNER_STATUS, f"{owner}#{it}") for it in statuses] or [(schema.BY_OWNER, owner)]
