@@ -57,7 +57,7 @@ def dbos(scratch: Path) -> None:
     # One after another, several times over, since the same run's processor time varies by a third.
     runs = [
         {name: _timed_run(scratch / f"{name} {it}", start) for name, start in contestants.items()}
-        for it in range(5)
+        for it in range(9)
     ]
     for name, start in contestants.items():
         seconds, polls = (statistics.median(run[name][it] for run in runs) for it in (0, 1))

@@ -6,6 +6,7 @@ import os
 import threading
 import tomllib
 from contextlib import closing
+from itertools import groupby
 
 import pytest
 
@@ -267,3 +268,28 @@ def test_a_home_that_is_closed_during_a_submit_stores_the_answer_and_then_lets_g
         assert not other.folder.has_another("process")
     with pytest.raises(Stalled, match="stopping"), laptop.home.hold_claim():
         pass
+
+
+def test_only_a_poll_that_brings_no_news_is_not_forced_to_the_disk(laptop):
+    database, seen = laptop.home.database, []
+    write = database.write
+
+    def write_and_note(change, *, durable=True):
+        before, result = laptop.job(), write(change, durable=durable)
+        if (job := laptop.job()) != before:
+            [(synchronous,)] = database.read("PRAGMA synchronous")
+            seen.append((job.status, job.result.links is not None, synchronous == 2))
+        return result
+
+    database.write = write_and_note
+    laptop.provider.duration_seconds = 10
+    laptop.post()
+    laptop.run(60)
+    assert [it for it, _ in groupby(seen)] == [
+        ("queued", False, True),
+        ("submitting", False, True),
+        ("running", False, True),
+        ("running", False, False),
+        ("running", True, True),
+        ("succeeded", False, True),
+    ]

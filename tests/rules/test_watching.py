@@ -102,3 +102,17 @@ def test_a_job_is_looked_at_again_only_where_a_look_could_find_something():
 @pytest.mark.parametrize("lifetime", [360, 3600, DAY])
 def test_on_the_first_day_no_result_can_expire_between_two_looks(waited, lifetime):
     assert look_interval(waited, lifetime) + limits.SWEEP_SECONDS <= lifetime / 2
+
+
+@pytest.mark.parametrize(
+    ("seen", "now", "no_news"),
+    [
+        (Reading("running", "rendering", progress=0.5), NOW, True),
+        (SlowDown(), NOW, True),
+        (Reading("running", kept={"region": "eu"}), NOW, False),
+        (Reading("failed"), NOW, False),
+        (UNFINISHED, NOW + 600, False),
+    ],
+)
+def test_a_poll_is_news_if_it_finds_more_than_progress_or_gives_up(seen, now, no_news):
+    assert watching.is_no_news(running(), poll(running(), seen, now)) == no_news

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from payonce.config.load import load_config
 from payonce.core import limits, redact
 from payonce.core.errors import InternalError, Stalled, TransientError
-from payonce.homes.telemetry import about_job, logger
+from payonce.homes.telemetry import about_job, about_request, logger
 from payonce.jobs.services import Services, installed
 from payonce.net.web import Web
 
@@ -33,8 +33,7 @@ class Message(NamedTuple):
 def lambda_entry(function: Callable[[Services, Event, Any], T]) -> Callable[[Event, Any], T]:
     @functools.wraps(function)
     def handler(event: Event, context: Any) -> T:
-        logger.thread_safe_clear_keys()
-        logger.thread_safe_append_keys(request_id=getattr(context, "aws_request_id", None))
+        about_request(getattr(context, "aws_request_id", None))
         if isinstance(state := event.get("state"), dict) and "job_id" in state:
             about_job(state["job_id"])
         try:

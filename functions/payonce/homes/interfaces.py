@@ -67,6 +67,7 @@ class Write(_Guarded, frozen=True):
 
 class Put(Write, frozen=True):
     item: Mapping[str, Any] = {}
+    durable: bool = True  # if not, a power cut may undo it, along with all that came after
 
 
 class Update(Write, frozen=True):
@@ -109,7 +110,7 @@ class Table(Protocol):
         """Keys only, and perhaps a moment behind the table: read the item before acting on it."""
 
     def write(self, *writes: Write) -> None:
-        """All or nothing, and durable once it returns. Of several refusals, the first write's is raised."""
+        """All or nothing, and as a rule durable once it returns. Of several refusals, the first is raised."""
 
 
 class StoredFile(NamedTuple):

@@ -31,12 +31,19 @@ class _ScrubbingFormatter(LambdaPowertoolsFormatter):
         return redact.scrub(super().serialize(log))  # type: ignore[arg-type]
 
 
-logger = Logger(service="payonce", logger_formatter=_ScrubbingFormatter())
+_formatter = _ScrubbingFormatter()
+logger = Logger(service="payonce", logger_formatter=_formatter)
+
+
+def about_request(request_id: str | None) -> None:
+    """At the start of an invocation, in place of the last one's keys."""
+    _formatter.thread_safe_clear_keys()
+    _formatter.thread_safe_append_keys(request_id=request_id)
 
 
 def about_job(job_id: str) -> None:
     """Key this invocation's further log lines by the job."""
-    logger.thread_safe_append_keys(job_id=job_id)
+    _formatter.thread_safe_append_keys(job_id=job_id)
 
 
 def count(deployment: str, metric: Metric) -> None:

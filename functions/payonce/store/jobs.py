@@ -11,6 +11,7 @@ from payonce.core.clock import Clock
 from payonce.core.errors import Rejected, TransientError
 from payonce.core.job import Job
 from payonce.core.rules.due import DAY, due_work, kept_until
+from payonce.core.rules.watching import is_no_news
 from payonce.homes.contention import patiently
 from payonce.homes.interfaces import NEW, ConditionFailed, Home, Is, Item, Key, Put, Write
 from payonce.homes.schema import (
@@ -136,13 +137,18 @@ class JobStore:
 
     def _prepare(self, before: Job | None, job: Job, now: float, write_id: str) -> tuple[Job, list[Write]]:
         has_records = job.has_records or any(blob.key for blob in job.blobs)
-        counted = list(usage.writes(self._shards, before, job, self._config.caps))
+        # Most changes are such. They imply no other write, and the next poll would make up for a lost one.
+        no_news = before is not None and is_no_news(before, job)
+        counted = [] if no_news else list(usage.writes(self._shards, before, job, self._config.caps))
         sharded = job.sharded or usage.is_sharded(self._shards, job)
         job = replace(job, version=job.version + 1, updated_at=now, has_records=has_records, sharded=sharded)
         item = self.item_for(job)
         item["write_id"] = write_id
+        unmoved = NEW if before is None else Is("version", (before.version,))
+        if no_news:
+            return job, [Put(job_key(job.id), item, durable=False, when=[unmoved])]
         return job, [
-            Put(job_key(job.id), item, when=[NEW if before is None else Is("version", (before.version,))]),
+            Put(job_key(job.id), item, when=[unmoved]),
             *provider_ids.writes(before, job, item[TTL_ATTRIBUTE]),
             *slots.writes(self._shards, before, job, self._config.account(job.provider), now),
             *counted,

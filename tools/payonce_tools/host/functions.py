@@ -1,8 +1,7 @@
-"""Runs the real handlers as Lambda would: each with its own services, and JSON in and out."""
+"""Runs the real handlers as Lambda would: each with its own services."""
 
 import importlib
 import itertools
-import json
 import time
 from collections.abc import Callable
 from contextvars import ContextVar, copy_context
@@ -57,7 +56,7 @@ class Functions:
         running.set(name)
         services.installed.set(self.services[name])
         context = LambdaContext(name, self.services[name].config.function_seconds(name))
-        return json.loads(json.dumps(self.handlers[name](event, context)))
+        return self.handlers[name](event, context)
 
 
 def read_definition() -> str:

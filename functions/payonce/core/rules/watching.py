@@ -92,6 +92,16 @@ def record_poll(
     return expect_step(job, now, wait)
 
 
+def is_no_news(before: Job, job: Job) -> bool:
+    """Whether all that changed is what a poll notes of a job that is still running."""
+    if job.watch.polls <= before.watch.polls or job.watch.execution != before.watch.execution:
+        return False
+    old = before.attempt
+    return before == replace(job, watch=before.watch).with_attempt(
+        polls=old.polls, provider_status=old.provider_status, progress=old.progress, timing=old.timing
+    )
+
+
 def give_up(job: Job, now: float, error: JobError) -> Job:
     if job.status == "gave_up":
         return job if job.error == error else replace(job, error=error)

@@ -28,7 +28,7 @@ class FolderBucket:
         self._after_delete = after_delete
 
     def path(self, key: str, version: str | None = None) -> Path:
-        if "\\" in key or any(part in ("", ".", "..") for part in key.removesuffix("/").split("/")):
+        if "\\" in key or not {"", ".", ".."}.isdisjoint(key.removesuffix("/").split("/")):
             raise ValueError("A key cannot lead out of its folder.")
         return self._folder.path / key
 

@@ -29,7 +29,7 @@ _OTHERS_AT_ONCE = 32
 # Other processes' changes, and a jump of the clock after sleep, are seen within this.
 _LONGEST_NAP_SECONDS = 0.25
 # What happens this close together is done in one round, which costs little more than a round for one.
-_GATHER_SECONDS = 0.025
+_GATHER_SECONDS = 0.05
 _UPKEEP_SECONDS = 1
 _SWEEP_SECONDS = 10
 # How long to leave what has stalled, by its cause.

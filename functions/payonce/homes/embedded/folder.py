@@ -46,6 +46,7 @@ def holds_other_things(path: Path) -> bool:
 class Folder:
     def __init__(self, path: Path, *, create: bool = False) -> None:
         self.path = path.absolute()
+        self._reserve = self.path / "reserve"
         self._names: dict[str, str] = {}  # by role
         self._held = ExitStack()
         self._guard = threading.Lock()
@@ -150,12 +151,12 @@ class Folder:
         """Raises Stalled rather than take on work whose outcome could not be stored."""
         if time.time() < self._full_until:
             raise self.full()
-        if not (self.path / "reserve").exists():
-            self.write(self.path / "reserve", [os.urandom(_RESERVE_BYTES)])  # which no disk can compress
+        if not self._reserve.exists():
+            self.write(self._reserve, [os.urandom(_RESERVE_BYTES)])  # which no disk can compress
 
     def free_reserve(self) -> None:
         with suppress(OSError):
-            (self.path / "reserve").unlink()
+            self._reserve.unlink()
 
     def _lock(self, name: str) -> "BaseFileLock":
         from filelock import FileLock  # slow to import, and a command that only reads seldom needs it

@@ -2,6 +2,9 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import compress
+from operator import ne
 from typing import Any
 
 import msgspec
@@ -82,7 +85,7 @@ class SqliteTable:
             for write in writes:
                 _apply(connection, write)
 
-        self._database.write(change)
+        self._database.write(change, durable=any(not isinstance(it, Put) or it.durable for it in writes))
 
     def scan(self, pk_prefix: str) -> Iterator[Item]:
         sql = "SELECT pk, sk, item FROM items WHERE (pk, sk) > (?, ?) AND pk < ? ORDER BY pk, sk LIMIT 500"
@@ -119,9 +122,10 @@ class SqliteTable:
 
 def _apply(connection: sqlite3.Connection, write: Write) -> None:
     stored = (_get(connection, write.key) if write.when or isinstance(write, Update) else None) or {}
-    if not all(_holds(condition, stored) for condition in write.when):
-        raise write.refusal or ConditionFailed()
-    if not isinstance(write, Put | Update):
+    for condition in write.when:
+        if not _holds(condition, stored):
+            raise write.refusal or ConditionFailed()
+    if not isinstance(write, (Put, Update)):
         connection.execute("DELETE FROM items WHERE pk = ? AND sk = ?", write.key)
         return
     fields = write.item if isinstance(write, Put) else _updated(stored, write)
@@ -130,16 +134,21 @@ def _apply(connection: sqlite3.Connection, write: Write) -> None:
     if item.get("status") in ACTIVE and stored.get("status") not in ACTIVE:
         _check_unsealed(connection)
     item |= {"pk": write.key.pk, "sk": write.key.sk, "format": item.get("format", FIRST_FORMAT)}
-    if sets := [name for name, value in item.items() if isinstance(value, set)]:
-        item[_SETS] = sets
-    text = msgspec.json.encode(item).decode()
+    if set in map(type, item.values()):
+        item[_SETS] = [name for name, value in item.items() if type(value) is set]
+    text, columns = msgspec.json.encode(item).decode(), tuple(map(item.get, COLUMNS))
     if not stored:
-        connection.execute(_PUT, (*write.key, *map(item.get, COLUMNS), text))
+        connection.execute(_PUT, (*write.key, *columns, text))
         return
-    # SQLite rewrites the index entry of every column that is named, changed or not.
-    changed = {name: item.get(name) for name in COLUMNS if item.get(name) != stored.get(name)}
-    sql = f"UPDATE items SET {''.join(f'{name} = ?, ' for name in changed)}item = ? WHERE pk = ? AND sk = ?"
-    connection.execute(sql, (*changed.values(), text, *write.key))
+    changed = tuple(map(ne, columns, map(stored.get, COLUMNS)))
+    connection.execute(_update(changed), (*compress(columns, changed), text, *write.key))
+
+
+@cache
+def _update(changed: tuple[bool, ...]) -> str:
+    """SQLite rewrites the index entry of every column that is named, changed or not."""
+    assignments = "".join(f"{name} = ?, " for name in compress(COLUMNS, changed))
+    return f"UPDATE items SET {assignments}item = ? WHERE pk = ? AND sk = ?"
 
 
 def _holds(condition: Condition, item: Item) -> bool:
