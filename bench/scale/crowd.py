@@ -5,6 +5,7 @@ Each invocation is a greenlet that gives way whenever it waits, in a container o
 
 import heapq
 import math
+import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -29,6 +30,7 @@ TRANSACTION_SECONDS = 0.015
 UNITS_PER_SECOND = 1000
 READ_UNITS_PER_SECOND = 3000
 INDEX_LAG_SECONDS = 0.2
+_BOTO3_ATTEMPTS = 3
 _QUIET_UNITS = 20  # more than one job's own item takes in a second
 
 Place = tuple[str, str]  # an item's key, or an index and one of its keys
@@ -65,16 +67,30 @@ class LimitedDynamoDb(DynamoDb):
         self._second, self._units, self._read_units = 0, Counter[Place](), Counter[Place]()
 
     def get_item(self, *, TableName: str, Key: Item, ConsistentRead: bool) -> dict[str, Item]:
-        """Each item of a batch comes through here too, and one that is throttled fails the batch."""
-        found = super().get_item(TableName=TableName, Key=Key, ConsistentRead=ConsistentRead)
-        self._admit_read((Key["pk"]["S"], Key["sk"]["S"]), found.values())
-        return found
+        for _ in self._as_boto3_tries():
+            if (found := self._read_one(Key)) is not None:
+                break
+        return found or {}
+
+    def batch_get_item(self, *, RequestItems: Request) -> dict[str, Any]:
+        """Keys that are throttled come back unprocessed. It is an error only if all are."""
+        ((name, request),) = RequestItems.items()
+        for _ in self._as_boto3_tries():
+            found = [self._read_one(key) for key in request["Keys"]]
+            if len(left := [key for key, it in zip(request["Keys"], found, strict=True) if it is None]) < len(
+                found
+            ):
+                break
+        unprocessed = {name: {**request, "Keys": left}} if left else {}
+        return {"Responses": {name: [it["Item"] for it in found if it]}, "UnprocessedKeys": unprocessed}
 
     def query(self, **request: Any) -> dict[str, Any]:
         """Priced as a consistent read, which is twice what an index's costs."""
-        page = super().query(**request)
         partition = next(iter(request["ExpressionAttributeValues"].values()))["S"]
-        self._admit_read((request.get("IndexName", ""), partition), page["Items"])
+        for _ in self._as_boto3_tries():
+            page = super().query(**request)
+            if self._admit_read((request.get("IndexName", ""), partition), page["Items"]):
+                break
         return page
 
     def transact_write_items(self, *, TransactItems: list[Request]) -> None:
@@ -91,14 +107,27 @@ class LimitedDynamoDb(DynamoDb):
             self._held_until = {key: at for key, at in self._held_until.items() if at > now}
         return now
 
-    def _admit_read(self, place: Place, items: Iterable[Item]) -> None:
+    def _as_boto3_tries(self) -> Iterator[None]:
+        """A throttled read, under the standard retry mode and the attempts that our clients are given."""
+        for number in range(_BOTO3_ATTEMPTS):
+            if number:
+                self._outside.clock.spend(random.uniform(0, 2 ** (number - 1)))
+            yield
+        raise aws_error("ThrottlingException")
+
+    def _read_one(self, key: Item) -> dict[str, Item] | None:
+        found = super().get_item(TableName="", Key=key, ConsistentRead=True)
+        return found if self._admit_read((key["pk"]["S"], key["sk"]["S"]), found.values()) else None
+
+    def _admit_read(self, place: Place, items: Iterable[Item]) -> bool:
         self._now()
         units = self._read_units[place] + max(1, math.ceil(sum(map(size_of, items)) / 4096))
         if units > READ_UNITS_PER_SECOND:
             self.throttles[place] += 1
-            raise aws_error("ThrottlingException")
+            return False
         self._read_units[place] = units
         _note_peak(self.peak_read_units, place, units)
+        return True
 
     def _admit(self, changes: list[Change], *, together: bool) -> None:
         now = self._now()
