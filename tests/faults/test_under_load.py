@@ -65,6 +65,15 @@ def test_a_burst_gets_no_error_and_exactly_what_the_caps_and_slots_allow():
     assert (month["jobs"], month["stated_usd"], month["unsplit"]) == (150, "30.00", False)
 
 
+def test_a_burst_that_uses_up_a_counters_reads_gets_no_error(monkeypatch):
+    """A fifth of 1,000 creates, against a fifth of DynamoDB's limit."""
+    monkeypatch.setattr("bench.scale.crowd.READ_UNITS_PER_SECOND", 600)
+    load = Load(200, cap_jobs=120, drain=False)
+    with crowd(config(load)) as world:
+        result = run_in(world, load)
+    assert (result.accepted, result.capped, result.errors, result.throttles > 0) == (120, 80, 0, True)
+
+
 def test_a_burst_that_shares_one_upload_does_not_queue_for_it_and_lets_it_go():
     load = Load(60, job_seconds=1, one_upload=True)
     with crowd(config(load)) as world:

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, Concatenate, ParamSpec
 
 from msgspec.structs import replace
@@ -30,6 +31,7 @@ P = ParamSpec("P")
 Rule = Callable[Concatenate[Job, float, P], Job]
 
 _TRIES_AT_COUNTERS = 24
+_TRIES_AT_READING = 3  # few, since boto3 has already spent seconds on each
 _ATTRIBUTES = {"pk", "sk", "format", "version", "write_id", "job", TTL_ATTRIBUTE}
 _ATTRIBUTES |= {name for index in INDEXES for name in (index.partition, index.sort)}
 
@@ -120,20 +122,31 @@ class JobStore:
         return job, True
 
     def _transact(self, changes: Sequence[tuple[Job | None, Job]], now: float, write_id: str) -> list[Job]:
-        """Each try may go to other shards."""
+        """Each try may go to other shards. Until a counter has some, a burst uses up its reads too."""
+        failed_reads = 0
         for number in patiently(_TRIES_AT_COUNTERS):
-            prepared = [self._prepare(before, job, now, write_id) for before, job in changes]
+            try:
+                prepared = [self._prepare(before, job, now, write_id) for before, job in changes]
+            except TransientError:
+                if (failed_reads := failed_reads + 1) == _TRIES_AT_READING:
+                    raise
+                continue
             try:
                 self._table.write(*(write for _, writes in prepared for write in writes))
                 break
-            except uploads.GuardCollided as collided:
-                uploads.after_collision(self._shards, collided.counter, number + 1)
-            except Collided as collided:
-                usage.after_collision(self._shards, collided.counter, number + 1)
-            except usage.CapReached as reached:
-                if not self._shards.reconsider(reached.counter):
-                    raise
+            except (Collided, usage.CapReached) as refusal:
+                with suppress(TransientError):
+                    self._before_next_try(refusal, number + 1)
         return [job for job, _ in prepared]
+
+    def _before_next_try(self, refusal: Collided | usage.CapReached, in_a_row: int) -> None:
+        """Raises the refusal if it stands."""
+        if isinstance(refusal, uploads.GuardCollided):
+            uploads.after_collision(self._shards, refusal.counter, in_a_row)
+        elif isinstance(refusal, Collided):
+            usage.after_collision(self._shards, refusal.counter, in_a_row)
+        elif not self._shards.reconsider(refusal.counter):
+            raise refusal
 
     def _prepare(self, before: Job | None, job: Job, now: float, write_id: str) -> tuple[Job, list[Write]]:
         has_records = job.has_records or any(blob.key for blob in job.blobs)
