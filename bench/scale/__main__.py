@@ -2,7 +2,7 @@
 
 python -m bench.scale [bursts] [steady] [full]
 
-`full` holds 100,000 jobs in flight, and takes about an hour and 12 GB.
+`full` holds 100,000 jobs in flight, and takes about half an hour and several GB.
 """
 
 import gc
