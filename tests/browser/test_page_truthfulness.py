@@ -114,8 +114,11 @@ def test_a_repeat_is_noted_only_until_it_is_paid_for_again(screen, stack, key):
 
 
 def test_a_start_with_no_answer_leads_to_its_job_once_the_network_is_back(screen, stack, key):
-    screen.script("/v1/me", *[drop] * 99)
-    screen.script("/v1/jobs", lose_reply, drop, drop)
+    def lose_reply_and_all_after(route):
+        screen.script("/v1/**", *[drop] * 99)  # any answer at all would tell the page that it is back
+        lose_reply(route)
+
+    screen.script("/v1/jobs", lose_reply_and_all_after)
     screen.start_video()
     screen.shows("the job may have started")
     stack.finish(*stack.jobs(token=key))
