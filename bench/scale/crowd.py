@@ -77,9 +77,8 @@ class LimitedDynamoDb(DynamoDb):
         ((name, request),) = RequestItems.items()
         for _ in self._as_boto3_tries():
             found = [self._read_one(key) for key in request["Keys"]]
-            if len(left := [key for key, it in zip(request["Keys"], found, strict=True) if it is None]) < len(
-                found
-            ):
+            left = [key for key, it in zip(request["Keys"], found, strict=True) if it is None]
+            if len(left) < len(found):
                 break
         unprocessed = {name: {**request, "Keys": left}} if left else {}
         return {"Responses": {name: [it["Item"] for it in found if it]}, "UnprocessedKeys": unprocessed}

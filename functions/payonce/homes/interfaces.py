@@ -59,6 +59,7 @@ class _Guarded(Struct, frozen=True, kw_only=True):
     when: Sequence[Condition] = ()
     refusal: Exception | None = None  # raised in place of ConditionFailed
     collision: Exception | None = None  # raised if the item is too busy, in place of trying again
+    durable: bool = True  # if not, a power cut may undo it, along with all that came after
 
 
 class Write(_Guarded, frozen=True):
@@ -67,7 +68,6 @@ class Write(_Guarded, frozen=True):
 
 class Put(Write, frozen=True):
     item: Mapping[str, Any] = {}
-    durable: bool = True  # if not, a power cut may undo it, along with all that came after
 
 
 class Update(Write, frozen=True):

@@ -85,7 +85,7 @@ class SqliteTable:
             for write in writes:
                 _apply(connection, write)
 
-        self._database.write(change, durable=any(not isinstance(it, Put) or it.durable for it in writes))
+        self._database.write(change, durable=any(it.durable for it in writes))
 
     def scan(self, pk_prefix: str) -> Iterator[Item]:
         sql = "SELECT pk, sk, item FROM items WHERE (pk, sk) > (?, ?) AND pk < ? ORDER BY pk, sk LIMIT 500"
