@@ -2,6 +2,7 @@ import gzip
 import random
 import select
 import threading
+import time
 import traceback
 from contextlib import suppress
 
@@ -11,7 +12,7 @@ from payonce.core import limits
 from payonce.core.errors import TransientError
 from payonce.net.copy import TooLarge
 from payonce.net.guard import AddressRefused
-from payonce.net.transport import HttpTransport, Request
+from payonce.net.transport import HttpTransport, NeverConnected, Request
 from payonce.net.web import MAX_REDIRECTS, LinkDead, Web
 from tests.net.conftest import PUBLIC, read_request
 
@@ -294,6 +295,35 @@ def test_a_kept_connection_that_breaks_is_replaced(serve):
     server = serve(lambda client: (client.sendall(reply(200, b"first")), client.recv(1)), reply(200, b"new"))
     web = Web(allow_loopback=True)
     assert [fetch(server.url, web) for _ in range(2)] == [b"first", b"new"]
+
+
+@pytest.mark.parametrize(("idle_seconds", "body"), [(40, b"kept"), (60, b"new")])
+def test_a_connection_that_a_gateway_may_have_dropped_is_not_tried(serve, monkeypatch, idle_seconds, body):
+    server, web = serve(staying_open(reply(200, b"first")), reply(200, b"new")), Web(allow_loopback=True)
+    assert fetch(server.url, web) == b"first"
+    monkeypatch.setattr(time, "time", lambda real=time.time: real() + idle_seconds)
+    assert fetch(server.url, web) == body
+
+
+@pytest.mark.parametrize("method", ["GET", "POST"])
+@pytest.mark.parametrize("status", [413, 429, 503])
+def test_a_reply_that_invites_a_retry_is_handed_back_and_leaves_no_cookie(serve, caplog, method, status):
+    caplog.set_level("DEBUG")
+    server, transport = serve(reply(status, b"", "Retry-After: 0", "Set-Cookie: a=b")), HttpTransport()
+    for _ in range(2):
+        assert transport(Request(method, server.url + SIGNED)).status == status
+    assert len(server.requests) == 2
+    assert "a=b" not in server.requests[1]
+    assert "SECRET" not in caplog.text
+
+
+@pytest.mark.parametrize("value", ["SECRET\r\nX: 1", "SECRET\u20ac"])
+def test_a_submit_with_a_header_that_cannot_be_sent_is_known_not_to_have_left(serve, value):
+    server = serve(reply(200))
+    outcome = HttpTransport()(Request("POST", server.url, {"Authorization": value}, b"{}"))
+    assert isinstance(outcome, NeverConnected)
+    assert "SECRET" not in outcome.reason
+    assert not "".join(server.requests).strip()
 
 
 def hinting(client):

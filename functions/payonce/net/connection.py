@@ -1,22 +1,16 @@
-"""The one way out: an HTTP connection that retries nothing, follows nothing, and has one deadline.
-
-This uses urllib3's connection, the layer under requests. Above it, connecting and sending fail through
-the same exceptions, names are looked up again, each read is timed rather than the call, and a signed
-link is encoded anew.
-"""
+"""A connection that obeys one deadline and notes when its first byte leaves, and how one is dialled."""
 
 import base64
 import functools
 import http.client
 import io
-import logging
 import os
 import re
 import socket
 import ssl
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from ipaddress import ip_address
@@ -36,14 +30,9 @@ Connector = Callable[[str, int, float], socket.socket]
 
 FAILURES = (OSError, ValueError, http.client.HTTPException, urllib3.exceptions.HTTPError)
 
+_CONNECT_SECONDS = 10
 _NEXT_ADDRESS_SECONDS = 5  # so that one dead address leaves time for the next
 _GRACE_SECONDS = 0.25
-_IDLE_CONNECTIONS = 32
-# Gateways drop idle connections without a word, and a read sent into one would wait out its deadline.
-_IDLE_SECONDS = 50
-
-# urllib3 warns of a malformed reply with the whole URL, and a signed one is a secret.
-logging.getLogger("urllib3.connection").addFilter(lambda record: "url=" not in str(record.msg))
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -68,6 +57,10 @@ class ProxyFailed(OSError):
     """Its text is ours, since the proxy's own could quote the password."""
 
 
+class TooLate(OSError):
+    pass
+
+
 class Deadline:
     def __init__(self, seconds: float, *, stall_seconds: float = float("inf")) -> None:
         self._ends = time.monotonic() + seconds
@@ -84,6 +77,9 @@ class Deadline:
             raise TimeoutError
         return min(left, self._stall_seconds)
 
+    def within(self, seconds: float) -> "Deadline":
+        return Deadline(min(seconds, self.next_step()))
+
     def postpone(self, seconds: float) -> None:
         self._ends += seconds
 
@@ -93,6 +89,19 @@ class Deadline:
             return False
         self._ends, self._extended = time.monotonic() + _GRACE_SECONDS, True
         return True
+
+
+class Call(Struct):
+    """The terms of one request, and whether any of it left."""
+
+    method: str
+    origin: Origin
+    path: str  # sent exactly so, since it may be signed
+    deadline: Deadline
+    repeatable: bool = False  # harmless to send twice, so it may try a kept connection first
+    guarded: guard.Target | None = None  # only the addresses that this permits are connected to
+    not_after: float | None = None  # Unix time from which its first byte must not leave
+    sent: bool = False
 
 
 def system_resolver(host: str) -> list[str]:
@@ -106,43 +115,30 @@ def system_connector(address: str, port: int, timeout: float) -> socket.socket:
 
 
 class Connection(HTTPConnection):
-    auto_open = 0
+    auto_open = 0  # only the dialer connects
     sock: socket.socket
+    call: Call
     address = ""  # that it leads to; a name, if a proxy looked that up
+    used_at = 0.0
 
-    def __init__(self, origin: Origin, sock: socket.socket, deadline: Deadline) -> None:
-        super().__init__(origin.host, origin.port, timeout=None)
-        self.origin, self._dialled, self.deadline = origin, sock, deadline
-        self._defaults = {"Host": origin.netloc, "User-Agent": "payonce", "Accept": "*/*"}
-
-    def ask(
-        self, method: str, path: str, headers: Mapping[str, str], body: bytes | None
-    ) -> urllib3.HTTPResponse:
-        """Sends once, and reads the reply's head. If that fails, the connection is closed."""
-        given = {name.lower() for name in headers}
-        sent = {name: value for name, value in self._defaults.items() if name.lower() not in given}
-        sent.update(headers)
-        try:
-            # A server may refuse and hang up before it has read the body. Its answer still counts.
-            with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
-                self.request(method, path, body, sent, preload_content=False, decode_content=False)
-            return self.getresponse()
-        except BaseException:
-            self.close()
-            raise
-
-    def _new_conn(self) -> socket.socket:
-        return self._dialled
+    def putrequest(self, method: str, url: str, *args: bool, **kwargs: bool) -> None:
+        super().putrequest(method, self.call.path, *args, **kwargs)
 
     # A socket's timeout restarts with every byte, so these two set it again from the deadline each time.
     def send(self, data: Any) -> None:
-        unsent = memoryview(data)
-        while unsent:
-            self.sock.settimeout(self.deadline.next_step())
-            unsent = unsent[self.sock.send(unsent) :]
+        call, unsent = self.call, memoryview(data)
+        # The wall clock too, because the monotonic one may stand still while the process is suspended.
+        if not call.sent and (call.deadline.passed or time.time() >= (call.not_after or float("inf"))):
+            raise TooLate("the time for sending it had passed")
+        # A server may refuse and hang up before it has read the body. Its answer still counts.
+        with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
+            while unsent:
+                self.sock.settimeout(call.deadline.next_step())
+                call.sent = True
+                unsent = unsent[self.sock.send(unsent) :]
 
     def response_class(self, sock: socket.socket, method: str) -> http.client.HTTPResponse:  # type: ignore[override]
-        return _FinalResponse(_TimedReader(sock, self.deadline), method=method)  # type: ignore[arg-type]
+        return _FinalResponse(_TimedReader(sock, self.call.deadline), method=method)  # type: ignore[arg-type]
 
 
 class _FinalResponse(http.client.HTTPResponse):
@@ -179,18 +175,18 @@ class _TimedReader(io.RawIOBase):
 
 
 class Dialer:
-    """Makes connections, and keeps a few for requests that are harmless to send twice."""
+    """With `strict_end`, TLS that is cut raises, where it would otherwise end a body of no stated length."""
 
     def __init__(
         self,
         settings: Settings,
         resolver: Resolver = system_resolver,
         connector: Connector = system_connector,
+        *,
+        strict_end: bool = False,
     ) -> None:
         self._settings, self._resolver, self._connector = settings, resolver, connector
-        self._proxy = settings.proxy_origin
-        self._idle: list[tuple[float, Connection]] = []  # since when; the newest is last
-        self._lock = threading.Lock()
+        self._proxy, self._strict_end = settings.proxy_origin, strict_end
         if settings.ca_bundle:
             try:
                 self._tls()
@@ -213,73 +209,52 @@ class Dialer:
             raise socket.gaierror
         return addresses
 
-    def connect(self, origin: Origin, addresses: Sequence[str], deadline: Deadline) -> Connection:
-        """To the first of these that answers, with TLS for the origin's name. No byte of a request leaves."""
+    def connect(
+        self, origin: Origin, addresses: Sequence[str] | None, deadline: Deadline
+    ) -> tuple[socket.socket, str]:
+        """To the first address that answers, with TLS for the origin's name. With none given, to its own."""
+        deadline = deadline.within(_CONNECT_SECONDS)
+        if addresses is None:
+            # Behind a proxy, this machine may have no DNS for the outside.
+            addresses = (
+                [origin.host] if self._is_proxied(origin.host) else self.resolve(origin.host, deadline)
+            )
         for address in addresses[:-1]:
             with suppress(OSError):
-                hurried = Deadline(min(deadline.next_step(), _NEXT_ADDRESS_SECONDS))
-                connection = self._reach(origin, address, hurried)
+                sock = self._reach(origin, address, deadline.within(_NEXT_ADDRESS_SECONDS))
                 break
         else:
-            connection = self._reach(origin, address := addresses[-1], deadline)
-        connection.address, connection.deadline = address, deadline
+            sock = self._reach(origin, address := addresses[-1], deadline)
         if origin.scheme == "https":
-            with connection.sock as plain:  # wrapping takes the descriptor over, unless it fails first
+            with sock as plain:  # wrapping takes the descriptor over, unless it fails first
                 plain.settimeout(deadline.next_step())
-                connection.sock = self._tls().wrap_socket(plain, server_hostname=origin.host)
-        return connection
+                sock = self._tls().wrap_socket(
+                    plain, server_hostname=origin.host, suppress_ragged_eofs=not self._strict_end
+                )
+        return sock, address
 
-    def kept(self, origin: Origin, addresses: Sequence[str] | None, deadline: Deadline) -> Connection | None:
-        """To one of these addresses, if any are given. It may have been dropped without a word."""
-        with self._lock:
-            while self._idle and time.time() - self._idle[0][0] >= _IDLE_SECONDS:
-                self._idle.pop(0)[1].close()
-            for place, (_, connection) in reversed(list(enumerate(self._idle))):
-                if connection.origin == origin and (addresses is None or connection.address in addresses):
-                    del self._idle[place]
-                    if connection.is_connected:  # else it was hung up on, or sent more than it stated
-                        connection.deadline = deadline
-                        return connection
-                    connection.close()
-        return None
-
-    def release(self, connection: Connection, *, keep: bool) -> None:
-        """`keep` only if its last reply was read to the end."""
-        if not keep or connection.is_closed:
-            connection.close()
-            return
-        with self._lock:
-            self._idle.append((time.time(), connection))
-            if len(self._idle) > _IDLE_CONNECTIONS:
-                self._idle.pop(0)[1].close()
-
-    def close_kept(self) -> None:
-        with self._lock:
-            while self._idle:
-                self._idle.pop()[1].close()
-
-    def is_proxied(self, host: str) -> bool:
+    def _is_proxied(self, host: str) -> bool:
         return self._proxy is not None and not guard.is_loopback(f"http://{Origin('http', host, 80).netloc}")
 
-    def _reach(self, origin: Origin, address: str, deadline: Deadline) -> Connection:
-        if (proxy := self._proxy) is None or not self.is_proxied(address):
-            direct = Connection(origin, self._connector(address, origin.port, deadline.next_step()), deadline)
-            direct.connect()
-            return direct
+    def _reach(self, origin: Origin, address: str, deadline: Deadline) -> socket.socket:
+        if (proxy := self._proxy) is None or not self._is_proxied(address):
+            return self._connector(address, origin.port, deadline.next_step())
         login = str(self._settings.proxy).removeprefix("http://").rpartition("@")[0]
         basic = base64.b64encode(unquote_to_bytes(login if ":" in login else f"{login}:")).decode()
-        headers = {"Proxy-Authorization": f"Basic {basic}"} if login else {}
-        near = Dialer(Settings(), self._resolver, self._connector)
+        tunnel = Connection(proxy.host, proxy.port)
+        tunnel.set_tunnel(address, origin.port, {"Proxy-Authorization": f"Basic {basic}"} if login else {})
+        tunnel.call = Call("CONNECT", proxy, "", deadline)
         try:
-            sock = near.connect(proxy, near.resolve(proxy.host, deadline), deadline).sock
-            tunnel = Connection(origin, sock, deadline)
-            tunnel.set_tunnel(address, origin.port, headers)
-            tunnel.connect()
+            tunnel.sock, _ = Dialer(Settings(), self._resolver, self._connector).connect(
+                proxy, None, deadline
+            )
+            tunnel._tunnel()
         except FAILURES as error:
+            tunnel.close()
             status = re.match(r"Tunnel connection failed: (\d{3})", str(error))
             why = f"answered {status[1]}" if status else f"failed ({type(error).__name__})"
             raise ProxyFailed(f"the proxy {proxy.host} {why}") from None
-        return tunnel
+        return tunnel.sock
 
     def _tls(self) -> ssl.SSLContext:
         return _tls(os.environ.get("SSL_CERT_FILE"), self._settings.ca_bundle)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import ExitStack, suppress
 from email.utils import parsedate_to_datetime
 
 from urllib3 import HTTPResponse
@@ -19,7 +19,7 @@ _CONTENT_RANGE = re.compile(r"bytes (\d{1,18})-(\d{1,18})/(\d{1,18})", re.ASCII 
 # A file that changed twice within a second keeps its date, so only one that has been at rest is known by it.
 _AT_REST_SECONDS = 60
 
-Ask = Callable[[Mapping[str, str]], AbstractContextManager[HTTPResponse]]
+Ask = Callable[[Mapping[str, str]], HTTPResponse]
 
 
 class ResumingBody:

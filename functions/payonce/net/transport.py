@@ -2,18 +2,24 @@
 
 import io
 import re
+import ssl
 import time
 from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from msgspec import Struct
 from msgspec.structs import replace
+from urllib3 import HTTPResponse
 
 from payonce.core import limits
 from payonce.net import guard, origins
-from payonce.net.connection import FAILURES, Connection, Deadline, Dialer, Settings
+from payonce.net.connection import FAILURES, Call, Deadline, Dialer, Settings
 
-_CONNECT_SECONDS = 10
+if TYPE_CHECKING:
+    from payonce.net.adapter import Adapter
+
 _HEADER_VALUE = re.compile(r"[!-~]([ -~]*[!-~])?")
 
 
@@ -63,35 +69,35 @@ class HttpTransport:
     def __init__(self, settings: Settings | None = None) -> None:
         self._dialer = Dialer(settings or Settings())
 
+    @cached_property
+    def _adapter(self) -> "Adapter":
+        from payonce.net.adapter import Adapter  # most of the API's cold starts call nobody
+
+        return Adapter(self._dialer)
+
     def __call__(self, request: Request) -> Exchange:
-        deadline, origin = Deadline(request.seconds), origins.origin(request.url)
-        if origin is None:
+        if (origin := origins.origin(request.url)) is None:
             return NeverConnected("the address is not a valid URL")
-        may_reuse = request.repeatable and not request.public_only
-        if may_reuse and (kept := self._dialer.kept(origin, None, deadline)):
-            outcome = self._use(kept, request, deadline)
-            if not isinstance(outcome, NoReply) or outcome.too_large or deadline.passed:
-                return outcome
+        parts, deadline = urlsplit(request.url), Deadline(request.seconds)
+        path = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+        call = Call(request.method, origin, path, deadline, request.repeatable, not_after=request.not_after)
         try:
-            dialer, soon = self._dialer, Deadline(min(_CONNECT_SECONDS, deadline.next_step()))
-            # Behind a proxy, this machine may have no DNS for the outside.
-            by_name = dialer.is_proxied(origin.host) and not request.public_only
-            addresses = [origin.host] if by_name else dialer.resolve(origin.host, soon)
             if request.public_only:
-                target = guard.checked_target(request.url, allow_loopback=False)
-                addresses = guard.permitted_addresses(target, addresses)
-            connection = dialer.connect(origin, addresses, soon)
+                call.guarded = guard.checked_target(request.url, allow_loopback=False)
+            with self._adapter.ask(call, request.headers, request.body) as response:
+                return _whole(response, request, deadline)
         except (*FAILURES, guard.AddressRefused) as error:
-            return NeverConnected(f"{type(error).__name__}: {error}".rstrip(": "))
-        return self._use(connection, request, deadline)
+            name = type(error).__name__
+            if not call.sent:
+                # The text of a ValueError may quote a header.
+                quotes = isinstance(error, ValueError) and not isinstance(error, ssl.SSLError)
+                return NeverConnected(name if quotes else f"{name}: {error}".rstrip(": "))
+            if deadline.passed:
+                return NoReply(f"no whole reply within {request.seconds:.3g} s")
+            return NoReply(f"the connection broke ({name})")
 
     def close(self) -> None:
-        self._dialer.close_kept()
-
-    def _use(self, connection: Connection, request: Request, deadline: Deadline) -> Exchange:
-        outcome = _exchange(connection, request, deadline)
-        self._dialer.release(connection, keep=isinstance(outcome, Reply))
-        return outcome
+        self._adapter.close()
 
 
 http_transport = HttpTransport()
@@ -109,25 +115,12 @@ def within(transport: Transport, seconds: float) -> Transport:
     return hurried
 
 
-def _exchange(connection: Connection, request: Request, deadline: Deadline) -> Exchange:
-    parts, most = urlsplit(request.url), limits.WHOLE_REPLY_BYTES
-    path = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-    connection.deadline = deadline
-    # The wall clock too, because the monotonic one may stand still while the process is suspended.
-    if deadline.passed or (request.not_after is not None and time.time() >= request.not_after):
-        return NeverConnected("the time for sending it had passed")
-    try:
-        with connection.ask(request.method, path, request.headers, request.body) as response:
-            body = io.BytesIO()
-            while body.tell() + (response.length_remaining or 0) <= most:
-                if not body.write(response.read(limits.MB)):
-                    headers = {name.lower(): value for name, value in response.headers.items()}
-                    return Reply(response.status, headers, body.getvalue())
-                if limits.MB <= body.tell() <= request.extra_seconds * limits.MB:
-                    deadline.postpone(1)
-        return NoReply(f"the reply is over the limit of {most // limits.MB} MB", too_large=True)
-    except FAILURES as error:
-        if deadline.passed:
-            return NoReply(f"no whole reply within {request.seconds:.3g} s")
-        # The name only: the text of some of these quotes a header.
-        return NoReply(f"the connection broke ({type(error).__name__})")
+def _whole(response: HTTPResponse, request: Request, deadline: Deadline) -> Exchange:
+    body, most = io.BytesIO(), limits.WHOLE_REPLY_BYTES
+    while body.tell() + (response.length_remaining or 0) <= most:
+        if not body.write(response.read(limits.MB)):
+            headers = {name.lower(): value for name, value in response.headers.items()}
+            return Reply(response.status, headers, body.getvalue())
+        if limits.MB <= body.tell() <= request.extra_seconds * limits.MB:
+            deadline.postpone(1)
+    return NoReply(f"the reply is over the limit of {most // limits.MB} MB", too_large=True)

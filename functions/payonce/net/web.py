@@ -7,8 +7,9 @@ import ssl
 import string
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from typing import IO, NamedTuple, cast
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from typing import IO, TYPE_CHECKING, NamedTuple, cast
 from urllib.parse import quote, urljoin
 
 from urllib3 import HTTPResponse
@@ -17,9 +18,12 @@ from urllib3.exceptions import ReadTimeoutError
 from payonce.core import limits
 from payonce.core.errors import TransientError
 from payonce.net import connection, guard, origins
-from payonce.net.connection import Connector, Deadline, Resolver, Settings
+from payonce.net.connection import Call, Connector, Deadline, Dialer, Resolver, Settings
 from payonce.net.copy import TooLarge, check_size
 from payonce.net.resuming import ResumingBody
+
+if TYPE_CHECKING:
+    from payonce.net.adapter import Adapter
 
 MAX_REDIRECTS = 5
 
@@ -51,7 +55,13 @@ class Web:
         connector: Connector = connection.system_connector,
     ) -> None:
         self._allow_loopback = allow_loopback
-        self._dialer = connection.Dialer(settings or Settings(), resolver, connector)
+        self._dialer = Dialer(settings or Settings(), resolver, connector, strict_end=True)
+
+    @cached_property
+    def _adapter(self) -> "Adapter":
+        from payonce.net.adapter import Adapter  # most of the API's cold starts call nobody
+
+        return Adapter(self._dialer)
 
     @contextmanager
     def open(
@@ -64,7 +74,7 @@ class Web:
         own_origin = origins.origin(trusted_origin or "")
         deadline = Deadline(limits.DOWNLOAD_HTTP_SECONDS, stall_seconds=limits.DOWNLOAD_STALL_SECONDS)
 
-        def ask(more: Mapping[str, str]) -> AbstractContextManager[HTTPResponse]:
+        def ask(more: Mapping[str, str]) -> HTTPResponse:
             return self._request("GET", target, {**headers_for(url), **more}, None, deadline)
 
         for _ in range(MAX_REDIRECTS + 1):
@@ -91,9 +101,8 @@ class Web:
             return reply.status
 
     def close(self) -> None:
-        self._dialer.close_kept()
+        self._adapter.close()
 
-    @contextmanager
     def _request(
         self,
         method: str,
@@ -101,25 +110,10 @@ class Web:
         headers: Mapping[str, str],
         body: bytes | None,
         deadline: Deadline,
-    ) -> Iterator[HTTPResponse]:
-        dialer, reply = self._dialer, None
+    ) -> HTTPResponse:
+        call = Call(method, target.origin, target.path, deadline, repeatable=method == "GET", guarded=target)
         with _failures_as_transient(target.host):
-            # One look-up, and we connect to its answer, so DNS cannot change its mind after the check.
-            addresses = guard.permitted_addresses(target, dialer.resolve(target.host, deadline))
-            if method == "GET" and (conn := dialer.kept(target.origin, addresses, deadline)):
-                with suppress(*connection.FAILURES):
-                    reply = conn.ask(method, target.path, headers, body)
-            if reply is None:
-                conn = dialer.connect(target.origin, addresses, deadline)
-                if isinstance(conn.sock, ssl.SSLSocket):
-                    conn.sock.suppress_ragged_eofs = False  # type: ignore[attr-defined]  # a cut is no end
-                reply = conn.ask(method, target.path, headers, body)
-        assert conn
-        try:
-            with reply:
-                yield reply
-        finally:
-            dialer.release(conn, keep=method == "GET" and reply.length_remaining == 0)
+            return self._adapter.ask(call, headers, body)
 
 
 @contextmanager
