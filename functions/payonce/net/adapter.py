@@ -8,15 +8,18 @@ import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from typing import Any
+from functools import lru_cache
+from typing import Any, cast
 
-from requests import PreparedRequest, RequestException, Response
+from requests import PreparedRequest, RequestException
 from requests.adapters import HTTPAdapter
+from requests.structures import CaseInsensitiveDict
 from urllib3 import HTTPConnectionPool, HTTPResponse
 from urllib3.exceptions import MaxRetryError, ProtocolError, SSLError
 
 from payonce.net import guard
 from payonce.net.connection import FAILURES, Call, Connection, Dialer
+from payonce.net.origins import Origin
 
 _KEPT_ORIGINS, _KEPT_CONNECTIONS = 8, 16
 # Gateways drop idle connections without a word, and a read sent into one would wait out its deadline.
@@ -32,6 +35,9 @@ logging.getLogger("urllib3.connection").addFilter(lambda record: "url=" not in s
 class _Pool(HTTPConnectionPool):
     ConnectionCls = Connection
 
+    def __init__(self, origin: Origin) -> None:
+        super().__init__(origin.host, origin.port, maxsize=_KEPT_CONNECTIONS)
+
     def _get_conn(self, timeout: float | None = None) -> Connection:
         connection = super()._get_conn(timeout)
         assert isinstance(connection, Connection)
@@ -41,9 +47,8 @@ class _Pool(HTTPConnectionPool):
 
 class Adapter(HTTPAdapter):
     def __init__(self, dialer: Dialer) -> None:
-        super().__init__(_KEPT_ORIGINS, _KEPT_CONNECTIONS, max_retries=0)
-        self.poolmanager.pool_classes_by_scheme = {"http": _Pool, "https": _Pool}  # the dialer adds TLS
-        self._dialer = dialer
+        super().__init__(max_retries=0)
+        self._dialer, self._pool_for = dialer, lru_cache(_KEPT_ORIGINS)(_Pool)
 
     def ask(self, call: Call, headers: Mapping[str, str], body: bytes | None) -> HTTPResponse:
         """Sends, and reads the reply's head. After a failure, `call.sent` says whether any byte left."""
@@ -73,26 +78,31 @@ class Adapter(HTTPAdapter):
     def _send(self, request: PreparedRequest, make_ready: Callable[[Connection], None]) -> HTTPResponse:
         token = _make_ready.set(make_ready)
         try:
-            reply: HTTPResponse = self.send(request, stream=True).raw
+            return cast(HTTPResponse, self.send(request, stream=True))
         except RequestException as error:
             raise _cause(error) from None
         finally:
             _make_ready.reset(token)
-        return reply
 
-    def get_connection_with_tls_context(self, request: Any, *_: Any, **__: Any) -> Any:
-        scheme, host, port = request.origin
-        return self.poolmanager.connection_from_host(host, port, scheme)
+    def close(self) -> None:
+        self._pool_for.cache_clear()  # a pool closes its connections once nothing holds it
 
-    def build_response(self, req: PreparedRequest, resp: Any) -> Response:
-        response = Response()  # without the search for cookies, which costs much of a call
-        response.raw = resp
-        return response
+    def get_connection_with_tls_context(self, request: Any, *_: Any, **__: Any) -> _Pool:
+        return self._pool_for(request.origin)
+
+    def cert_verify(self, *_: Any, **__: Any) -> None:
+        """The dialer does TLS, with the roots of `[network]`."""
+
+    def request_url(self, *_: Any, **__: Any) -> str:
+        """The connection sends the real path, which urllib3 would encode anew and write to its log."""
+        return "/"
+
+    def build_response(self, req: PreparedRequest, resp: Any) -> Any:
+        """urllib3's own reply, since callers read its bytes as sent and nothing keeps cookies."""
+        return resp
 
 
 class _Request(PreparedRequest):
-    """It has no path, which requests would encode anew and quote in errors. The connection adds that."""
-
     def __init__(self, call: Call, headers: Mapping[str, str], body: bytes | None) -> None:
         super().__init__()
         self.origin = origin = call.origin
@@ -101,9 +111,8 @@ class _Request(PreparedRequest):
         if body is not None:
             usual["Content-Length"] = str(len(body))
         given = {name.lower() for name in headers}
-        self.prepare_headers(
-            {name: usual[name] for name in usual if name.lower() not in given} | dict(headers)
-        )
+        self.headers = CaseInsensitiveDict({it: usual[it] for it in usual if it.lower() not in given})
+        self.headers.update(headers)
 
 
 def _is_fit(kept: Connection, checked: Sequence[str] | None) -> bool:
