@@ -6,6 +6,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 from decimal import Decimal, InvalidOperation
+from functools import cache
 from pathlib import Path
 from typing import Any, get_args, get_origin
 from urllib.parse import urlsplit
@@ -129,9 +130,14 @@ def _merge(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
+@cache
+def _fields(shape: type[Table]) -> dict[str, msgspec.structs.FieldInfo]:
+    return {field.name: field for field in msgspec.structs.fields(shape)}
+
+
 def _table_problems(shape: type[Table], table: dict[str, Any], where: str) -> Iterator[str]:
     """msgspec stops at the first mistake, so go key by key to report them all."""
-    fields = {field.name: field for field in msgspec.structs.fields(shape)}
+    fields = _fields(shape)
     for key, value in table.items():
         if key in fields:
             yield from _value_problems(fields[key].type, value, f"{where}.{key}")

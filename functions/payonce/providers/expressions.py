@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 import jmespath
@@ -58,6 +59,7 @@ def is_true(value: object) -> bool:
     return not (value is None or value is False or value in ("", [], {}))
 
 
+@lru_cache(1024)  # descriptions share most of theirs
 def problem(expression: str) -> str | None:
     try:
         tree = jmespath.compile(expression).parsed
