@@ -57,10 +57,6 @@ class ProxyFailed(OSError):
     """Its text is ours, since the proxy's own could quote the password."""
 
 
-class TooLate(OSError):
-    pass
-
-
 class Deadline:
     def __init__(self, seconds: float, *, stall_seconds: float = float("inf")) -> None:
         self._ends = time.monotonic() + seconds
@@ -122,14 +118,15 @@ class Connection(HTTPConnection):
     used_at = 0.0
 
     def putrequest(self, method: str, url: str, *args: bool, **kwargs: bool) -> None:
-        super().putrequest(method, self.call.path, *args, **kwargs)
+        call = self.call
+        # The wall clock too, because the monotonic one may stand still while the process is suspended.
+        if call.deadline.passed or (call.not_after is not None and time.time() >= call.not_after):
+            raise TimeoutError("the time for sending it had passed")
+        super().putrequest(method, call.path, *args, **kwargs)
 
     # A socket's timeout restarts with every byte, so these two set it again from the deadline each time.
     def send(self, data: Any) -> None:
         call, unsent = self.call, memoryview(data)
-        # The wall clock too, because the monotonic one may stand still while the process is suspended.
-        if not call.sent and (call.deadline.passed or time.time() >= (call.not_after or float("inf"))):
-            raise TooLate("the time for sending it had passed")
         # A server may refuse and hang up before it has read the body. Its answer still counts.
         with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
             while unsent:
