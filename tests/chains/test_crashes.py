@@ -1,8 +1,8 @@
 import pytest
 
 from tests.chains.studio import ALL_THREE, Studio, config_text, shot
-
-pytestmark = pytest.mark.slow
+from tests.faults.breaking import one_of_each
+from tests.sizes import size
 
 _FAULTS = ("crash_before", "crash_after", "fail_after", "twin")
 
@@ -54,7 +54,13 @@ def cancel_and_erase(studio):
 @pytest.mark.parametrize("story", [two_chains_that_share_a_step, cancel_and_erase])
 def test_each_step_is_paid_once_whichever_write_of_a_chain_breaks(story):
     """The steps' own calls are an ordinary job's, which tests/faults breaks."""
-    for place, call in enumerate(play(story)):
-        if not call.is_read and call.function in ("api", "provider_api", "reconcile"):
-            for fault in _FAULTS:
-                play(story, place, fault)
+    calls = play(story)
+    every = [
+        (place, fault)
+        for place, call in enumerate(calls)
+        if not call.is_read and call.function in ("api", "provider_api", "reconcile")
+        for fault in _FAULTS
+    ]
+    sample = one_of_each(every, lambda place, fault: (str(calls[place]), fault))
+    for place, fault in size(every, sample=sample):
+        play(story, place, fault)

@@ -1,6 +1,7 @@
 """Plays a scenario once for each way in which each of its calls can break."""
 
 import itertools
+import random
 
 from payonce.core import limits
 from tests.faults.stage import Stage
@@ -45,7 +46,12 @@ def faults_for(call):
     return [*faults, "refuse" if call.service in ("provider", "callback") else "repeat"]
 
 
-def breakages(scenario):
+def breakages(scenario, calls):
     also = ["meanwhile"] if scenario.meanwhile else []
-    calls = enumerate(play(scenario)[1])
-    return [(place, fault) for place, call in calls for fault in (*also, *faults_for(call))]
+    return [(place, fault) for place, call in enumerate(calls) for fault in (*also, *faults_for(call))]
+
+
+def one_of_each(cases, *kinds):
+    """A seeded sample, with a case for each value that each of `kinds` gives."""
+    shuffled = random.Random(0).sample(cases, len(cases))
+    return sorted({case for kind in kinds for case in {kind(*it): it for it in shuffled}.values()})

@@ -1,11 +1,12 @@
 """People, providers and AWS doing anything in any order, also in the middle of each other's calls."""
 
+import math
 from contextlib import suppress
 from typing import NamedTuple
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from bench.world import Crash
 from payonce.core.errors import InternalError, TransientError
@@ -45,24 +46,41 @@ class Opening(NamedTuple):
     words: str = ""
     faults: tuple = ()
     forgets_keys: bool = False
-    wish: str = "resume"
+    wishes: tuple = ("resume",)
 
 
-OPENINGS = [
-    Opening("erasing cancel", faults=(("poll", Canned(503), 25),), wish="cancel"),
-    Opening("keys", "take over by key", faults=(("submit", Canned(402), 1),), wish="whatever fits"),
-    Opening("keys", faults=(("submit", Drop(), 25),), forgets_keys=True),
-    Opening("webhook", faults=(("submit", Drop(), 1), ("poll", Canned(404), 3))),
-    Opening("everything", "photo", "[reject]"),
-    Opening("nothing", words="[reject]", wish="pay under a key"),
-]
+OPENINGS = {
+    "none": None,
+    "blind cancel": Opening("erasing cancel", faults=(("poll", Canned(503), 25),), wishes=("cancel",)),
+    "refused take-over": Opening(
+        "keys", "take over by key", faults=(("submit", Canned(402), 1),), wishes=("whatever fits",)
+    ),
+    "forgetful provider": Opening("keys", faults=(("submit", Drop(), 25),), forgets_keys=True),
+    "webhook, then 404": Opening("webhook", faults=(("submit", Drop(), 1), ("poll", Canned(404), 3))),
+    "failed photo": Opening("everything", "photo", "[reject]"),
+    "retry under a key": Opening("nothing", words="[reject]", wishes=("pay under a key",) * 2),
+}
 _FITS = {"gave_up": "resume", "failed": "retry", "unconfirmed": "resubmit", "succeeded": "erase"}
 
-SETTINGS = settings(max_examples=200, stateful_step_count=40, suppress_health_check=list(HealthCheck))
+_RUNS = 200
+
+
+def search(name, *, share=1, **options):
+    """Random runs from one of the openings. Half of all runs have none."""
+    opening = OPENINGS[name]
+    runs = math.ceil(share * _RUNS / 2 / (len(OPENINGS) - 1 if opening else 1))
+    run_state_machine_as_test(
+        seed(name)(lambda: Deployment(opening)),
+        settings=settings(
+            max_examples=runs, stateful_step_count=40, suppress_health_check=list(HealthCheck), **options
+        ),
+    )
 
 
 class Deployment(RuleBasedStateMachine):
-    stage = None
+    def __init__(self, opening):
+        super().__init__()
+        self.opening, self.stage = opening, None
 
     @initialize(
         kind=st.sampled_from(list(KINDS)),
@@ -70,9 +88,9 @@ class Deployment(RuleBasedStateMachine):
         index_lag=st.sampled_from([0, 2]),
         seconds=st.sampled_from([5, 20, 200]),
         first=st.tuples(MARKS, WORDS, POLLS, DURING_SUBMIT, WAYS),
-        opening=st.none() | st.sampled_from(OPENINGS),
     )
-    def deploy(self, kind, slots, index_lag, seconds, first, opening):
+    def deploy(self, kind, slots, index_lag, seconds, first):
+        opening = self.opening
         mark, words, polls, traps, way = first
         if opening:
             kind, words, way = opening.kind, opening.words, opening.way
@@ -93,8 +111,9 @@ class Deployment(RuleBasedStateMachine):
         self.post(mark, words, polls, traps, way)
         if opening:
             self.retry_during_clean_up(mark, 0)
-            self.pass_time(5)
-            self.person(mark, opening.wish)
+            for wish in opening.wishes:
+                self.pass_time(5)
+                self.person(mark, wish)
 
     @rule(mark=MARKS, words=WORDS, polls=POLLS, traps=DURING_SUBMIT, way=WAYS)
     def post(self, mark, words, polls, traps, way):
@@ -203,6 +222,7 @@ class Deployment(RuleBasedStateMachine):
 
     def teardown(self):
         if self.stage:
+            self.promises_hold()  # or what follows from a broken one could hide it
             self.stage.clock.run_for(300)  # for the traps that are still set
             self.traps.clear()
             self.stage.provider.clear_faults()

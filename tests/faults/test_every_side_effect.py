@@ -1,20 +1,45 @@
 import pytest
 
 from payonce.core import limits
-from tests.faults.breaking import breakages, play
+from tests.faults.breaking import breakages, one_of_each, play
 from tests.faults.scenarios import SCENARIOS
+from tests.sizes import size
 
-pytestmark = pytest.mark.slow
+
+@pytest.fixture(scope="module")
+def usual_calls():
+    """By scenario, when nothing breaks."""
+    return {name: play(scenario)[1] for name, scenario in SCENARIOS.items()}
+
+
+@pytest.fixture(scope="module")
+def cases(usual_calls):
+    """The sample has every scenario, and every fault at every kind of call that each function makes.
+
+    A call to a provider, and those on either side of the paid one, are a kind for each provider.
+    """
+
+    def kind(name, place, fault):
+        calls = usual_calls[name]
+        paid = [call.operation == "submit" for call in calls[max(place - 1, 0) : place + 2]]
+        by_provider = any(paid) or calls[place].service == "provider"
+        return fault, str(calls[place]), by_provider and (SCENARIOS[name].kind, *paid)
+
+    every = [(name, *it) for name, calls in usual_calls.items() for it in breakages(SCENARIOS[name], calls)]
+    return size(every, sample=one_of_each(every, kind, lambda name, *_: name))
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
-def test_the_promises_hold_whichever_call_breaks_and_however(name):
-    for place, fault in breakages(SCENARIOS[name]):
+def test_the_promises_hold_whichever_call_breaks_and_however(name, cases):
+    breaks = [(place, fault) for scenario, place, fault in cases if scenario == name]
+
+    assert breaks
+    for place, fault in breaks:
         play(SCENARIOS[name], place, fault)
 
 
-def test_the_scenarios_reach_every_function_and_every_kind_of_side_effect():
-    calls = [call for scenario in SCENARIOS.values() for call in play(scenario)[1]]
+def test_the_scenarios_reach_every_function_and_every_kind_of_side_effect(usual_calls):
+    calls = [call for made in usual_calls.values() for call in made]
 
     assert {call.function for call in calls} == set(limits.FUNCTION_SECONDS)
     assert {f"{call.service}.{call.operation}" for call in calls if not call.is_read} >= {

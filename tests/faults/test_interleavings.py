@@ -1,10 +1,9 @@
 import pytest
-from hypothesis.stateful import run_state_machine_as_test
 
-from tests.faults.machine import SETTINGS, Deployment
-
-pytestmark = pytest.mark.slow
+from tests.faults.machine import OPENINGS, search
+from tests.sizes import size
 
 
-def test_the_promises_hold_in_any_order_of_events():
-    run_state_machine_as_test(Deployment, settings=SETTINGS)
+@pytest.mark.parametrize("opening", OPENINGS)
+def test_the_promises_hold_in_any_order_of_events(opening):
+    search(opening, share=size(1, sample=0.15))

@@ -1,8 +1,7 @@
 """Takes a safeguard away, and shows that both the scenarios and the state machine notice."""
 
 import pytest
-from hypothesis import Phase, settings
-from hypothesis.stateful import run_state_machine_as_test
+from hypothesis import Phase
 from msgspec.structs import replace
 
 from payonce.core.outcomes import CancelReply
@@ -13,7 +12,7 @@ from payonce.store import uploads
 from payonce.store.blobs import results_prefix
 from tests.faults.auditor import Broken
 from tests.faults.breaking import breakages, play
-from tests.faults.machine import SETTINGS, Deployment
+from tests.faults.machine import OPENINGS, search
 from tests.faults.scenarios import SCENARIOS
 
 
@@ -85,43 +84,57 @@ def execution_named_by_its_job_alone(monkeypatch):
     monkeypatch.setattr(status, "execution_name", lambda job, watch: f"{job.id}-{watch}")
 
 
-# Each with a scenario that should notice, and what the auditor then says.
+# Each with a scenario that should notice, the opening to search from first, and what the auditor then says.
 WEAKNESSES = {
     # Such a claim also overwrites a job that has ended meanwhile, which may be seen first.
     claim_without_its_condition: (
         "API, no keys",
+        "none",
         "charged twice|a charge was forgotten|a final outcome changed",
     ),
     # The charge is seen to be lost a moment before it is made again.
-    claim_that_is_forgotten_when_it_lapses: ("API, no keys", "charged twice|a charge was forgotten"),
-    cancel_whatever_the_look_found: ("forced cancel, finished", "sent blind"),
-    erasure_of_the_whole_prefix: ("erase, reused key", "an earlier job's files were deleted"),
-    callers_key_for_one_attempt: ("take over by key", "charged twice"),
-    retry_that_ignores_its_key: ("repeated retry", "nobody asked for"),
-    resends_with_no_margin: ("forgetful provider", "charged twice"),
-    id_dropped_if_it_is_not_confirmed: ("webhook, then 404", "an id was thrown away"),
-    retry_that_does_not_take_its_files_again: ("clean-up and retry", "a file was deleted under a job"),
-    execution_named_by_its_job_alone: ("erase, reused key", "name was used again"),
+    claim_that_is_forgotten_when_it_lapses: (
+        "API, no keys",
+        "forgetful provider",
+        "charged twice|a charge was forgotten",
+    ),
+    cancel_whatever_the_look_found: ("forced cancel, finished", "blind cancel", "sent blind"),
+    erasure_of_the_whole_prefix: ("erase, reused key", "none", "an earlier job's files were deleted"),
+    callers_key_for_one_attempt: ("take over by key", "refused take-over", "charged twice"),
+    retry_that_ignores_its_key: ("repeated retry", "retry under a key", "nobody asked for"),
+    resends_with_no_margin: ("forgetful provider", "forgetful provider", "charged twice"),
+    id_dropped_if_it_is_not_confirmed: ("webhook, then 404", "webhook, then 404", "an id was thrown away"),
+    retry_that_does_not_take_its_files_again: (
+        "clean-up and retry",
+        "failed photo",
+        "a file was deleted under a job",
+    ),
+    execution_named_by_its_job_alone: ("erase, reused key", "none", "name was used again"),
 }
 
 
 @pytest.mark.parametrize("weaken", WEAKNESSES)
 def test_breaking_every_call_catches_it(weaken, monkeypatch):
-    name, caught = WEAKNESSES[weaken]
+    name, _, caught = WEAKNESSES[weaken]
     weaken(monkeypatch)
 
     def play_all():
-        for place, fault in breakages(SCENARIOS[name]):
-            play(SCENARIOS[name], place, fault)
+        scenario = SCENARIOS[name]
+        for place, fault in breakages(scenario, play(scenario)[1]):
+            play(scenario, place, fault)
 
     with pytest.raises(Broken, match=caught):
         play_all()
 
 
 @pytest.mark.parametrize("weaken", WEAKNESSES)
-@pytest.mark.slow
 def test_the_state_machine_catches_it(weaken, monkeypatch):
+    _, likeliest, caught = WEAKNESSES[weaken]
     weaken(monkeypatch)
-    unshrunk = settings(SETTINGS, phases=[Phase.generate], report_multiple_bugs=False)
-    with pytest.raises(Broken, match=WEAKNESSES[weaken][1]):
-        run_state_machine_as_test(Deployment, settings=unshrunk)
+
+    def search_all():
+        for opening in dict.fromkeys([likeliest, *OPENINGS]):
+            search(opening, phases=[Phase.generate], report_multiple_bugs=False)
+
+    with pytest.raises(Broken, match=caught):
+        search_all()
