@@ -2,13 +2,27 @@
 
 import itertools
 import json
+from functools import cache
 
 import pytest
 
 from bench.world import World
+from bench.world.world import configure
 from payonce.core import limits
 from tests.batches.sheets import ONE_SLOT, STUDIO
 from tests.batches.world import ledger, settled, take
+from tests.sizes import size
+
+FAULTS = ["crash_before", "crash_after", "fail_after", "repeat"]
+
+_config = cache(configure)
+
+
+def one_job_at_a_time():
+    """Each takes long, so that few of them run while a sheet is taken in."""
+    world = World(_config(ONE_SLOT))
+    world.provider.duration_seconds = 1200
+    return world
 
 
 def numbered(rows):
@@ -42,11 +56,11 @@ def assert_whole(world, found, rows):
     assert [job.id for job in in_line] == [row["job_id"] for row in found["rows"]]
 
 
-@pytest.mark.slow
-def test_ten_thousand_rows_are_taken_in_whole_although_the_function_is_cut_off_again_and_again():
-    world = World(ONE_SLOT)
-    world.provider.duration_seconds = 1200
-    watcher = Watcher(world, cut_every=2_503)
+def test_the_longest_sheet_is_taken_in_whole_although_the_function_is_cut_off_again_and_again(monkeypatch):
+    monkeypatch.setattr(limits, "BATCH_ROWS", size(limits.BATCH_ROWS, sample=1_000))
+    world = one_job_at_a_time()
+    # The sample has nearly as many cuts in fewer rows, so each falls soon after a save, to repeat little.
+    watcher = Watcher(world, cut_every=size(2_503, sample=321))
 
     found = take(world, "shots.csv", numbered(limits.BATCH_ROWS))
 
@@ -56,11 +70,12 @@ def test_ten_thousand_rows_are_taken_in_whole_although_the_function_is_cut_off_a
     assert [charge.body["prompt"] for charge in world.provider.ledger[:2]] == ["shot 0", "shot 1"]
 
 
-def slow_inbox(world, seconds):
+def slow_inbox(world, seconds, download_seconds=0):
     watcher = Watcher(world)
 
     def hook(call):
-        world.clock.spend(seconds if call.function == "inbox" else 0)
+        if call.function == "inbox":
+            world.clock.spend(seconds + (download_seconds if call.operation == "get_object" else 0))
         return watcher(call)
 
     world.outside.hook = hook
@@ -68,7 +83,7 @@ def slow_inbox(world, seconds):
 
 
 def test_a_sheet_that_needs_more_runs_than_lambda_allows_hops_is_taken_in_whole():
-    world = World(ONE_SLOT)
+    world = one_job_at_a_time()
     for number in range(200):
         world.put_file(f"batches/clip/{number}.png", b"photo %d" % number)
     watcher = slow_inbox(world, 2)
@@ -81,23 +96,26 @@ def test_a_sheet_that_needs_more_runs_than_lambda_allows_hops_is_taken_in_whole(
 
 
 def test_a_sheet_too_slow_for_every_run_that_it_can_have_is_reported_and_can_be_continued():
-    world = World(ONE_SLOT)
-    watcher = slow_inbox(world, 3.5)
+    world = one_job_at_a_time()
+    # With less of each run left for rows, fewer of them use up every run.
+    rows, download_seconds = size((1600, 0), sample=(250, 220))
+    watcher = slow_inbox(world, 3.5, download_seconds)
 
-    found = take(world, "shots.csv", numbered(1600))
+    found = take(world, "shots.csv", numbered(rows))
 
     assert (found["status"], found["error"]["code"]) == ("stopped", "batch_too_slow")
     assert watcher.hops < 16
     assert found["counts"]["new"] == len(world.jobs())
-    assert take(world, "shots.csv", numbered(1600))["counts"]["new"] == found["counts"]["left"]
+    assert take(world, "shots.csv", numbered(rows))["counts"]["new"] == found["counts"]["left"]
 
 
-@pytest.mark.parametrize("fault", ["crash_before", "crash_after", "fail_after", "repeat"])
-@pytest.mark.slow
+@pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_at_any_call_still_gives_one_charge_a_row(fault):
     key = "batches/clip/shots.csv"
-    for broken in itertools.count():
-        world, calls = World(STUDIO), itertools.count()
+    in_turns = itertools.count(FAULTS.index(fault), len(FAULTS))  # each call still meets one of the faults
+    for broken in size(itertools.count(), sample=in_turns):
+        world, calls = World(_config(STUDIO)), itertools.count()
+        world.provider.duration_seconds = 1
         world.outside.hook = lambda call, calls=calls, broken=broken: (
             fault if call.function == "inbox" and next(calls) == broken else None
         )
