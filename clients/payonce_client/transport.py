@@ -64,7 +64,8 @@ def exchange(
             request.headers["Authorization"] = f"Bearer {token}"
         return request
 
-    proxies = dict(_NO_PROXY) if place.hostname in _LOOPBACK else None
+    # `no_proxy` spares requests two searches of the whole environment at each call.
+    proxies = {**_NO_PROXY, "no_proxy": place.hostname} if place.hostname in _LOOPBACK else None
     try:
         with _connections.session.request(
             method, url, auth=authorize, timeout=seconds, allow_redirects=False, proxies=proxies, **options

@@ -8,7 +8,7 @@ import pytest
 import payonce_client.client
 from payonce_client import Client, PayonceError, Refused, Unavailable, transport, waiting
 from payonce_tools.simulator import Canned, Drop, Truncate
-from tests.client.network import HANG
+from tests.client.network import HANG, Relay
 from tests.stack.driver import VIDEO, eventually
 
 
@@ -188,6 +188,19 @@ def test_a_bad_setting_is_refused_without_showing_the_key(url, token):
         Client(url, token)
     assert error.value.code == "not_configured"
     assert "cret" not in str(error.value)
+
+
+def test_a_call_to_this_machine_goes_through_no_proxy(stack, client, monkeypatch):
+    proxy = Relay(stack.api_url)
+    for name in ("http_proxy", "all_proxy"):
+        monkeypatch.setenv(name, proxy.url)
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    proxy.faults.append(Canned(400))
+    try:
+        assert (client.me().owner, proxy.requests) == ("admin", [])
+    finally:
+        proxy.stop()
 
 
 def test_the_client_imports_nothing_of_the_service():
