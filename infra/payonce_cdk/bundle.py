@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -129,6 +130,7 @@ def _trim(folder: Path) -> None:
         path.unlink()
 
 
+@cache  # the search takes half a second, and an app may have several deployments
 def _find_python(version: str) -> str | None:
     """Bytecode is tied to the minor version, so no other will do."""
     if sys.implementation.cache_tag == f"cpython-{version.replace('.', '')}":

@@ -1,6 +1,7 @@
 """The construct in someone else's stack."""
 
 import re
+import tomllib
 
 import pytest
 
@@ -167,6 +168,19 @@ def test_the_bundles_hash_follows_the_config_and_not_its_place():
     assert (
         fingerprint("[providers.sume]") == fingerprint("[providers.sume]") != fingerprint("[providers.fal]")
     )
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_proxys_password_is_not_deployed(tmp_path, encoding):
+    from payonce_cdk import bundle
+
+    config = tmp_path / "payonce.toml"
+    config.write_text('[providers.sume]\n[network]\nproxy = "http://me:SECRET@proxy.test:3128"', encoding)
+    deployed = bundle.Bundle(config, bundle.TARGET)._files[bundle.CONFIG_FILE].decode(encoding)
+    assert tomllib.loads(deployed) == {
+        "providers": {"sume": {}},
+        "network": {"proxy": "http://proxy.test:3128"},
+    }
 
 
 def test_a_bundle_that_cannot_be_built_says_why_and_is_not_kept_for_the_next_synth(tmp_path, monkeypatch):

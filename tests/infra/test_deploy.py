@@ -26,7 +26,7 @@ from tests.infra.ministack import PYTHON, ministack
 from tests.infra.templates import ROOT, Template
 from tests.stack.driver import VIDEO, eventually
 
-pytestmark = [pytest.mark.emulator, pytest.mark.slow, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.emulator, pytest.mark.timeout(900)]
 
 # git archive 45b6cfc functions infra clients/payonce_browser | xz -9
 RELEASE = ROOT / "tests/upgrades/release-45b6cfc.tar.xz"

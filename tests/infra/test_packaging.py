@@ -12,7 +12,7 @@ from tests.infra.commands import CDK, run
 from tests.infra.ministack import ministack
 from tests.infra.templates import ROOT
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.emulator, pytest.mark.timeout(900)]
 
 UV = find_uv_bin()
 

@@ -1,4 +1,4 @@
-"""The check of least privilege itself, and the rare paths whose grants no other test would show in use."""
+"""The rare paths whose grants no other test would show in use."""
 
 import json
 import threading
@@ -10,8 +10,6 @@ import pytest
 from payonce.core.errors import InternalError
 from payonce.homes.aws.bucket import PART_BYTES
 from payonce_tools.simulator.media import IMAGE
-from tests.infra import least_privilege, templates
-from tests.infra.aws_calls import Need
 from tests.stack.driver import POLLED_SUME, eventually
 
 # Enough that the lists of links and of files each outgrow the job's item.
@@ -146,59 +144,6 @@ def test_no_function_needs_list_bucket_since_a_403_for_a_missing_file_will_do(de
     reply = stack.call("POST", "/v1/uploads", {"content_type": "image/jpeg", "sha256": "0" * 64})
 
     assert (reply.status_code, reply.json()["uploaded"]) == (201, False)
-
-
-def test_only_the_functions_that_call_providers_can_read_their_keys():
-    template = templates.usual()[1]
-
-    def readers(secret):
-        arn = template.secret_arn(template.settings()["secret_prefix"] + secret)
-        return {
-            function
-            for function in template.functions
-            for grant in least_privilege.grants(template, function)
-            if grant.allows("secretsmanager:GetSecretValue", arn, None)
-        }
-
-    assert readers("providers/sume") == {"submit", "poll", "save", "reconcile", "provider_api"}
-    assert readers("callbacks") == {"api", "callback"}
-
-
-def test_no_grant_is_wider_than_a_prefix_and_no_role_has_a_managed_policy():
-    template = templates.usual()[1]
-    grants = {grant for it in template.functions for grant in least_privilege.grants(template, it)}
-    assert not any("*" in grant.action for grant in grants)
-    machine = template.settings()["state_machine_arn"].rpartition(":")[2]
-    prefixes = (
-        "inbox/",
-        "batches/",
-        "uploads/",
-        "records/",
-        "results/",
-        "reports/",
-        "providers/",
-        f"{machine}:",
-    )
-    assert all(it.resource.partition("*")[0].endswith(prefixes) for it in grants if "*" in it.resource)
-    assert all(role.keys() == {"AssumeRolePolicyDocument"} for role in template.all("IAM::Role").values())
-
-
-def test_the_check_fails_on_a_missing_grant_on_a_wrong_resource_and_on_an_unused_grant():
-    def problems(function, *needs):
-        found = least_privilege.problems(templates.usual()[1], [(function, it, "a test") for it in needs])
-        return [it.partition(" on ")[0] for it in found if it.startswith(f"{function} ")]
-
-    query, send = Need("dynamodb:Query", "table", "/index/work"), Need("sqs:SendMessage", "chores_queue_url")
-    get = Need("dynamodb:GetItem", "table")
-    assert problems("sweep", get, query, send) == []
-    assert problems("sweep", get, query) == ["sweep never uses sqs:SendMessage"]
-    assert problems("sweep", get, query, send, Need("dynamodb:PutItem", "table")) == [
-        "sweep lacks dynamodb:PutItem"
-    ]
-    assert problems("sweep", get, query, send, query._replace(rest="")) == ["sweep lacks dynamodb:Query"]
-    listing = Need("s3:ListBucketVersions", "results_bucket", "", ("s3:prefix", "records/job_1/"))
-    assert "api lacks s3:ListBucketVersions" not in problems("api", listing)
-    assert "api lacks s3:ListBucketVersions" in problems("api", listing._replace(context=("s3:prefix", "")))
 
 
 def _refuse(stack, operation, status):

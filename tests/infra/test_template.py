@@ -13,7 +13,8 @@ from payonce.homes.aws.home import Settings
 from payonce.homes.aws.table import table_definition
 from payonce.homes.schema import TTL_ATTRIBUTE
 from payonce.homes.telemetry import Metric
-from tests.infra import templates
+from tests.infra import least_privilege, templates
+from tests.infra.aws_calls import Need
 from tests.infra.commands import PAYONCE, run
 from tests.infra.templates import ROOT
 
@@ -230,6 +231,56 @@ def test_the_workflow_is_the_shared_file_and_may_call_exactly_its_tasks(template
     assert machine["DefinitionSubstitutions"] == tasks | {"partition": "aws"}
     (statement,) = template.statements(machine["RoleArn"])
     assert (statement["Action"], set(statement["Resource"])) == ("lambda:InvokeFunction", set(tasks.values()))
+
+
+def test_only_the_functions_that_call_providers_can_read_their_keys(template):
+    def readers(secret):
+        arn = template.secret_arn(template.settings()["secret_prefix"] + secret)
+        return {
+            function
+            for function in template.functions
+            for grant in least_privilege.grants(template, function)
+            if grant.allows("secretsmanager:GetSecretValue", arn, None)
+        }
+
+    assert readers("providers/sume") == {"submit", "poll", "save", "reconcile", "provider_api"}
+    assert readers("callbacks") == {"api", "callback"}
+
+
+def test_no_grant_is_wider_than_a_prefix_and_no_role_has_a_managed_policy(template):
+    grants = {grant for it in template.functions for grant in least_privilege.grants(template, it)}
+    assert not any("*" in grant.action for grant in grants)
+    machine = template.settings()["state_machine_arn"].rpartition(":")[2]
+    prefixes = (
+        "inbox/",
+        "batches/",
+        "uploads/",
+        "records/",
+        "results/",
+        "reports/",
+        "providers/",
+        f"{machine}:",
+    )
+    assert all(it.resource.partition("*")[0].endswith(prefixes) for it in grants if "*" in it.resource)
+    assert all(role.keys() == {"AssumeRolePolicyDocument"} for role in template.all("IAM::Role").values())
+
+
+def test_the_check_of_grants_fails_on_a_missing_grant_on_a_wrong_resource_and_on_an_unused_grant(template):
+    def problems(function, *needs):
+        found = least_privilege.problems(template, [(function, it, "a test") for it in needs])
+        return [it.partition(" on ")[0] for it in found if it.startswith(f"{function} ")]
+
+    query, send = Need("dynamodb:Query", "table", "/index/work"), Need("sqs:SendMessage", "chores_queue_url")
+    get = Need("dynamodb:GetItem", "table")
+    assert problems("sweep", get, query, send) == []
+    assert problems("sweep", get, query) == ["sweep never uses sqs:SendMessage"]
+    assert problems("sweep", get, query, send, Need("dynamodb:PutItem", "table")) == [
+        "sweep lacks dynamodb:PutItem"
+    ]
+    assert problems("sweep", get, query, send, query._replace(rest="")) == ["sweep lacks dynamodb:Query"]
+    listing = Need("s3:ListBucketVersions", "results_bucket", "", ("s3:prefix", "records/job_1/"))
+    assert "api lacks s3:ListBucketVersions" not in problems("api", listing)
+    assert "api lacks s3:ListBucketVersions" in problems("api", listing._replace(context=("s3:prefix", "")))
 
 
 def test_every_alarm_reaches_the_topic_and_has_a_next_step_in_the_runbook(template):
