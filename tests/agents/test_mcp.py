@@ -8,12 +8,10 @@ import subprocess
 import uuid
 from contextlib import asynccontextmanager
 
-import mcp
 import pytest
 
 from payonce.core import money
 from payonce_client import AsyncClient, transport
-from payonce_tools.agents import server
 from payonce_tools.agents.budget import Budget
 from payonce_tools.agents.folder import Folder
 from payonce_tools.agents.tools import Tools
@@ -84,6 +82,10 @@ class Desk:
 
     @asynccontextmanager
     async def agent(self, max_usd=None, *, url=None, with_folder=True, only=()):
+        import mcp  # takes a second, which only these tests should pay
+
+        from payonce_tools.agents import server
+
         client = AsyncClient(url or self.stack.api_url, self.key)
         budget = max_usd and Budget(client.blocking, "default", money.to_micros(max_usd), self.ledger)
         folder = Folder(self.folder, (self.folder / "data",)) if with_folder else None
@@ -277,7 +279,7 @@ async def test_no_file_outside_the_folder_is_read_or_written(desk, tmp_path):
 
 
 async def test_a_wait_is_bounded_and_reports_progress(desk, monkeypatch):
-    monkeypatch.setattr(server, "_BEAT_SECONDS", 0.05)
+    monkeypatch.setattr("payonce_tools.agents.server._BEAT_SECONDS", 0.05)
     monkeypatch.setattr(desk.stack.simulators["replicate"], "duration_seconds", 100_000)
     reports = []
 
@@ -295,6 +297,8 @@ async def test_a_wait_is_bounded_and_reports_progress(desk, monkeypatch):
 
 
 async def test_the_command_runs_jobs_with_no_server_and_keeps_its_budget_in_the_data_folder(tmp_path):
+    import mcp
+
     run(f"init --local {tmp_path}")
     with Simulator("replicate", one_origin=True, duration_seconds=0) as provider:
         table = f'[providers.replicate]\nbase_url = "{provider.base_url}"\ninterval_seconds = 1\n'
@@ -322,7 +326,6 @@ async def test_the_command_runs_jobs_with_no_server_and_keeps_its_budget_in_the_
     assert (tmp_path / ".payonce/budgets/default.json").exists()
 
 
-@pytest.mark.slow
 def test_under_nohup_a_hang_up_does_not_stop_the_command(stack):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(["nohup", *PAYONCE, "mcp"], env=environment(stack), **pipes) as command:

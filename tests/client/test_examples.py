@@ -2,8 +2,6 @@ import runpy
 import sys
 from pathlib import Path
 
-import replicate
-
 from payonce_tools.simulator import Simulator, media
 from tests.cli.terminal import run
 
@@ -11,6 +9,8 @@ EXAMPLE = Path(__file__).parents[2] / "examples/from_replicate"
 
 
 def test_run_twice_the_sdk_pays_twice_and_payonce_once_for_the_same_request(tmp_path, monkeypatch):
+    import replicate
+
     def charges_for_two_runs(script):
         before = len(simulator.ledger)
         for _ in range(2):

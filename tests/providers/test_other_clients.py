@@ -36,7 +36,6 @@ def link(rig):
     return media.of(job).url(rig.sim, job)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("vendor", "input"),
     [
@@ -59,7 +58,6 @@ def test_a_node_client_makes_a_video_with_the_same_requests_as_ours(vendor, inpu
         assert (calls(rig), len(rig.sim.ledger)) == (theirs, 2)
 
 
-@pytest.mark.slow
 def test_assemblyais_sdk_uploads_and_transcribes_with_the_same_requests_as_ours(tmp_path):
     def plain(rig):
         (upload,), (submit,) = rig.sim.received("upload"), rig.sim.received("submit")
@@ -78,7 +76,6 @@ def test_assemblyais_sdk_uploads_and_transcribes_with_the_same_requests_as_ours(
         assert plain(rig) == theirs
 
 
-@pytest.mark.slow
 def test_runpods_sdk_runs_and_cancels_with_the_same_requests_as_ours():
     inputs = {"prompt": PROMPT}, {"input": {"prompt": "[slow]"}, "policy": {"ttl": 60_000}}
     with Rig("runpod", sockets=True) as rig:

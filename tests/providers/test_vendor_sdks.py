@@ -28,6 +28,13 @@ INCIDENTAL = (
 )
 
 
+@pytest.fixture(autouse=True)
+def _with_no_certificates(monkeypatch, tmp_path):
+    """The simulators speak plain HTTP, and each SDK's client would spend most of its test loading them."""
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
+
+
 def essence(request):
     headers = {name: value for name, value in request.headers.items() if not name.startswith(INCIDENTAL)}
     if not request.body:
@@ -271,7 +278,6 @@ def test_openais_sdk_gets_an_image_with_the_same_request_as_ours(endpoint):
         assert ours == theirs
 
 
-@pytest.mark.slow
 def test_vercels_client_completes_a_bfl_job_with_the_same_requests_as_ours():
     def plain(rig):
         calls = [one for one in rig.sim.requests if one.route != "download"]
