@@ -12,11 +12,18 @@ from payonce_tools.simulator import Delay
 
 
 def under_kills(
-    path: Path, kind: str, *, jobs: int, kills: int, freezes: int, frozen_seconds: float
+    path: Path,
+    kind: str,
+    *,
+    jobs: int,
+    kills: int,
+    freezes: int,
+    frozen_seconds: float,
+    on: type[Project] = Project,
 ) -> Tally:
     """A frozen run is woken only after the later ones have had the folder for `frozen_seconds`."""
     dice, line = random.Random(1), f"batch rows.csv --preset {kind} --yes"
-    with closing(Project(path, kind)) as project:
+    with closing(on(path, kind)) as project:
         provider = project.provider
         # Replies come late, so that most kills land between a charge and its answer.
         provider.choose_fault = lambda route: Delay(dice.uniform(0, 0.3)) if route == "submit" else None

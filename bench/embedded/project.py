@@ -43,14 +43,14 @@ class Command(subprocess.Popen[bytes]):
         given: str = "",
         **options: Any,
     ) -> None:
-        new_log = partial(tempfile.NamedTemporaryFile, suffix=".log", dir=folder, delete=False)
-        with new_log() as out, new_log() as err:
+        new_file = partial(tempfile.NamedTemporaryFile, suffix=".log", dir=folder, delete=False)
+        with new_file() as typed, new_file() as out, new_file() as err:
+            Path(typed.name).write_text(given)
             self._logs = Path(out.name), Path(err.name)
-            options |= {"stdin": subprocess.PIPE, "stdout": out, "stderr": err}
-            super().__init__(arguments, cwd=folder, env=environment, **options)
-        assert self.stdin
-        with self.stdin:
-            self.stdin.write(given.encode())
+            self.launch(arguments, folder, environment, stdin=typed, stdout=out, stderr=err, **options)
+
+    def launch(self, arguments: list[str], folder: Path, environment: Mapping[str, str], **more: Any) -> None:
+        super().__init__(arguments, cwd=folder, env=environment, **more)
 
     @property
     def text(self) -> str:
@@ -107,8 +107,11 @@ class Project:
     def start(self, line: str, *, without: str = "", **options: Any) -> Command:
         environment = {name: value for name, value in self.environment.items() if name != without}
         arguments = [sys.executable, "-m", "payonce_tools.cli", *shlex.split(line)]
-        self._commands.append(Command(arguments, self.path, environment, **options))
+        self._commands.append(self.command(arguments, environment, **options))
         return self._commands[-1]
+
+    def command(self, arguments: list[str], environment: Mapping[str, str], **options: Any) -> Command:
+        return Command(arguments, self.path, environment, **options)
 
     def run(self, line: str, *codes: int, **options: Any) -> Command:
         return self.start(line, **options).ends(*codes)

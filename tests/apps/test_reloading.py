@@ -5,16 +5,17 @@ from contextlib import closing
 
 import pytest
 
-from bench.embedded.project import Project, until
+from bench.embedded.project import until
 from payonce.core.clock import Clock
 from payonce_client import Client, Refused
 from payonce_tools.cli.config_file import ConfigFile
 from payonce_tools.local import providers
+from tests.homes.forks import ForkingProject
 from tests.stack.driver import SELFIE, SUME, VIDEO
 
 
 def test_serve_takes_an_edit_and_keeps_it_through_a_wrong_one(tmp_path):
-    with closing(Project(tmp_path, "sume", "fal", seconds=0)) as project:
+    with closing(ForkingProject(tmp_path, "sume", "fal", seconds=0)) as project:
         config = tmp_path / "payonce.toml"
         whole = config.read_text()
         config.write_text(whole.partition("[providers.fal]")[0])

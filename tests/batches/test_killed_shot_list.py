@@ -5,11 +5,10 @@ import sys
 from collections import Counter
 from contextlib import closing
 
-import pytest
-
-from bench.embedded.project import Command, Project
+from bench.embedded.project import until
 from payonce_tools.simulator import Drop
 from tests.chains.studio import ALL_THREE, PRESETS
+from tests.homes.forks import ForkingProject, import_ahead
 from tests.sheets.workbooks import xlsx
 
 BATCH = "batch shots.xlsx --preset shot --yes --download out --name {scene}_t{take} --json"
@@ -36,22 +35,22 @@ def write_sheet(project, changed=()):
 
 def kill_in(project, holder, function):
     arguments = [sys.executable, "-c", DOOMED, holder, function, *BATCH.split()]
-    with Command(arguments, project.path, project.environment) as command:
-        command.ends(-signal.SIGKILL)
+    project.command(arguments, project.environment).ends(-signal.SIGKILL)
 
 
 def kill_at_provider(project, route, fault=None):
     """As its next such call arrives. With no fault, the provider then does the work."""
+    started = []
 
     def choose(called):
         if called != route:
             return None
-        command.kill()
+        until(lambda: started)[0].kill()
         return fault
 
     project.provider.choose_fault = choose
-    command = project.start(BATCH)
-    command.ends(-signal.SIGKILL)
+    started.append(project.start(BATCH))
+    started[0].ends(-signal.SIGKILL)
     project.provider.choose_fault = lambda _: None
 
 
@@ -63,9 +62,9 @@ def downloads(folder):
     return {it.stem: it.read_bytes() for it in folder.glob("s*")}
 
 
-@pytest.mark.slow
 def test_thirty_shots_cost_ninety_charges_through_kills_and_three_new_motions_cost_six(tmp_path):
-    with closing(Project(tmp_path, "sume", settings="learn = false", seconds=0)) as it:
+    import_ahead("payonce_tools.batch.workbooks.xlsx")
+    with closing(ForkingProject(tmp_path, "sume", settings="learn = false", seconds=0)) as it:
         with (tmp_path / "payonce.toml").open("a") as config:
             config.write(PRESETS.replace("PROVIDER", "sume"))
         write_sheet(it)

@@ -4,9 +4,10 @@ from contextlib import closing
 import pytest
 import requests
 
-from bench.embedded.project import Project, until
+from bench.embedded.project import until
 from payonce_tools.simulator import Canned
 from tests.chains.studio import ALL_THREE, PRESETS, config_text, shot, statuses
+from tests.homes.forks import ForkingProject
 from tests.stack.driver import on_both_homes
 
 SHOT = "submit --preset shot -p prompt=fox -p motion=pan --key one --json"
@@ -34,13 +35,12 @@ def test_a_chain_runs_is_run_again_with_a_change_and_is_erased(deploy):
 
 @pytest.fixture
 def studio(tmp_path):
-    with closing(Project(tmp_path, "sume", seconds=0.1)) as project:
+    with closing(ForkingProject(tmp_path, "sume", seconds=0.1)) as project:
         with (tmp_path / "payonce.toml").open("a") as config:
             config.write(PRESETS.replace("PROVIDER", "sume"))
         yield project
 
 
-@pytest.mark.slow
 def test_only_a_chains_own_command_sends_its_steps_and_it_goes_on_after_a_kill(studio):
     studio.provider.duration_seconds = 3
     doomed = studio.start(SHOT)
@@ -56,7 +56,6 @@ def test_only_a_chains_own_command_sends_its_steps_and_it_goes_on_after_a_kill(s
     assert paid_for(studio.provider) == ["painter", *ALL_THREE]
 
 
-@pytest.mark.slow
 def test_the_command_that_retries_a_step_stays_until_its_chain_has_ended(studio):
     studio.provider.inject("submit", Canned(400))
     stopped = studio.run(SHOT, 3).json

@@ -1,6 +1,6 @@
 import pytest
 
-from bench.embedded.project import Project
+from tests.homes.forks import ForkingProject
 
 
 @pytest.fixture
@@ -9,7 +9,7 @@ def project(tmp_path):
     made = []
 
     def make(*kinds, path=tmp_path, **options):
-        made.append(Project(path, *kinds, **options))
+        made.append(ForkingProject(path, *kinds, **options))
         return made[-1]
 
     yield make

@@ -1,15 +1,18 @@
 import pytest
 
 from bench.embedded.kills import under_kills
-
-pytestmark = pytest.mark.slow
+from tests.homes.forks import ForkingProject
+from tests.sizes import size
 
 
 @pytest.mark.parametrize("kind", ["sume", "luma"])
 def test_random_kills_and_freezes_cost_no_second_charge_and_forget_no_job(tmp_path, kind):
-    counted = under_kills(tmp_path, kind, jobs=200, kills=20, freezes=2, frozen_seconds=2)
+    jobs, kills, freezes = size((200, 20, 2), sample=(40, 4, 1))
+    counted = under_kills(
+        tmp_path, kind, jobs=jobs, kills=kills, freezes=freezes, frozen_seconds=2, on=ForkingProject
+    )
 
     assert (counted.double_charges, counted.forgotten) == (0, 0)
-    assert counted.results + counted.for_a_person == 200
+    assert counted.results + counted.for_a_person == jobs
     # Only where there is no key does a kill leave a job in doubt, and these kills did land in mid-submit.
     assert (counted.for_a_person_and_paid > 0) == (kind == "luma")

@@ -15,8 +15,6 @@ import requests
 
 from bench.embedded.project import SERVERS_PYTHON, Command, until
 
-pytestmark = pytest.mark.slow
-
 EXAMPLE = Path(__file__).parents[2] / "examples/bentoml"
 RUNPOD_HANDLER = """
 import runpod
@@ -52,7 +50,8 @@ def start_server(tmp_path):
 
         def is_ready():
             assert server.poll() is None, server.text
-            with suppress(requests.ConnectionError):
+            with suppress(ConnectionError, requests.ConnectionError):
+                socket.create_connection(("127.0.0.1", port)).close()  # far cheaper than a request
                 return requests.get(f"http://127.0.0.1:{port}{ready_path}", timeout=60).ok
 
         until(is_ready)

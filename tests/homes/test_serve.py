@@ -8,7 +8,7 @@ import pytest
 import requests
 from standardwebhooks import Webhook
 
-from bench.embedded.project import Project, until
+from bench.embedded.project import until
 from payonce.config.load import parse_config
 from payonce.homes.embedded.folder import Folder
 from payonce.homes.interfaces import UploadPolicy
@@ -18,6 +18,7 @@ from payonce_tools.demo.story import PHOTO
 from payonce_tools.host.host import open_home
 from payonce_tools.simulator import Simulator
 from payonce_tools.simulator.server import Server
+from tests.homes.forks import ForkingProject
 
 ELSEWHERE = """
 [providers.far]
@@ -42,7 +43,7 @@ def with_more_config(project, text):
 def served(tmp_path_factory):
     with (
         Simulator("luma", duration_seconds=0) as two_origins,
-        closing(Project(tmp_path_factory.mktemp("project"), "sume", seconds=0)) as it,
+        closing(ForkingProject(tmp_path_factory.mktemp("project"), "sume", seconds=0)) as it,
     ):
         with_more_config(it, f"{ELSEWHERE}[providers.luma]\nbase_url = '{two_origins.base_url}'")
         it.environment |= {"FAR_API_KEY": "never-sent", "LUMA_API_KEY": two_origins.api_key}

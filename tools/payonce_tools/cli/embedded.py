@@ -14,6 +14,7 @@ from payonce.core.errors import ConfigError, Stalled
 from payonce.homes.embedded.folder import NAME, Folder, find, holds_other_things
 from payonce.store import slots
 from payonce_client import Job, ResultFile
+from payonce_client.homes import Embedded
 from payonce_tools.cli import job_text, logs, output, signals
 from payonce_tools.cli.config_file import mistakes_in
 from payonce_tools.cli.connect import Connection
@@ -86,6 +87,7 @@ class LocalConnection(Connection):
     def __init__(self, host: Host, *, engine: bool) -> None:
         key = host.admin_key()
         super().__init__(host.listen_for_a_command(with_engine=engine), key)
+        self._own_home.longest_pause = Embedded.longest_pause
         self._host = host
         self._home = host.home
         self._own = OwnJobs(host, "command")

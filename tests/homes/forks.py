@@ -1,0 +1,119 @@
+"""Commands forked from a process that has done their imports, which are most of a short command's work.
+
+Each is still a real process, with its own folder, environment, signals and exit. `python -m` on this module
+is the process that they are forked from.
+"""
+
+import atexit
+import gc
+import importlib
+import json
+import os
+import runpy
+import subprocess
+import sys
+import threading
+from functools import cache
+from pathlib import Path
+
+from bench.embedded.project import Command, Project, until
+
+_IMPORTED = (
+    *("payonce_tools.cli.embedded", "payonce_tools.host.files", "payonce.providers.files"),
+    *("payonce.handlers.api", "payonce.handlers.reconcile", "payonce.handlers.submit"),
+    *("filelock", "filetype", "waitress.server"),
+)
+_one_at_a_time = threading.RLock()
+
+
+class Forked(Command):
+    """A `python -m` or a `python -c`."""
+
+    def launch(self, arguments, folder, environment, **streams):
+        paths = [streams[it].name for it in ("stdin", "stdout", "stderr")]
+        self.pid = _ask({"start": [arguments[1:], str(folder), dict(environment), paths]})
+        self.returncode = None
+
+    def poll(self):
+        with _one_at_a_time:
+            if self.returncode is None:
+                self.returncode = _ask({"poll": self.pid})
+        return self.returncode
+
+    def wait(self, timeout=600):
+        until(lambda: self.poll() is not None, timeout)
+        return self.returncode
+
+
+class ForkingProject(Project):
+    def command(self, arguments, environment, **options):
+        kind = Command if "preexec_fn" in options else Forked
+        return kind(arguments, self.path, environment, **options)
+
+
+def import_ahead(module):
+    """One more, which a test's commands would each import."""
+    _ask({"import": module})
+
+
+@cache
+def _parent():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    parent = subprocess.Popen([sys.executable, "-m", __name__], cwd=Path(__file__).parents[2], **pipes)
+    atexit.register(parent.communicate)
+    return parent
+
+
+def _ask(question):
+    with _one_at_a_time:
+        print(json.dumps(question), file=_parent().stdin, flush=True)
+        return json.loads(_parent().stdout.readline())
+
+
+def _answer_until_forked():
+    """Returns only in a new process, with what that is to run."""
+    for question in map(json.loads, sys.stdin):
+        if "import" in question:
+            answer = importlib.import_module(question["import"]).__name__
+        elif "poll" in question:
+            ended, status = os.waitpid(question["poll"], os.WNOHANG)
+            answer = os.waitstatus_to_exitcode(status) if ended else None
+        elif (answer := os.fork()) == 0:
+            return question["start"]
+        print(json.dumps(answer), flush=True)
+    sys.exit()
+
+
+def _become(arguments, folder, environment, streams):
+    for number, path in enumerate(streams):
+        with open(path, "ab" if number else "rb") as stream:
+            os.dup2(stream.fileno(), number)
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    flag, program, *sys.argv[1:] = arguments
+    if flag == "-m":
+        runpy.run_module(program, run_name="__main__")
+    else:
+        exec(program, {"__name__": "__main__"})
+
+
+def _prepare():
+    from typer.testing import CliRunner
+
+    from payonce_client.homes import Embedded
+    from payonce_tools.batch import command
+    from payonce_tools.cli.app import app
+
+    CliRunner().invoke(app, ["--version"])  # Typer imports much only once it reads arguments
+    for name in _IMPORTED:
+        importlib.import_module(name)
+    Embedded.longest_pause = command.LONGEST_PAUSE_SECONDS = 0.3  # so that a wait ends soon after its job
+
+
+if __name__ == "__main__":
+    gc.disable()
+    _prepare()
+    gc.freeze()
+    gc.enable()
+    _become(*_answer_until_forked())

@@ -1,0 +1,16 @@
+"""A submit in a process of its own."""
+
+from bench.embedded.project import until
+from payonce_tools.simulator import Delay
+
+SUBMIT = "submit --preset {0} -p prompt={1} --key {1} --json".format
+
+
+def stopped_in_mid_submit(project, kind, blow, key="a"):
+    """The provider has charged, and has not answered yet."""
+    provider = project.simulators[kind]
+    provider.inject("submit", Delay(3))
+    command = project.start(SUBMIT(kind, key))
+    until(lambda: provider.ledger)
+    command.send_signal(blow)
+    return command
