@@ -1,5 +1,5 @@
 # Every target does its own set-up. It needs Python 3.11 or later;
-# `test` and `deploy` also need Node.js 20 or later.
+# `check`, `test` and `deploy` also need Node.js 20 or later.
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
@@ -26,12 +26,12 @@ install: .venv/all node_modules/.package-lock.json .tools/ministack/installed
 deploy: .venv/all node_modules/.package-lock.json
 	node_modules/.bin/cdk deploy
 
-# The quick part of `test`: no emulator, no browser and no Node.js.
+# Every test that needs no emulator or browser. The longest sweeps try a sample: see tests/sizes.py.
 check:
-	$(MAKE) --jobs 2 lint quick-tests
+	$(MAKE) --jobs 3 lint quick-tests
 
-quick-tests: .venv/all
-	$(PYTEST) -m 'not emulator and not slow' --ignore tests/browser --ignore tests/infra
+quick-tests: .venv/all node_modules/.package-lock.json .tools/servers/installed
+	TEST_SAMPLE=1 $(PYTEST) -m 'not emulator' --ignore tests/browser
 
 # Side by side, since the set-up mostly waits for downloads, and mypy has use for only one core.
 test:

@@ -15,6 +15,11 @@ from payonce_tools.local import emulator
 from tests.stack.driver import Driver
 from tests.stack.emulated import EmulatedDriver
 
+_LONGEST = {
+    *("deploy", "packaging", "every_side_effect", "long_sheets", "interleavings", "under_load", "kills"),
+    *("real_servers", "template", "construct", "vendor_sdks"),
+}
+
 gc.set_threshold(20_000, 20, 20)
 emulator.forget_real_credentials()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -36,13 +41,12 @@ def pytest_collection_finish():
 
 def pytest_collection_modifyitems(items):
     """Files that take long go first, so that no worker is left with one at the end."""
-    slow = {item.path for item in items if item.get_closest_marker("slow")}
     waiting = {
         item.path
         for item in items
         if item.get_closest_marker("emulator") or {"browser", "project", "spawn"} & {*item.fixturenames}
     }
-    items.sort(key=lambda item: (item.path not in slow, item.path not in waiting))
+    items.sort(key=lambda item: (item.path.stem.removeprefix("test_") not in _LONGEST, item.path not in waiting))
 
 
 @pytest.fixture(autouse=True)

@@ -6,6 +6,8 @@ import tomllib
 import uuid
 from collections import Counter
 from dataclasses import replace
+from functools import cached_property
+from http.cookiejar import DefaultCookiePolicy
 from pathlib import Path
 
 import pytest
@@ -71,9 +73,16 @@ class User:
         (simulator,) = self.simulators.values()
         return simulator
 
+    @cached_property
+    def http(self):
+        session = requests.Session()
+        session.trust_env = False
+        session.cookies.set_policy(DefaultCookiePolicy(allowed_domains=()))  # each call stands alone
+        return session
+
     def call(self, method, path, body=None, *, token=None, headers=None, **options):
         sent = {"Authorization": f"Bearer {token or self.api_key}", **(headers or {})}
-        return requests.request(method, self.api_url + path, json=body, headers=sent, timeout=60, **options)
+        return self.http.request(method, self.api_url + path, json=body, headers=sent, timeout=60, **options)
 
     def post_job(self, body=VIDEO, key=None, **options):
         return self.call(
@@ -157,6 +166,7 @@ class Driver(User):
         self.host.serve(server, None)
 
     def stop(self):
+        self.http.close()
         for simulator in self.simulators.values():
             simulator.stop()
         self.host.stop()
