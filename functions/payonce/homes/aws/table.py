@@ -29,7 +29,7 @@ class DynamoTable:
         self._name = name
 
     def get(self, key: Key) -> Item | None:
-        packed = _pack(key._asdict())
+        packed = _pack_key(key)
         found = self._aws.call("dynamodb", "get_item", TableName=self._name, Key=packed, ConsistentRead=True)
         return _unpack(found["Item"]) if "Item" in found else None
 
@@ -37,7 +37,7 @@ class DynamoTable:
         unique = list(dict.fromkeys(keys))
         found: dict[Key, Item] = {}
         for start in range(0, len(unique), _BATCH_GET_KEYS):
-            packed = [_pack(key._asdict()) for key in unique[start : start + _BATCH_GET_KEYS]]
+            packed = [_pack_key(key) for key in unique[start : start + _BATCH_GET_KEYS]]
             request = {self._name: {"Keys": packed, "ConsistentRead": True}}
             for _ in patiently():
                 reply = self._aws.call("dynamodb", "batch_get_item", RequestItems=request)
@@ -107,11 +107,11 @@ class DynamoTable:
             self._aws.call("dynamodb", "transact_write_items", TransactItems=parts)
 
     def _arguments(self, write: Write) -> dict[str, Any]:
-        key, expressions = write.key._asdict(), _Expressions()
+        key, expressions = _pack_key(write.key), _Expressions()
         arguments = {
             "TableName": self._name,
-            "Item": _pack({"format": FIRST_FORMAT, **write.item, **key}) if isinstance(write, Put) else None,
-            "Key": None if isinstance(write, Put) else _pack(key),
+            "Item": _pack({"format": FIRST_FORMAT, **write.item}) | key if isinstance(write, Put) else None,
+            "Key": None if isinstance(write, Put) else key,
             "UpdateExpression": expressions.update(write) if isinstance(write, Update) else None,
             "ConditionExpression": " AND ".join(map(expressions.condition, write.when)),
             "ExpressionAttributeNames": {alias: name for name, alias in expressions.names.items()},
@@ -200,6 +200,10 @@ def _reasons(error: ClientError) -> list[str]:
     return [] if "ValidationError" in reasons else reasons
 
 
+def _pack_key(key: Key) -> dict[str, Any]:
+    return {"pk": {"S": key.pk}, "sk": {"S": key.sk}}
+
+
 def _pack(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: _pack_value(value) for name, value in values.items() if value is not None}
 
@@ -213,7 +217,7 @@ def _pack_value(value: str | bool | float | set[str]) -> dict[str, Any]:
 
 
 def _unpack(packed: Mapping[str, dict[str, Any]]) -> Item:
-    return readable({name: _unpack_value(value) for name, value in packed.items()})
+    return readable({name: it["S"] if "S" in it else _unpack_value(it) for name, it in packed.items()})
 
 
 def _unpack_value(value: dict[str, Any]) -> Any:
