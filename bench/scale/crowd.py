@@ -7,7 +7,7 @@ import heapq
 import math
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
@@ -18,11 +18,10 @@ from greenlet import getcurrent, greenlet
 from bench.world import World
 from bench.world.calls import Outside, aws_error
 from bench.world.clock import VirtualClock
-from bench.world.dynamodb import Change, DynamoDb, Request, place_in, size_of
+from bench.world.dynamodb import Change, DynamoDb, Request, moves, read_units, size_of
 from bench.world.expressions import Item
 from bench.world.functions import Functions
 from payonce.homes import contention
-from payonce.homes.schema import INDEXES
 from payonce.jobs.services import Services
 
 CALL_SECONDS = 0.005
@@ -47,8 +46,9 @@ class SharedClock(VirtualClock):
         if (current := getcurrent()) is self._scheduler:
             return super().spend(seconds)
         heapq.heappush(self._agenda, (round(self._now + seconds, 6), next(self._order), current.switch))
-        with self.outside.within(None):
-            self._scheduler.switch()
+        invocation, self.outside.invocation = self.outside.invocation, None
+        self._scheduler.switch()
+        self.outside.invocation = invocation
         return None
 
     def after(self, seconds: float, action: Callable[[], object]) -> None:
@@ -118,9 +118,9 @@ class LimitedDynamoDb(DynamoDb):
         found = super().get_item(TableName="", Key=key, ConsistentRead=True)
         return found if self._admit_read((key["pk"]["S"], key["sk"]["S"]), found.values()) else None
 
-    def _admit_read(self, place: Place, items: Iterable[Item]) -> bool:
+    def _admit_read(self, place: Place, items: Collection[Item]) -> bool:
         self._now()
-        units = self._read_units[place] + max(1, math.ceil(sum(map(size_of, items)) / 4096))
+        units = self._read_units.get(place, 0) + read_units(items)
         if units > READ_UNITS_PER_SECOND:
             self.throttles[place] += 1
             return False
@@ -131,7 +131,7 @@ class LimitedDynamoDb(DynamoDb):
     def _admit(self, changes: list[Change], *, together: bool) -> None:
         now = self._now()
         passes = all(it.allowed for it in changes)
-        needs = [dict(self._units_for(it, together, passes)) for it in changes]
+        needs = [self._units_for(it, together, passes) for it in changes]
         reasons = [self._reason(change.key, need, now) for change, need in zip(changes, needs, strict=True)]
         if any(reasons):
             self._count_writes(changes, 1 + together)
@@ -155,15 +155,13 @@ class LimitedDynamoDb(DynamoDb):
                 return "ThrottlingError"
         return None
 
-    def _units_for(self, change: Change, together: bool, passes: bool) -> Iterable[tuple[Place, int]]:
+    def _units_for(self, change: Change, together: bool, passes: bool) -> dict[Place, int]:
         before = self.items.get(change.key)
-        units = Counter(
-            {change.key: (1 + together) * math.ceil(max(1, size_of(before), size_of(change.item)) / 1024)}
-        )
-        for index in INDEXES if passes else ():
-            if (old := place_in(index, before)) != (new := place_in(index, change.item)):
-                units.update(it[0] for it in (old, new) if it)
-        return units.items()
+        units = {change.key: (1 + together) * math.ceil(max(1, size_of(before), size_of(change.item)) / 1024)}
+        for moved in moves(before, change.item) if passes else ():
+            for place, _ in filter(None, moved):
+                units[place] = units.get(place, 0) + 1
+        return units
 
 
 def _note_peak(peaks: Counter[Place], place: Place, units: int) -> None:

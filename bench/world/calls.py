@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, TypeVar
 
 from botocore.exceptions import ClientError
+from msgspec import Struct
 
 from bench.world.clock import VirtualClock
 
@@ -41,7 +42,7 @@ class Throttled(Crash):
     error = "Lambda.TooManyRequestsException"
 
 
-class Call(NamedTuple):
+class Call(Struct, frozen=True):
     function: str
     service: str  # an AWS service, "provider" or "callback"
     operation: str  # boto3's method, or the simulator's route
@@ -73,7 +74,7 @@ class Meter:
         return sum(n for (service, _), n in self.calls.items() if service not in ("provider", "callback"))
 
 
-class Invocation(NamedTuple):
+class Invocation(Struct, frozen=True):
     function: str
     event: Any
     deadline: float

@@ -24,7 +24,7 @@ class VirtualClock(Clock):
 
     def spend(self, seconds: float) -> None:
         """Let time pass with nothing else running."""
-        self._now = round(self._now + seconds, 6)
+        self._now = round((self._now + seconds) * 1e6) / 1e6  # several times as fast as round(…, 6)
 
     def after(self, seconds: float, action: Callable[[], object]) -> None:
         heapq.heappush(self._agenda, (round(self._now + seconds, 6), next(self._order), action))

@@ -4,10 +4,12 @@ import bisect
 import math
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from bench.world import expressions
 from bench.world.calls import Outside, aws_error
@@ -26,10 +28,19 @@ _ITEM_BYTES = 400 * 1024
 _TRANSACTION_ITEMS = 100
 
 
-class Change(NamedTuple):
+class _Sized(Item):
+    """An item that has been written. Every read and write of it is billed by its size."""
+
+    __slots__ = ("size",)
+
+    def __init__(self, item: Item) -> None:
+        super().__init__(item)
+        self.size = size_of(item)
+
+
+class Change(Struct, frozen=True):
     key: Key
     item: Item | None
-    size: int
     allowed: bool
 
 
@@ -84,10 +95,17 @@ class DynamoDb:
         keys = ("pk", "sk", index.partition, index.sort)
         return {"Items": page, "LastEvaluatedKey": {name: page[-1][name] for name in keys}}
 
+    def earliest(self, index: Index) -> float:
+        """The lowest sort key under any of its partition keys."""
+        self._catch_up()
+        firsts = (rows[0][0] for (name, _), rows in self._rows.items() if name == index.name and rows)
+        return min(firsts, default=math.inf)
+
     def _matches(self, index: Index, request: Request) -> Iterator[Item]:
         values = request["ExpressionAttributeValues"]
         partition, prefix, up_to = map(values.get, _key_values(request["KeyConditionExpression"]))
-        rows = self._rows.get((index.name, partition["S"]), [])
+        if not (rows := self._rows.get((index.name, partition["S"]))):
+            return
         start, end = 0, len(rows)
         if prefix:
             start = bisect.bisect_left(rows, (prefix["S"],))
@@ -95,7 +113,7 @@ class DynamoDb:
         if up_to:
             end = bisect.bisect_right(rows, float(up_to["N"]), key=lambda row: row[0])
         forward = request.get("ScanIndexForward", True)
-        if last := place_in(index, request.get("ExclusiveStartKey")):
+        if last := _place_in(index, request.get("ExclusiveStartKey")):
             if forward:
                 start = max(start, bisect.bisect_right(rows, last[1]))
             else:
@@ -126,15 +144,15 @@ class DynamoDb:
         names = request.get("ExpressionAttributeNames", {})
         values = request.get("ExpressionAttributeValues", {})
         condition, update = request.get("ConditionExpression", ""), request.get("UpdateExpression", "")
-        if _placeholders(f"{condition} {update}") != {*names, *values}:
+        if _placeholders(condition, update) != {*names, *values}:
             raise aws_error("ValidationException", "A name or a value is missing or unused")
         scope = Scope(self.items.get(key, {}), names, values)
         item = request.get("Item")
         if action == "Update":
             item = expressions.updated(update, scope) | request["Key"]
-        if (size := size_of(item)) > _ITEM_BYTES:
+        if item and (item := _Sized(item)).size > _ITEM_BYTES:
             raise aws_error("ValidationException", "The item is too large")
-        return Change(key, item, size, not condition or expressions.condition(condition)(scope))
+        return Change(key, item, not condition or expressions.condition(condition)(scope))
 
     def _apply(self, change: Change) -> None:
         before, after = self.items.get(change.key), change.item
@@ -144,15 +162,11 @@ class DynamoDb:
             self.on_write(after)
             self.items[change.key] = after
         if before is None or after is None:
-            self._move(place_in(_TABLE, before), place_in(_TABLE, after))
-        was, now = (before or {}).get, (after or {}).get
-        for index in INDEXES:
-            if was(index.partition) == now(index.partition) and was(index.sort) == now(index.sort):
-                continue
-            if (old := place_in(index, before)) != (new := place_in(index, after)):
-                self._lagging.append((self._outside.clock.now() + self.index_lag, old, new))
-                if self._outside.invocation:
-                    self._outside.meter.write_units += bool(old) + bool(new)
+            self._move(_place_in(_TABLE, before), _place_in(_TABLE, after))
+        for old, new in moves(before, after):
+            self._lagging.append((self._outside.clock.now() + self.index_lag, old, new))
+            if self._outside.invocation:
+                self._outside.meter.write_units += bool(old) + bool(new)
         self._catch_up()
 
     def _catch_up(self) -> None:
@@ -169,13 +183,13 @@ class DynamoDb:
     def _count_read(self, items: list[Item], weight: float) -> None:
         if self._outside.invocation:
             self._outside.meter.items_read += len(items)
-            self._outside.meter.read_units += weight * max(1, math.ceil(sum(map(size_of, items)) / 4096))
+            self._outside.meter.read_units += weight * read_units(items)
 
     def _count_writes(self, changes: list[Change], weight: int) -> None:
         """A write whose condition fails is billed all the same."""
         if self._outside.invocation:
             for change in changes:
-                size = max(1, change.size, size_of(self.items.get(change.key)))
+                size = max(1, size_of(change.item), size_of(self.items.get(change.key)))
                 self._outside.meter.write_units += weight * math.ceil(size / 1024)
 
 
@@ -183,7 +197,17 @@ def _key(item: Item) -> Key:
     return item["pk"]["S"], item["sk"]["S"]
 
 
-def place_in(index: Index, item: Item | None) -> Place | None:
+def moves(before: Item | None, after: Item | None) -> Iterator[tuple[Place | None, Place | None]]:
+    """From where to where a write moves an item, in each index in which it does."""
+    was, now = (before or {}).get, (after or {}).get
+    for index in INDEXES:
+        if was(index.partition) == now(index.partition) and was(index.sort) == now(index.sort):
+            continue
+        if (old := _place_in(index, before)) != (new := _place_in(index, after)):
+            yield old, new
+
+
+def _place_in(index: Index, item: Item | None) -> Place | None:
     if item is None or index.partition not in item or index.sort not in item:
         return None
     order = item["sk"]["S"] if index is _TABLE else float(item[index.sort]["N"])
@@ -199,13 +223,19 @@ def _key_values(condition: str) -> tuple[str | None, ...]:
 
 
 @cache
-def _placeholders(text: str) -> set[str]:
-    return {token for token in expressions.TOKEN.findall(text) if token[0] in "#:"}
+def _placeholders(*texts: str) -> set[str]:
+    return {token for text in texts for token in expressions.TOKEN.findall(text) if token[0] in "#:"}
+
+
+def read_units(items: Collection[Item]) -> int:
+    return math.ceil(sum(map(size_of, items)) / 4096) if items else 1
 
 
 def size_of(item: Item | None) -> int:
     if not item:
         return 0
+    if isinstance(item, _Sized):
+        return item.size
     size = len("".join(item))
     for value in item.values():
         if "S" in value:

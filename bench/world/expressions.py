@@ -5,7 +5,9 @@ import re
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from bench.world.calls import aws_error
 
@@ -16,7 +18,7 @@ TOKEN = re.compile(r"[#:]?\w+|<=|>=|<>|\S")
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
-class Scope(NamedTuple):
+class Scope(Struct, frozen=True):
     item: Item
     names: Mapping[str, str]
     values: Mapping[str, Value]
@@ -117,7 +119,7 @@ def _compare(left: Value | None, sign: str, right: Value | None) -> bool:
         return sign == "<>"
     if sign in _COMPARISONS:
         return bool(_COMPARISONS[sign](plain(left), plain(right)))
-    return bool(plain(left) == plain(right)) == (sign == "=")
+    return bool(left == right or plain(left) == plain(right)) == (sign == "=")
 
 
 @cache

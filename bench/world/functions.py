@@ -4,10 +4,12 @@ import heapq
 import importlib
 import json
 import logging
+import marshal
 from collections.abc import Callable
 from contextvars import ContextVar, copy_context
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from bench.world.calls import Invocation, Outside, Throttled, TimedOut
 from bench.world.clock import VirtualClock
@@ -17,6 +19,7 @@ from payonce.homes import telemetry
 from payonce.jobs import services
 from payonce.jobs.services import Services
 
+_HANDLERS = {it: importlib.import_module(f"payonce.handlers.{it}") for it in limits.FUNCTION_SECONDS}
 _bugs: ContextVar[list[BaseException] | None] = ContextVar("bugs", default=None)
 
 
@@ -31,8 +34,7 @@ def _keep_from_output(record: logging.LogRecord) -> bool:
 telemetry.logger.addFilter(_keep_from_output)
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(Struct, frozen=True):
     outside: Outside
     invocation: Invocation
     aws_request_id: str = "request"
@@ -63,15 +65,11 @@ class Functions:
         # Asked before each invocation, with the function's name.
         self.is_throttled: Callable[[str], bool] = lambda function: False
         self._outside = outside
-        self._handlers = {
-            name: importlib.import_module(f"payonce.handlers.{name}").handler
-            for name in limits.FUNCTION_SECONDS
-        }
         self._services_for_one = services_for_one
         self.deploy()
 
     def deploy(self) -> None:
-        self._services = {name: self._services_for_one() for name in self._handlers}
+        self._services = {name: self._services_for_one() for name in _HANDLERS}
 
     def invoke(self, name: str, event: Any) -> Any:
         """Raises what the handler raises, or Crash."""
@@ -90,8 +88,13 @@ class Functions:
         _bugs.set(self.bugs)
         seconds = container.config.function_seconds(name)
         invocation = Invocation(name, event, outside.clock.now() + seconds)
-        with outside.within(invocation):
-            result = self._handlers[name](json.loads(json.dumps(event)), Context(outside, invocation))
+        outer, outside.invocation = outside.invocation, invocation
+        try:
+            result = _HANDLERS[name].handler(
+                marshal.loads(marshal.dumps(event)), Context(outside, invocation)
+            )
+        finally:
+            outside.invocation = outer
         if outside.clock.now() >= invocation.deadline:
             raise TimedOut
-        return json.loads(json.dumps(result))
+        return None if result is None else json.loads(json.dumps(result))

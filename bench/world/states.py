@@ -35,11 +35,15 @@ class StepFunctions:
     """`definition` names each function as `${name}`. `on_failure` is given EventBridge's event."""
 
     def __init__(
-        self, definition: str, outside: Outside, invoke: Invoke, on_failure: Callable[[dict[str, Any]], None]
+        self,
+        definition: Mapping[str, Any],
+        outside: Outside,
+        invoke: Invoke,
+        on_failure: Callable[[dict[str, Any]], None],
     ) -> None:
         self.executions: dict[str, Execution] = {}
         self.running: dict[str, Execution] = {}
-        self._definition = json.loads(definition)
+        self._definition = definition
         self._outside = outside
         self._clock = outside.clock
         self._invoke = invoke

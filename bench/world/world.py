@@ -8,6 +8,7 @@ from collections import Counter
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from botocore.exceptions import ClientError
 
@@ -27,6 +28,7 @@ from payonce.core.errors import InternalError, TransientError
 from payonce.core.job import Job
 from payonce.homes.aws.home import Settings
 from payonce.homes.aws.secrets import callbacks_secret_name, provider_secret_name
+from payonce.homes.schema import WORK
 from payonce.inbox.intake import BATCHES_PREFIX, INBOX_PREFIX
 from payonce.jobs.services import Services
 from payonce.store import keys, records
@@ -49,7 +51,7 @@ SETTINGS = Settings(
     secret_prefix="payonce/world/",
 )
 
-_DEFINITION = read_definition()
+_DEFINITION = json.loads(read_definition())
 _WEBHOOK_SECONDS = 0.1
 _EVENT_SECONDS = 1
 
@@ -85,7 +87,7 @@ class World:
         self.config = config if isinstance(config, Config) else configure(config)
         self.secrets = SecretsManager()
         self.secrets.values[callbacks_secret_name(SETTINGS.secret_prefix)] = "a secret for callbacks"
-        self.simulators = {name: self._simulate(name) for name in self.config.providers}
+        self.simulators = {name: self._simulate(name, seed) for name in self.config.providers}
         self.internet = Internet(self.outside, self.simulators)
         self.internet.after_request = self._expect_webhook
 
@@ -109,7 +111,9 @@ class World:
         self.services = self._services()
         self.functions = self.functions_type(self.outside, self._services)
         self.api_key = keys.create_key(self.services.table, owners.ADMIN, None)[1]
-        self.clock.every(limits.SWEEP_SECONDS, lambda: self._invoke_and_forget("sweep", {}))
+        # For days of waiting: the sweeper then runs only in the minutes in which its index has work for it.
+        self.skips_idle_sweeps = False
+        self.clock.every(limits.SWEEP_SECONDS, self._sweep)
 
     @property
     def meter(self) -> Meter:
@@ -169,9 +173,12 @@ class World:
         home = CountingHome(SETTINGS, self.aws, self.metrics, secrets)
         return Services(home, self.config, self.clock, web=self.internet, transport=self.internet.transport)
 
-    def _simulate(self, name: str) -> Simulator:
+    def _simulate(self, name: str, seed: int) -> Simulator:
         simulator = simulator_for(name, self.config.providers[name].description, now=self.clock.now)
         simulator.url, simulator.files_url = _address(name), _address(f"{name}-files")
+        # Worlds with one seed then have the same result files, which are made only once.
+        dice = random.Random(f"{name} {seed}")
+        simulator.new_uuid = lambda: UUID(int=dice.getrandbits(128), version=4)
         simulator.post_webhook = self._post_webhook
         simulator.fetch_input = self._fetch_input
         self.secrets.values[provider_secret_name(SETTINGS.secret_prefix, name)] = simulator.api_key
@@ -199,6 +206,11 @@ class World:
         bucket, key = event["detail"]["bucket"]["name"], event["detail"]["object"]["key"]
         if bucket == SETTINGS.inbox_bucket and key.startswith((INBOX_PREFIX, BATCHES_PREFIX)):
             self.sqs.send_message(QueueUrl=queue_url("inbox"), MessageBody=json.dumps(event))
+
+    def _sweep(self) -> None:
+        # It reads its index a few calls after it starts.
+        if not self.skips_idle_sweeps or self.dynamodb.earliest(WORK) <= self.clock.now() + 1:
+            self._invoke_and_forget("sweep", {})
 
     def _execution_failed(self, event: dict[str, Any]) -> None:
         self.clock.after(_EVENT_SECONDS, lambda: self._invoke_and_forget("give_up", event))

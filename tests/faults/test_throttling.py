@@ -1,5 +1,6 @@
 """Lambda's throttling makes jobs late, and does nothing else to them."""
 
+import copy
 import json
 
 import pytest
@@ -103,6 +104,7 @@ def test_throttled_polls_move_to_a_new_execution_before_the_history_is_full_and_
 
 def test_an_execution_on_a_definition_with_no_retrier_for_throttling_still_finishes():
     stage = Stage("nothing")
+    stage.states._definition = copy.deepcopy(stage.states._definition)
     for state in stage.states._definition["States"].values():
         if "Retry" in state:
             assert state["Retry"].pop()["ErrorEquals"] == [THROTTLED]

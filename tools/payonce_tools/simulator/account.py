@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
+from uuid import UUID, uuid4
 
 Route = Literal[
     "submit",
@@ -176,6 +177,7 @@ class Account:
         self.tokens: dict[str, float] = {}  # those that were issued, each with when it expires
         self.webhooks: Literal["off", "normal", "early"] = "normal"  # early: before the submit reply too
         self.webhook_secret: str | None = None
+        self.new_uuid: Callable[[], UUID] = uuid4  # for a job's id
 
         # Until it is started, it has names that never resolve.
         self.url = "https://api.simulator.invalid"

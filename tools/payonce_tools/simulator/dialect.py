@@ -83,7 +83,7 @@ class Dialect(ABC):
         return "video"
 
     def new_id(self) -> str:
-        return str(uuid.uuid4())
+        return str(self.sim.new_uuid())
 
     def id_for(self, request: Received) -> str:
         return self.new_id()

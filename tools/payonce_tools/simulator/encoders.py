@@ -7,6 +7,7 @@ import random
 import re
 import struct
 import wave
+from functools import cache, lru_cache
 
 Color = tuple[int, ...]  # Y, Cb and Cr
 
@@ -60,8 +61,9 @@ def mp4(seed: str) -> bytes:
         frames.append(_unit(0x41, b"".join(raw) + _packed((_ue(rest) if rest else "") + "1")))
     samples = [struct.pack(">I", len(it)) + it for it in frames]
     start = _box("ftyp", b"isom\0\0\2\0isomiso2avc1mp41") + _box("free", seed.encode())
-    offset = len(start) + len(_movie(samples, 0)) + 8
-    return start + _movie(samples, offset) + _box("mdat", *samples)
+    sizes = tuple(map(len, samples))
+    offset = len(start) + len(_movie(sizes, 0)) + 8
+    return start + _movie(sizes, offset) + _box("mdat", *samples)
 
 
 def wav(seed: str) -> bytes:
@@ -84,22 +86,26 @@ def _gradient(rng: random.Random, steps: int) -> list[Color]:
     return colors
 
 
+@lru_cache
 def _packed(bits: str, filler: str = "0") -> bytes:
     bits += filler * (-len(bits) % 8)
     return int(bits, 2).to_bytes(len(bits) // 8)
 
 
+@cache
 def _flat_block(step: int) -> str:
     size = abs(step).bit_length()
     value = f"{step if step > 0 else step + 2**size - 1:0{size}b}" if size else ""
     return f"{size:04b}{value}0"
 
 
+@cache
 def _ue(number: int) -> str:
     """An Exp-Golomb code."""
     return f"{number + 1:0{2 * (number + 1).bit_length() - 1}b}"
 
 
+@lru_cache(maxsize=8)
 def _raw(color: Color) -> bytes:
     return bytes(color[:1]) * 256 + bytes(color[1:2]) * 64 + bytes(color[2:]) * 64
 
@@ -116,7 +122,8 @@ def _numbers(*numbers: int) -> bytes:
     return struct.pack(f">{len(numbers)}I", *numbers)
 
 
-def _movie(samples: list[bytes], offset: int) -> bytes:
+@lru_cache
+def _movie(sizes: tuple[int, ...], offset: int) -> bytes:
     width, height, profile = 16 * _COLUMNS, 16 * _ROWS, b"\x42\xc0\x1e"
     size = _ue(_COLUMNS - 1) + _ue(_ROWS - 1)
     sequence = _unit(0x67, profile + _packed(_ue(0) * 2 + _ue(2) + _ue(1) + "0" + size + "11001"))
@@ -129,7 +136,7 @@ def _movie(samples: list[bytes], offset: int) -> bytes:
         _box("stts", _numbers(0, 1, _FRAMES, 1)),
         _box("stss", _numbers(0, 1, 1)),
         _box("stsc", _numbers(0, 1, 1, _FRAMES, 1)),
-        _box("stsz", _numbers(0, 0, _FRAMES, *map(len, samples))),
+        _box("stsz", _numbers(0, 0, _FRAMES, *sizes)),
         _box("stco", _numbers(0, 1, offset)),
     )
     source = _box("dinf", _box("dref", _numbers(0, 1), _box("url ", _numbers(1))))

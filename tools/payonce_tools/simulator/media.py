@@ -76,7 +76,7 @@ def of(job: Job) -> Media:
     return made(job.media, job.id)
 
 
-@functools.lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=512)
 def made(kind: Kind, seed: str) -> Media:
     name, content_type, make = _MAKERS[kind]
     return Media(name, content_type, make(seed))

@@ -1,6 +1,5 @@
 """OpenRouter's video API. Its links need the key, and redirect to the files' origin."""
 
-import uuid
 from collections.abc import Mapping
 from typing import Any
 
@@ -34,7 +33,7 @@ class OpenRouter(Dialect):
     )
 
     def new_id(self) -> str:
-        return f"gen-vid-{int(self.sim.now())}-{uuid.uuid4().hex[:20]}"
+        return f"gen-vid-{int(self.sim.now())}-{self.sim.new_uuid().hex[:20]}"
 
     def refuse(self, why: Refusal, job: Job | None = None) -> Reply:
         return _error(*REFUSALS[why])

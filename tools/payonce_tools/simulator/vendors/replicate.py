@@ -1,6 +1,5 @@
 """Replicate's predictions API."""
 
-import uuid
 from typing import Any
 
 from payonce.net.transport import Reply
@@ -36,7 +35,7 @@ class Replicate(Dialect):
         return super().objection(request) or (self.refuse("input") if malformed else None)
 
     def new_id(self) -> str:
-        return uuid.uuid4().hex[:26]
+        return self.sim.new_uuid().hex[:26]
 
     def refuse(self, why: Refusal, job: Job | None = None) -> Reply:
         status, detail = REFUSALS[why]

@@ -1,6 +1,5 @@
 """Sume, in both accounts of its API: replies under `data`, or bare."""
 
-import uuid
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
@@ -61,7 +60,7 @@ class Sume(Dialect):
     )
 
     def new_id(self) -> str:
-        return f"job_{uuid.uuid4()}"
+        return f"job_{self.sim.new_uuid()}"
 
     def refuse(self, why: Refusal, job: Job | None = None) -> Reply:
         status, message = REFUSALS[why]
