@@ -6,7 +6,7 @@ import random
 import tomllib
 from collections import Counter
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -223,8 +223,15 @@ class World:
 
 def configure(config: str | dict[str, Any]) -> Config:
     """Reads payonce.toml with every provider pointed at its simulator. Many worlds can share the result."""
-    document = tomllib.loads(config) if isinstance(config, str) else config
+    return _configure_text(config) if isinstance(config, str) else _configure(config)
 
+
+@cache
+def _configure_text(text: str) -> Config:
+    return _configure(tomllib.loads(text))
+
+
+def _configure(document: dict[str, Any]) -> Config:
     def parse(addresses: dict[str, str]) -> Config:
         tables = {name: document["providers"][name] | {"base_url": url} for name, url in addresses.items()}
         return parse_config(document | {"providers": tables})
