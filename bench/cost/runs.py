@@ -39,9 +39,11 @@ def _measure(settings: str, durations: list[float]) -> Run:
 
 
 @cache
-def one_more_poll() -> Usage:
+def one_more_poll(longer_by: int = 600) -> Usage:
     """The difference that a longer job makes, over the polls that it adds."""
-    short, long = (_run("webhooks = false\nlearn = false", [seconds] * 20) for seconds in (20, 620))
+    short, long = (
+        _run("webhooks = false\nlearn = false", [seconds] * 20) for seconds in (20, 20 + longer_by)
+    )
     added = sum(job.attempt.polls for job in long.jobs()) - sum(job.attempt.polls for job in short.jobs())
     return _usage(long.meter, 1).combined(_usage(short.meter, 1), lambda more, less: (more - less) / added)
 

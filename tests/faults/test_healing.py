@@ -7,6 +7,7 @@ import pytest
 from payonce.core import limits
 from payonce_tools.simulator import Canned, Drop, Unreachable
 from tests.faults.stage import Stage
+from tests.sizes import SAMPLED
 
 HOUR, DAY = 3600, 86_400
 
@@ -48,6 +49,7 @@ def test_an_hour_without_an_aws_service_heals_by_itself(service, begins_after):
 @pytest.mark.parametrize(("kind", "longest_on_day_one"), [("webhook", 360 / 2), ("keys", 900 + 60)])
 def test_a_job_that_was_given_up_is_looked_at_for_seven_days_ever_less_often(kind, longest_on_day_one):
     stage = Stage(kind)
+    stage.skips_idle_sweeps = SAMPLED
     stage.provider.duration_seconds = 10**9
     stage.create("mark1", max_polls=1)
     stage.until("mark1", "gave_up")
@@ -69,6 +71,7 @@ def test_a_job_that_was_given_up_is_looked_at_for_seven_days_ever_less_often(kin
 )
 def test_a_late_result_is_saved_before_it_expires(kind, lifetime, seconds):
     stage = Stage(kind)
+    stage.skips_idle_sweeps = SAMPLED
     stage.provider.webhooks = "off"
     stage.provider.duration_seconds, stage.provider.result_lifetime_seconds = seconds, lifetime
     stage.create("mark1")

@@ -10,6 +10,7 @@ from bench.world.calls import aws_error
 from payonce.homes.aws.secrets import provider_secret_name
 from payonce_tools.simulator import Canned, Drop
 from tests.faults.stage import Stage, id_of
+from tests.sizes import size
 
 HOUR, DAY = 3600, 86_400
 
@@ -29,7 +30,7 @@ def test_a_secret_that_cannot_be_read_pauses_its_provider_and_says_how_to_set_it
         patch.setattr(stage.secrets, "values", Unreadable())
         stage.create("mark1")
         stage.create("mark2")
-        stage.clock.run_for(DAY)
+        stage.clock.run_for(size(DAY, sample=3 * 3600))
     (provider,) = stage.request("GET", "/v1/providers").json["providers"]
     assert "payonce secrets set luma" in provider["paused"]
     assert (provider["in_flight"], len(stage.states.executions), stage.provider.requests) == (0, 1, [])

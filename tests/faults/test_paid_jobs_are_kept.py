@@ -5,6 +5,7 @@ import pytest
 from payonce.store import usage
 from payonce_tools.simulator import Canned, Drop, Unreachable
 from tests.faults.stage import Stage, id_of
+from tests.sizes import SAMPLED
 
 DAY = 86_400
 
@@ -83,6 +84,7 @@ def test_a_webhooks_id_that_the_provider_does_not_confirm_is_kept_shown_and_trie
 
 def test_an_id_that_is_never_confirmed_stays_after_the_tries_end():
     stage = in_doubt("webhook", "mark1")
+    stage.skips_idle_sweeps = SAMPLED
     stage.provider.inject("poll", Canned(404), times=None)
     stage.clock.run_for(8 * DAY)
     tries = len(stage.provider.received("poll"))
@@ -93,6 +95,7 @@ def test_an_id_that_is_never_confirmed_stays_after_the_tries_end():
 
 def test_a_webhook_is_believed_after_seven_days_too():
     stage = in_doubt("webhook", "mark1", seconds=8 * DAY)
+    stage.skips_idle_sweeps = SAMPLED
     stage.clock.run_for(8 * DAY + 600)
     assert stage.job_of("mark1").status == "succeeded"
 

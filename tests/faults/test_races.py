@@ -5,6 +5,7 @@ import pytest
 from payonce.core import limits
 from payonce_tools.simulator import Canned, Drop, Unreachable
 from tests.faults.stage import Stage
+from tests.sizes import SAMPLED
 
 
 def once(stage, where, what):
@@ -44,6 +45,7 @@ def test_a_cancel_that_may_not_have_arrived_is_sent_again(fault):
 
 def test_an_unanswered_cancel_is_sent_ever_less_often_and_not_for_ever():
     stage = Stage("everything")
+    stage.skips_idle_sweeps = SAMPLED
     stage.provider.duration_seconds = 10**9
     stage.provider.inject("cancel", Canned(503), times=None)
     stage.create("mark1", max_polls=1)

@@ -7,6 +7,7 @@ import pytest
 from bench.world import World
 from payonce.homes import contention
 from tests.faults.stage import Stage
+from tests.sizes import size
 
 CAPPED = "[providers.sume]\n[caps.deployment]\njobs_per_day = 10"
 VIDEO = {"provider": "sume", "input": {"prompt": "a fox"}}
@@ -25,13 +26,13 @@ def test_200_jobs_share_3_slots_through_crashes_and_each_is_charged_once_oldest_
         return None
 
     stage.outside.hook = sometimes_crash
-    marks = [f"mark{number}" for number in range(200)]
+    marks = [f"mark{number}" for number in range(size(200, sample=40))]
     for mark in marks:
         stage.create(mark)
     stage.settle()
 
     assert {"api", "reconcile", "submit", "poll", "save", "sweep"} <= set(crashes)
-    assert (stage.provider.peak_unfinished, len(stage.provider.ledger)) == (3, 200)
+    assert (stage.provider.peak_unfinished, len(stage.provider.ledger)) == (3, len(marks))
     assert {job.status for job in stage.jobs()} == {"succeeded"}
     assert stage.auditor.given_slots == marks
 
@@ -62,7 +63,7 @@ def test_waiting_for_a_slot_costs_a_job_nothing():
     def for_each_more_job(hours):
         return (aws_calls(51, hours) - aws_calls(1, hours)) / 50
 
-    assert for_each_more_job(hours=6) == pytest.approx(for_each_more_job(hours=0.1), abs=0.1)
+    assert for_each_more_job(hours=size(6, sample=1)) == pytest.approx(for_each_more_job(hours=0.1), abs=0.1)
 
 
 def test_50_requests_that_overlap_and_conflict_get_exactly_the_10_of_the_cap():

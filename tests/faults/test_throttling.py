@@ -9,8 +9,10 @@ from bench.faults import ours
 from payonce.core import limits
 from payonce_tools.simulator import Canned
 from tests.faults.stage import Stage
+from tests.sizes import size
 
 THROTTLED = "Lambda.TooManyRequestsException"
+JOBS = size(200, sample=40)
 PRESET = """
 [providers.luma]
 [presets.clip]
@@ -19,6 +21,11 @@ endpoint = "generations"
 input = { prompt = "{{prompt}}" }
 params.prompt = { type = "string" }
 """
+
+
+@pytest.fixture(autouse=True)
+def _limit_in_proportion(monkeypatch):
+    monkeypatch.setattr(ours, "NEW_ACCOUNT_CONCURRENCY", ours.NEW_ACCOUNT_CONCURRENCY * JOBS // 200)
 
 
 def throttle_polls(stage, times):
@@ -42,10 +49,10 @@ def statuses(job):
 @pytest.mark.parametrize("provider", ["sume", "luma", "fal"])
 def test_a_new_accounts_first_200_jobs_all_succeed(provider):
     world = ours.new_account(f"[providers.{provider}]", seed=1)
-    tally = ours.run(world, 200)
+    tally = ours.run(world, JOBS)
 
-    assert (tally.charges, tally.results) == (200, 200)
-    assert world.meter.throttles > 1000
+    assert (tally.charges, tally.results) == (JOBS, JOBS)
+    assert world.meter.throttles > 5 * JOBS
     assert not any("gave_up" in statuses(job) for job in world.jobs())
     assert not world.metrics["WorkflowError"]
     assert not world.sqs.dead
@@ -53,14 +60,15 @@ def test_a_new_accounts_first_200_jobs_all_succeed(provider):
 
 def test_so_does_a_sheet_that_arrives_while_the_account_is_busy():
     world = ours.new_account(PRESET, seed=1)
-    for sheet in range(20):
+    for sheet in range(JOBS // 10):
         rows = "".join(f"shot {sheet} {row}\n" for row in range(10))
         world.put_file(f"batches/clip/{sheet}.csv", f"prompt\n{rows}".encode())
     world.clock.run_for(900)
 
-    assert [job.status for job in world.jobs()] == ["succeeded"] * 200
-    assert len(world.provider.ledger) == 200
-    assert len(world.eventbridge.events) == 200
+    assert [job.status for job in world.jobs()] == ["succeeded"] * JOBS
+    assert len(world.provider.ledger) == JOBS
+    assert len(world.eventbridge.events) == JOBS
+    assert world.meter.throttles > JOBS
     assert not world.sqs.dead
 
 

@@ -4,7 +4,7 @@ import random
 from collections import Counter
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bench.scale.__main__ import broken
@@ -16,7 +16,18 @@ from payonce.core import shares
 from payonce.core.request import JobRequest
 from payonce.homes.interfaces import ConditionFailed, Delete, Key
 from payonce.jobs.create import create_job
-from payonce.store import uploads
+from payonce.store import slots, uploads
+from tests.sizes import size
+
+
+def part(jobs):
+    """In the sample, a load and the limits that it must cross shrink together."""
+    return size(jobs, sample=jobs // 4)
+
+
+@pytest.fixture(autouse=True)
+def _limits_in_proportion(monkeypatch):
+    monkeypatch.setattr(slots, "MOST_IN_THE_SET", part(slots.MOST_IN_THE_SET))
 
 
 def sharded_items(world):
@@ -28,6 +39,7 @@ def reconfigure(world, load):
     world.functions.deploy()
 
 
+@settings(max_examples=size(100, sample=30))
 @given(
     st.lists(st.integers(-50, 200), min_size=1, max_size=8),
     st.integers(0, 1000),
@@ -55,31 +67,45 @@ def test_all_the_room_that_is_left_can_be_had(used, left, need):
 
 
 def test_a_burst_gets_no_error_and_exactly_what_the_caps_and_slots_allow():
-    load = Load(200, slots=120, cap_jobs=150)
+    load = Load(part(200), slots=part(120), cap_jobs=part(150))
     with crowd(config(load)) as world:
         result = run_in(world, load)
         (month,) = world.request("GET", "/v1/spend").json["rows"]
 
-    assert (result.accepted, result.capped, result.errors, broken(load, result)) == (150, 50, 0, [])
-    assert (result.peak_in_flight, result.last_sent_seconds < 30) == (120, True)
-    assert (month["jobs"], month["stated_usd"], month["unsplit"]) == (150, "30.00", False)
+    assert (result.accepted, result.capped, result.errors, broken(load, result)) == (
+        load.cap_jobs,
+        load.jobs - load.cap_jobs,
+        0,
+        [],
+    )
+    assert (result.peak_in_flight, result.last_sent_seconds < 30) == (load.slots, True)
+    assert (month["jobs"], month["stated_usd"], month["unsplit"]) == (
+        load.cap_jobs,
+        f"{load.cap_jobs / 5:.2f}",
+        False,
+    )
 
 
 def test_a_burst_that_uses_up_a_counters_reads_gets_no_error(monkeypatch):
-    """A fifth of 1,000 creates, against a fifth of DynamoDB's limit."""
-    monkeypatch.setattr("bench.scale.crowd.READ_UNITS_PER_SECOND", 600)
-    load = Load(200, cap_jobs=120, drain=False)
+    """A share of 1,000 creates, against the same share of DynamoDB's limit."""
+    monkeypatch.setattr("bench.scale.crowd.READ_UNITS_PER_SECOND", part(600))
+    load = Load(part(200), cap_jobs=part(120), drain=False)
     with crowd(config(load)) as world:
         result = run_in(world, load)
-    assert (result.accepted, result.capped, result.errors, result.throttles > 0) == (120, 80, 0, True)
+    assert (result.accepted, result.capped, result.errors, result.throttles > 0) == (
+        part(120),
+        part(80),
+        0,
+        True,
+    )
 
 
 def test_a_burst_that_shares_one_upload_does_not_queue_for_it_and_lets_it_go():
-    load = Load(60, job_seconds=1, one_upload=True)
+    load = Load(size(60, sample=40), job_seconds=1, one_upload=True)
     with crowd(config(load)) as world:
         result = run_in(world, load)
         guards = [pk for pk, sk in world.dynamodb.items if sk == "guard"]
-        assert (result.accepted, broken(load, result), len(guards) > 5) == (60, [], True)
+        assert (result.accepted, broken(load, result), len(guards) > 5) == (load.jobs, [], True)
 
         for job in world.jobs():
             assert UPLOAD_KEY in world.s3.keys("inbox")
@@ -151,20 +177,20 @@ def test_jobs_under_further_index_keys_are_listed_counted_and_sent_in_order():
 
 
 def test_jobs_that_end_together_share_no_index_key_and_are_all_listed():
-    load = Load(200)
+    load = Load(size(200, sample=80))
     with crowd(config(load)) as world:
         run_in(world, load)
         keys = Counter(it["status"]["S"] for it in world.dynamodb.items.values() if "status" in it)
-        assert max(keys.values()) < 50
+        assert max(keys.values()) < load.jobs / 4
         for scope in ("", "&owner=admin"):
-            first = world.request("GET", f"/v1/jobs?status=succeeded&limit=100{scope}").json
-            rest = f"/v1/jobs?status=succeeded&limit=100{scope}&cursor={first['next_cursor']}"
+            first = world.request("GET", f"/v1/jobs?status=succeeded&limit={load.jobs // 2}{scope}").json
+            rest = f"/v1/jobs?status=succeeded&limit={load.jobs // 2}{scope}&cursor={first['next_cursor']}"
             listed = first["jobs"] + world.request("GET", rest).json["jobs"]
-            assert len({it["id"] for it in listed}) == 200
+            assert len({it["id"] for it in listed}) == load.jobs
 
 
 def test_the_sweeper_reads_the_further_keys_too():
-    load = Load(60)
+    load = Load(size(60, sample=25))
     with crowd(config(load)) as world:
         lost = ("send_message", "start_execution")
         world.outside.hook = lambda call: (
@@ -175,13 +201,15 @@ def test_the_sweeper_reads_the_further_keys_too():
         world.clock.run_for(120)
 
         assert (broken(load, result), any(it.notices for it in world.jobs())) == ([], False)
+        assert any(it.sharded for it in world.jobs())
 
 
 @pytest.mark.parametrize(
-    "lowered", [Load(40, slots=110), Load(40, slots=3), Load(40, slots=500, cap_jobs=130)]
+    "lowered",
+    [Load(part(40), slots=part(110)), Load(part(40), slots=3), Load(part(40), slots=500, cap_jobs=part(130))],
 )
 def test_limits_that_are_lowered_under_load_hold_at_once(lowered):
-    first = Load(130, slots=500, job_seconds=1000, drain=False)
+    first = Load(part(130), slots=500, job_seconds=1000, drain=False)
     with crowd(config(first)) as world:
         run_in(world, first)
         world.clock.run_for(5)
@@ -191,11 +219,11 @@ def test_limits_that_are_lowered_under_load_hold_at_once(lowered):
             world.post_job(f"more {number}", {"provider": "sume", "input": {"model": "m", "prompt": "p"}})
         world.clock.run_for(70)
 
-        assert len(world.provider.ledger) == 130
+        assert len(world.provider.ledger) == first.jobs
 
 
 def test_under_load_and_faults_nothing_is_paid_twice_or_counted_wrongly():
-    load, dice = Load(150, slots=110, cap_jobs=1000), random.Random(1)
+    load, dice = Load(part(150), slots=part(110), cap_jobs=1000), random.Random(1)
     faults = ("crash_before", "crash_after", "fail_before", "fail_after", "repeat")
     with crowd(config(load)) as world:
         world.outside.hook = lambda call: dice.choice(faults) if dice.random() < 0.02 else None
@@ -210,5 +238,5 @@ def test_under_load_and_faults_nothing_is_paid_twice_or_counted_wrongly():
             len(jobs),
             len(jobs) / 5,
         )
-        assert world.provider.peak_unfinished <= 110
+        assert world.provider.peak_unfinished <= load.slots
         assert world.request("GET", "/v1/providers").json["providers"][0]["in_flight"] == 0

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from bench.world import World
+from tests.sizes import size
 
 SUME = "[providers.sume]"
 VIDEO = {"provider": "sume", "input": {"prompt": "a fox"}}
@@ -41,7 +42,7 @@ def test_the_same_seed_gives_the_same_run(seed):
     def run():
         world, dice = World(SUME, seed=seed), random.Random(seed)
         world.outside.hook = lambda call: dice.choice([None] * 8 + ["fail_after", "crash_before"])
-        for key in range(20):
+        for key in range(size(20, sample=5)):
             world.post_job(str(key), VIDEO)
         world.clock.run_for(1800)
         return world.meter, [job.timeline for job in world.jobs()]

@@ -10,6 +10,7 @@ from payonce.core.pacing.durations import to_seconds
 from payonce.core.pacing.history import CHECK_EVERY_JOBS, CHECKED_JOBS, RECENT_JOBS, History
 from payonce.core.pacing.plan import Plan
 from tests.pacing.trained import SEEDS, closely_watched, few_examples, history_of, plan_for, taught, trained
+from tests.sizes import size
 
 STEADY = Workload("steady", lognormal(50, 0.03))
 NOTICED_WITHIN_JOBS = CHECKED_JOBS + CHECK_EVERY_JOBS
@@ -53,7 +54,7 @@ def test_neither_chance_nor_one_odd_job_erases_the_record(seed, workload, odd):
     assert len(model.history.intervals) == model.history.jobs
 
 
-@pytest.mark.parametrize("jobs", [60, 2 * RECENT_JOBS])
+@pytest.mark.parametrize("jobs", [60, RECENT_JOBS + size(RECENT_JOBS, sample=200)])
 def test_a_batch_that_ends_quickest_first_leaves_a_fair_sample(jobs):
     history = taught(
         closely_watched(sorted(RENDER.sample(jobs, seed=0))), history_of(RENDER), accepted_at=1e9
@@ -93,7 +94,7 @@ def test_a_record_stored_in_the_middle_of_a_change_opens_and_follows_it():
     assert 190 < taught([(190, 210)] * CHECK_EVERY_JOBS, history).durations.age_at(0.5) < 210
 
 
-@pytest.mark.parametrize(("seconds", "plan_bytes"), [(3, 250), (90, 250), (20_000, 300)])
+@pytest.mark.parametrize(("seconds", "plan_bytes"), [*size([(3, 250), (90, 250)], sample=[]), (20_000, 300)])
 def test_the_record_and_the_plan_stay_small_and_survive_json(seconds, plan_bytes):
     durations = Workload("", lognormal(seconds, 0.6)).sample(RECENT_JOBS + 20, seed=0)
     history = taught(closely_watched(durations), accepted_at=1.8e9 + 1 / 3)

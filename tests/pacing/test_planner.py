@@ -1,5 +1,6 @@
+import math
 from itertools import pairwise
-from statistics import mean
+from statistics import fmean, mean
 
 import pytest
 from hypothesis import given, settings
@@ -14,6 +15,7 @@ from payonce.core.pacing.plan import eta_seconds, next_poll_age
 from payonce.core.pacing.planner import BLIND_JOBS, MIN_JOBS
 from payonce.core.pacing.policy import Polling
 from tests.pacing.trained import SEEDS, few_examples, history_of, plan_for, planned_ages, taught, trained
+from tests.sizes import size
 
 WORKLOADS = st.sampled_from([RENDER, TWO_MODES])
 
@@ -39,12 +41,14 @@ def test_learning_can_be_turned_off():
 @few_examples
 @given(SEEDS, WORKLOADS, st.floats(0.5, 8))
 def test_learned_polls_cost_less_than_any_fixed_interval(seed, workload, price):
-    def cost(outcomes):
-        return score(outcomes).delay + price * score(outcomes).reads
-
     durations = workload.sample(100, seed)
-    learned = cost(trained(workload, seed, seconds_per_read=price).run(durations))
-    assert learned < min(cost(run_rival(fixed(seconds), durations)) for seconds in range(1, 130))
+
+    def cost_of_polling_every(seconds):
+        reads = fmean([math.ceil(duration / seconds) for duration in durations])
+        return reads * seconds - fmean(durations) + price * reads
+
+    learned = score(trained(workload, seed, seconds_per_read=price).run(durations))
+    assert learned.delay + price * learned.reads < min(map(cost_of_polling_every, range(1, 130)))
 
 
 @few_examples
@@ -111,7 +115,7 @@ def test_there_is_no_eta_for_a_job_that_has_outlasted_the_record():
 AGES = st.floats(-5, 1e7) | st.sampled_from([0, 1, 60, float("nan"), float("inf")])
 
 
-@settings(derandomize=True, deadline=None, max_examples=60)
+@settings(derandomize=True, deadline=None, max_examples=size(60, sample=12))
 @given(
     runs=st.lists(st.tuples(AGES, st.none() | AGES, st.booleans(), st.integers(1, 30)), max_size=5),
     max_polls=st.integers(1, 1200),

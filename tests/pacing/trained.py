@@ -11,10 +11,11 @@ from payonce.core.pacing.history import History, observe
 from payonce.core.pacing.plan import next_poll_age
 from payonce.core.pacing.planner import make_plan
 from payonce.core.pacing.policy import Polling
+from tests.sizes import size
 
 SEEDS = st.integers(0, 2**32)
 SECONDS = st.floats(10, 10_000)
-few_examples = settings(derandomize=True, deadline=None, max_examples=8)
+few_examples = settings(derandomize=True, deadline=None, max_examples=size(8, sample=3))
 
 
 def taught(intervals, history=None, **changes):

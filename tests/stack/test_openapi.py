@@ -1,27 +1,21 @@
 """The OpenAPI document against the API itself."""
 
 import pytest
-import schemathesis
+import requests
 from hypothesis import HealthCheck, Phase, given, settings
-from schemathesis.checks import not_a_server_error
-from schemathesis.specs.openapi.checks import (
-    content_type_conformance,
-    response_headers_conformance,
-    response_schema_conformance,
-    status_code_conformance,
-)
 
 from payonce.api import catalog, provider_routes
 from payonce_tools.simulator import Canned, Drop
+from tests.sizes import size
 from tests.stack.driver import ANALYSIS, SELFIE, SUME, VIDEO, Driver
 
 ROUTES = [route for route in (*catalog.API_ROUTES, *provider_routes.ROUTES) if route.replies]
-CHECKS = [
-    not_a_server_error,
-    status_code_conformance,
-    content_type_conformance,
-    response_headers_conformance,
-    response_schema_conformance,
+# A route that takes nothing has nothing to get wrong.
+CASES = [
+    pytest.param(route, mode, id=f"{route.function.__name__}-{mode}")
+    for route in ROUTES
+    for mode in ("positive", "negative")
+    if mode == "positive" or route.body or route.query or "{" in route.path
 ]
 
 
@@ -46,7 +40,28 @@ def stack():
 
 @pytest.fixture(scope="module")
 def document(stack):
+    import schemathesis  # slow to import
+
     return schemathesis.openapi.from_url(f"{stack.api_url}/v1/openapi.json")
+
+
+@pytest.fixture(scope="module")
+def send(stack):
+    """Sends a case, and checks its reply against the document."""
+    from schemathesis.checks import not_a_server_error
+    from schemathesis.specs.openapi import checks as spec
+
+    checks = [
+        not_a_server_error,
+        spec.status_code_conformance,
+        spec.content_type_conformance,
+        spec.response_headers_conformance,
+        spec.response_schema_conformance,
+    ]
+    headers = {"Authorization": f"Bearer {stack.api_key}"}
+    with requests.Session() as session:
+        session.trust_env = False
+        yield lambda case: case.call_and_validate(session=session, headers=headers, checks=checks)
 
 
 def test_the_document_is_valid_and_has_every_route_of_the_contract(document):
@@ -57,28 +72,28 @@ def test_the_document_is_valid_and_has_every_route_of_the_contract(document):
     )
 
 
-@pytest.mark.parametrize("mode", list(schemathesis.GenerationMode))
-@pytest.mark.parametrize("route", ROUTES, ids=lambda route: route.function.__name__)
-def test_no_request_gets_a_500_or_a_reply_that_the_document_does_not_describe(document, stack, route, mode):
-    headers = {"Authorization": f"Bearer {stack.api_key}"}
-    if not (route.body or route.query or "{" in route.path):
-        mode = schemathesis.GenerationMode.POSITIVE  # there is nothing to get wrong
+@pytest.mark.parametrize(("route", "mode"), CASES)
+def test_no_request_gets_a_500_or_a_reply_that_the_document_does_not_describe(
+    document, stack, send, route, mode
+):
+    from schemathesis import GenerationMode
 
-    @given(document[route.path][route.method].as_strategy(generation_mode=mode))
-    @settings(max_examples=12, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
+    @given(document[route.path][route.method].as_strategy(generation_mode=GenerationMode(mode)))
+    @settings(
+        max_examples=size(12, sample=3), suppress_health_check=list(HealthCheck), phases=[Phase.generate]
+    )
     def check(case):
-        case.call_and_validate(headers=headers, checks=CHECKS)
+        send(case)
         # A made-up id only ever reaches the 404, so the same request also goes to a job that exists.
         if "{id}" in route.path:
             stack.known.append(stack.known.pop(0))
             case.path_parameters = {**case.path_parameters, "id": stack.known[0]}
-            case.call_and_validate(headers=headers, checks=CHECKS)
+            send(case)
 
     check()
 
 
-def test_a_created_job_matches_the_document(document, stack):
+def test_a_created_job_matches_the_document(document, send):
     for status in (202, 200):
         case = document["/v1/jobs"]["POST"].Case(body=VIDEO, headers={"Idempotency-Key": "k"})
-        reply = case.call_and_validate(headers={"Authorization": f"Bearer {stack.api_key}"}, checks=CHECKS)
-        assert reply.status_code == status
+        assert send(case).status_code == status

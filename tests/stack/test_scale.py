@@ -6,14 +6,15 @@ from bench.cost.runs import one_more_poll
 from bench.latency.scale import reads
 from bench.world import World
 from payonce.core import limits
+from tests.sizes import size
 
 
 def test_gets_lists_and_sweeps_read_the_same_however_many_jobs_have_finished():
-    assert reads(100) == reads(1000)
+    assert reads(100) == reads(size(1000, sample=200))
 
 
 def test_a_poll_is_three_transitions_and_two_dynamodb_calls():
-    poll = one_more_poll()
+    poll = one_more_poll(longer_by=size(600, sample=120))
     assert (poll.transitions, poll.invocations, poll.dynamodb_calls) == (3, 1, 2)
     assert poll.other_calls < 0.05  # the secret, once a minute for all jobs together
 
