@@ -46,7 +46,9 @@ def pytest_collection_modifyitems(items):
         for item in items
         if item.get_closest_marker("emulator") or {"browser", "project", "spawn"} & {*item.fixturenames}
     }
-    items.sort(key=lambda item: (item.path.stem.removeprefix("test_") not in _LONGEST, item.path not in waiting))
+    items.sort(
+        key=lambda item: (item.path.stem.removeprefix("test_") not in _LONGEST, item.path not in waiting)
+    )
 
 
 @pytest.fixture(autouse=True)
