@@ -12,7 +12,7 @@ _DATA_URI = re.compile(
     r"((?:;codecs=[^;]{0,100}(?=;)|;[^,;]{0,200}){0,5}),",
     re.I | re.ASCII,
 )
-_HEX = re.compile(r"(?:[0-9a-fA-F]{2})++")
+_HEX = re.compile(r"(?>[0-9a-fA-F]{2})++")
 _BASE64 = re.compile(r" ?[A-Za-z0-9+/_\r\n-]++={0,2}\s*")
 _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 _NOT_BASE64 = bytes(it for it in range(256) if not re.match(rb"[\w+/-]", bytes([it])))

@@ -30,8 +30,9 @@ class Line(NamedTuple):
 def split(text: str, delimiter: str) -> Iterator[Line]:
     """Every row that is not blank."""
     mark = re.escape(delimiter)
-    blank_lines = re.compile(rf'(?:(?:[ \t,;{mark}]++|""(?!"))*+\n)*+')
-    cell_pattern = re.compile(rf' *+"((?:[^"]++|"")*+)" *+(?![^{mark}\n])|[^{mark}\n]*+')
+    # A group is atomic before `*+`, or Python before 3.11.5 keeps what its last, failed round had read.
+    blank_lines = re.compile(rf'(?>(?>[ \t,;{mark}]++|""(?!"))*+\n)*+')
+    cell_pattern = re.compile(rf' *+"((?>[^"]++|"")*+)" *+(?![^{mark}\n])|[^{mark}\n]*+')
     unquoted_line = re.compile(r'([^"\n]*+)(?:\n|\Z)')
     position = number = 0
     while position < len(text):

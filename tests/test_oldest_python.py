@@ -1,0 +1,21 @@
+"""What only an older Python 3.11 would show, such as Debian 12's."""
+
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+_GROUP_TAKEN_FOR_GOOD = re.compile(r"\)(?:[*+?]|\{[\d,]+\})\+(?!,;=)")  # not a URL's list of delimiters
+
+
+def test_only_an_atomic_group_has_a_possessive_quantifier():
+    """Any other can match too much before 3.11.5: https://github.com/python/cpython/issues/100061"""
+    possessive = [
+        line
+        for folder in ("functions", "clients", "tools", "infra")
+        for path in (ROOT / folder).rglob("*.py")
+        for line in path.read_text(encoding="utf-8").splitlines()
+        if _GROUP_TAKEN_FOR_GOOD.search(line)
+    ]
+
+    assert possessive
+    assert [it for it in possessive if len(_GROUP_TAKEN_FOR_GOOD.findall(it)) > it.count("(?>")] == []
