@@ -12,17 +12,19 @@ from payonce_client import homes
 from payonce_tools.batch import command
 from payonce_tools.cli import bulk
 from payonce_tools.local import emulator
+from tests.sizes import size
 from tests.stack.driver import Driver
-from tests.stack.emulated import EmulatedDriver
 
 _LONGEST = {
     *("deploy", "packaging", "every_side_effect", "long_sheets", "interleavings", "under_load", "kills"),
-    *("real_servers", "template", "construct", "vendor_sdks"),
+    *("real_servers", "template", "construct", "vendor_sdks", "slots", "stopping", "waiting", "webhooks"),
 }
 
-gc.set_threshold(20_000, 20, 20)
+gc.disable()
 emulator.forget_real_credentials()
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=size(100, sample=20)
+)
 settings.load_profile("seeded")
 # CliRunner would build every command anew for each call, which takes longer than most of them run.
 testing._get_command = cache(testing._get_command)
@@ -37,18 +39,21 @@ for _number in (signal.SIGHUP, signal.SIGINT):
 def pytest_collection_finish():
     """All that the tests import lives as long as they do, and searching it for garbage slows every one."""
     gc.freeze()
+    gc.set_threshold(100_000, 20, 20)
+    gc.enable()
 
 
 def pytest_collection_modifyitems(items):
-    """Files that take long go first, so that no worker is left with one at the end."""
-    waiting = {
-        item.path
-        for item in items
-        if item.get_closest_marker("emulator") or {"browser", "project", "spawn"} & {*item.fixturenames}
-    }
-    items.sort(
-        key=lambda item: (item.path.stem.removeprefix("test_") not in _LONGEST, item.path not in waiting)
-    )
+    """Files that take long go first, so that no worker is left with one at the end.
+
+    The rest go by name and not by folder, so that those which mostly wait run beside those which compute.
+    """
+    long = {it.path for it in items if it.get_closest_marker("emulator") or "browser" in it.fixturenames}
+
+    def place(path):
+        return path.stem.removeprefix("test_") not in _LONGEST, path not in long, path.name, path
+
+    items.sort(key=lambda item: place(item.path))
 
 
 @pytest.fixture(autouse=True)
@@ -80,8 +85,11 @@ def deploy(request, short_pauses):
 
     They are on the embedded home, unless the test is marked `emulator`.
     """
-    kind = EmulatedDriver if request.node.get_closest_marker("emulator") else Driver
-    drivers = []
+    kind, drivers = Driver, []
+    if request.node.get_closest_marker("emulator"):
+        from tests.stack.emulated import EmulatedDriver  # slow to import
+
+        kind = EmulatedDriver
 
     def start(toml="", **options):
         drivers.append(kind(toml, **options))

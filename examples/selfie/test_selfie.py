@@ -1,5 +1,4 @@
 import pytest
-from fastapi.testclient import TestClient
 
 
 @pytest.fixture
@@ -12,6 +11,8 @@ def selfie(payonce):
 
 @pytest.fixture
 def web(selfie):
+    from fastapi.testclient import TestClient
+
     return TestClient(selfie.app)
 
 

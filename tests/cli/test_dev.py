@@ -12,7 +12,6 @@ import requests
 from payonce.core.clock import Clock
 from payonce.providers.description import builtin_names
 from payonce_client import Client
-from payonce_tools.cli import dev_text
 from payonce_tools.local import providers
 from payonce_tools.simulator import Delay, Simulator
 from tests.cli.terminal import environment, run, run_json
@@ -71,6 +70,8 @@ def test_stopping_names_what_providers_still_have_and_waits_for_no_slow_call(spa
 
 
 def test_the_banner_says_which_providers_cost_money_and_which_lack_a_key():
+    from payonce_tools.cli import dev_text  # slow to import
+
     # Only the config is read: no stack runs, so nothing can be sent.
     tables = {name: {"base_url": f"https://{name}.invalid"} for name in ("sume", "luma")}
     found = providers.set_up({"providers": tables}, {"SUME_API_KEY": "s3cret"}, Clock(1), all_builtins=False)

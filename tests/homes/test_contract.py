@@ -30,7 +30,6 @@ from payonce.homes.interfaces import (
 from payonce_client import Client
 from payonce_tools.host.host import Host, open_home
 from payonce_tools.host.server import Server
-from payonce_tools.local.stack import LocalStack
 from payonce_tools.simulator import Drop, Simulator
 from tests.stack.driver import eventually
 
@@ -42,6 +41,8 @@ A, B = Key("a", "1"), Key("b", "1")
 
 @pytest.fixture(scope="module")
 def homes(tmp_path_factory):
+    from payonce_tools.local.stack import LocalStack  # slow to import
+
     with Simulator("sume", duration_seconds=0, one_origin=True) as sume:
         sume.hint, document = 1, tomllib.loads(CONFIG.format(sume.base_url))
         environment, config = {"SUME_API_KEY": sume.api_key}, parse_config(document)

@@ -3,7 +3,6 @@ import random
 
 import boto3
 import pytest
-from moto import mock_aws
 
 from payonce.core import limits
 from payonce.core.errors import TransientError
@@ -18,6 +17,8 @@ SIZES = pytest.mark.parametrize("size", [10, PART_BYTES + 10], ids=["small", "la
 
 @pytest.fixture
 def s3(monkeypatch):
+    from moto import mock_aws  # slow to import
+
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     with mock_aws():
         client = boto3.client("s3", "us-east-1", aws_access_key_id="test", aws_secret_access_key="test")

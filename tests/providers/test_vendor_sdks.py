@@ -4,7 +4,6 @@ import importlib
 import itertools
 
 import pytest
-from pydantic import TypeAdapter
 
 from bench.vendor_sdks import SAME_JOB, VENDORS, node_result, openai_client, same_input, sdk_for, vertex_video
 from payonce.core import inline_files
@@ -193,6 +192,8 @@ def test_fals_later_calls_name_the_app_as_its_sdk_does(app):
 @pytest.mark.parametrize("prompt", ["a fox", "[fail]"])
 def test_simulated_replies_pass_the_validation_that_these_sdks_skip(vendor, model, prompt):
     module, name = model.split(":")
+    from pydantic import TypeAdapter
+
     adapter = TypeAdapter(getattr(importlib.import_module(module), name))
     rig = Rig(vendor)
     job = rig.sim.books.jobs[rig.running(prompt).id]

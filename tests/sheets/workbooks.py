@@ -4,8 +4,6 @@ import io
 import zipfile
 from xml.sax.saxutils import escape
 
-import openpyxl
-
 _NAMESPACES = " ".join(
     f'xmlns:{it}="urn:oasis:names:tc:opendocument:xmlns:{it}:1.0"' for it in ("office", "table", "text")
 )
@@ -14,6 +12,8 @@ _ODS = "application/vnd.oasis.opendocument.spreadsheet"
 
 def xlsx(rows, edit=lambda sheet: None):
     """A cell is a value, or a value and its number format."""
+    import openpyxl  # slow to import
+
     book = openpyxl.Workbook()
     for number, row in enumerate(rows, 1):
         for column, given in enumerate(row, 1):

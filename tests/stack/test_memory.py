@@ -3,11 +3,12 @@
 import gc
 
 import pytest
-from moto.s3.models import FakeKey
 
 
 @pytest.mark.emulator
 def test_listing_a_bucket_leaves_no_copies_behind(deploy):
+    from moto.s3.models import FakeKey  # slow to import
+
     bucket = deploy("[providers.luma]").services.home.results
     for number in range(10):
         bucket.write(f"results/{number}", [b"data"], "text/plain")

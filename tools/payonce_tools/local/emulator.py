@@ -10,12 +10,9 @@ from typing import Any
 
 import boto3
 from botocore.config import Config
-from moto.core.config import default_user_config
-from moto.moto_server.werkzeug_app import DomainDispatcherApplication, MotoRequestHandler, create_backend_app
 from werkzeug.serving import ThreadedWSGIServer
 
 from payonce.homes.aws.clients import Aws
-from payonce_tools.local import patches
 
 REGION = "us-east-1"
 ACCOUNT = "123456789012"
@@ -26,10 +23,6 @@ one_at_a_time = threading.RLock()
 
 class _Server(ThreadedWSGIServer):
     request_queue_size = 256
-
-
-class _Handler(MotoRequestHandler):
-    disable_nagle_algorithm = True
 
 
 class LocalAws(Aws):
@@ -66,12 +59,20 @@ def forget_real_credentials() -> None:
 
 @cache
 def endpoint() -> str:
+    from moto.core.config import default_user_config  # slow to import
+    from moto.moto_server import werkzeug_app
+
+    from payonce_tools.local import patches
+
+    class Handler(werkzeug_app.MotoRequestHandler):
+        disable_nagle_algorithm = True
+
     forget_real_credentials()
     default_user_config["stepfunctions"] = {"execute_state_machine": True}
     patches.apply()
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     logging.getLogger("moto").setLevel(logging.CRITICAL)
-    moto = DomainDispatcherApplication(create_backend_app)
+    moto = werkzeug_app.DomainDispatcherApplication(werkzeug_app.create_backend_app)
 
     def serve(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         # Outside the lock, or one slow upload would hold up everything else.
@@ -80,7 +81,7 @@ def endpoint() -> str:
         with one_at_a_time:
             return list(moto(environ, start_response))
 
-    server = _Server("127.0.0.1", 0, serve, _Handler)
+    server = _Server("127.0.0.1", 0, serve, Handler)
     os.environ["MOTO_PORT"] = str(server.port)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return f"http://127.0.0.1:{server.port}"
