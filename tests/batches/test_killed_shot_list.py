@@ -10,7 +10,9 @@ from payonce_tools.simulator import Drop
 from tests.chains.studio import ALL_THREE, PRESETS
 from tests.homes.forks import ForkingProject, import_ahead
 from tests.sheets.workbooks import xlsx
+from tests.sizes import size
 
+SHOTS = size(30, sample=9)
 BATCH = "batch shots.xlsx --preset shot --yes --download out --name {scene}_t{take} --json"
 # The command, but for a SIGKILL as the named function is called for the third time.
 DOOMED = """
@@ -28,8 +30,11 @@ main()
 
 
 def write_sheet(project, changed=()):
-    # Ten prompts among thirty rows, and no key: only lineage keeps their images apart.
-    rows = [[f"s{it}", f"fox {it % 10}", f"{'tilt' if it in changed else 'pan'} {it}"] for it in range(30)]
+    # Three rows to a prompt, and no key: only lineage keeps their images apart.
+    rows = [
+        [f"s{it}", f"fox {it % (SHOTS // 3)}", f"{'tilt' if it in changed else 'pan'} {it}"]
+        for it in range(SHOTS)
+    ]
     (project.path / "shots.xlsx").write_bytes(xlsx([["Scene", "Prompt", "Motion"], *rows]))
 
 
@@ -62,7 +67,7 @@ def downloads(folder):
     return {it.stem: it.read_bytes() for it in folder.glob("s*")}
 
 
-def test_thirty_shots_cost_ninety_charges_through_kills_and_three_new_motions_cost_six(tmp_path):
+def test_a_shot_costs_three_charges_through_kills_and_three_new_motions_cost_six(tmp_path):
     import_ahead("payonce_tools.batch.workbooks.xlsx")
     with closing(ForkingProject(tmp_path, "sume", settings="learn = false", seconds=0)) as it:
         with (tmp_path / "payonce.toml").open("a") as config:
@@ -74,21 +79,22 @@ def test_thirty_shots_cost_ninety_charges_through_kills_and_three_new_motions_co
         kill_at_provider(it, "submit")  # charged, and not answered
         kill_at_provider(it, "download")  # done, and not saved
         kill_in(it, "payonce.jobs.chains", "_start_step")  # between two steps
-        assert 0 < paid_for(it).total() < 90
+        assert 0 < paid_for(it).total() < 3 * SHOTS
         kill_in(it, "payonce_client.downloads", "download")  # with only some files in the folder
         it.run(BATCH)
 
         first = downloads(tmp_path / "out")
-        assert paid_for(it) == dict.fromkeys(ALL_THREE, 30)
-        assert first.keys() == {f"s{number}_t1" for number in range(30)}
-        assert len(set(first.values())) == 30
+        assert paid_for(it) == dict.fromkeys(ALL_THREE, SHOTS)
+        assert first.keys() == {f"s{number}_t1" for number in range(SHOTS)}
+        assert len(set(first.values())) == SHOTS
 
-        write_sheet(it, changed=(4, 14, 29))
+        rows = size((4, 14, 29), sample=(1, 4, 8))
+        write_sheet(it, changed=rows)
         assert it.run(BATCH).json["steps"] == {"to_pay": 6, "reused": 3}
 
-        assert paid_for(it) == {"painter": 30, "animator": 33, "upscaler": 33}
+        assert paid_for(it) == {"painter": SHOTS, "animator": SHOTS + 3, "upscaler": SHOTS + 3}
         changed = {
             name: first[name] for name, data in downloads(tmp_path / "out").items() if data != first[name]
         }
-        assert changed.keys() == {"s4_t1", "s14_t1", "s29_t1"}
+        assert changed.keys() == {f"s{number}_t1" for number in rows}
         assert downloads(tmp_path / "out/earlier") == changed

@@ -7,13 +7,13 @@ import pytest
 from payonce.core import limits
 from payonce_tools.simulator import Canned, Drop, Unreachable
 from tests.faults.stage import Stage
-from tests.sizes import SAMPLED
+from tests.sizes import SAMPLED, size
 
 HOUR, DAY = 3600, 86_400
 
 
 @pytest.mark.parametrize("kind", ["everything", "keys", "erasing cancel"])
-@pytest.mark.parametrize("slots", ["", "max_in_flight = 2"])
+@pytest.mark.parametrize("slots", [*size([""], sample=[]), "max_in_flight = 2"])
 def test_an_hour_without_the_provider_heals_by_itself(kind, slots):
     stage = Stage(kind, slots)
     stage.provider.webhooks = "off"
@@ -32,7 +32,7 @@ def test_an_hour_without_the_provider_heals_by_itself(kind, slots):
 
 
 @pytest.mark.parametrize("service", ["dynamodb", "s3", "sqs", "stepfunctions", "events", "secretsmanager"])
-@pytest.mark.parametrize("begins_after", [0, 10])
+@pytest.mark.parametrize("begins_after", size([0, 10], sample=[10]))
 def test_an_hour_without_an_aws_service_heals_by_itself(service, begins_after):
     stage = Stage("keys", "max_in_flight = 2")
     for number in range(3):

@@ -14,6 +14,7 @@ from tests.faults.auditor import Broken
 from tests.faults.breaking import breakages, play
 from tests.faults.machine import OPENINGS, search
 from tests.faults.scenarios import SCENARIOS
+from tests.sizes import size
 
 
 def claim_without_its_condition(monkeypatch):
@@ -113,7 +114,7 @@ WEAKNESSES = {
 }
 
 
-@pytest.mark.parametrize("weaken", WEAKNESSES)
+@pytest.mark.parametrize("weaken", size(WEAKNESSES, sample=[*WEAKNESSES][1::2]))
 def test_breaking_every_call_catches_it(weaken, monkeypatch):
     name, _, caught = WEAKNESSES[weaken]
     weaken(monkeypatch)
@@ -127,7 +128,7 @@ def test_breaking_every_call_catches_it(weaken, monkeypatch):
         play_all()
 
 
-@pytest.mark.parametrize("weaken", WEAKNESSES)
+@pytest.mark.parametrize("weaken", size(WEAKNESSES, sample=[*WEAKNESSES][::2]))
 def test_the_state_machine_catches_it(weaken, monkeypatch):
     _, likeliest, caught = WEAKNESSES[weaken]
     weaken(monkeypatch)

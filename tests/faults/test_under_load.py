@@ -4,7 +4,7 @@ import random
 from collections import Counter
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from bench.scale.__main__ import broken
@@ -39,7 +39,6 @@ def reconfigure(world, load):
     world.functions.deploy()
 
 
-@settings(max_examples=size(100, sample=30))
 @given(
     st.lists(st.integers(-50, 200), min_size=1, max_size=8),
     st.integers(0, 1000),

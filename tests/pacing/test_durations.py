@@ -1,12 +1,11 @@
 from itertools import pairwise
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from bench.pacing.workloads import RENDER
 from payonce.core.pacing.durations import NEVER, WHOLE, Durations, refit, to_ticks
 from tests.pacing.trained import SECONDS, SEEDS, few_examples
-from tests.sizes import size
 
 INTERVALS = st.tuples(st.integers(0, 6600), st.integers(1, 3000) | st.just(NEVER)).map(
     lambda drawn: (drawn[0], min(sum(drawn), NEVER))
@@ -18,7 +17,6 @@ def estimate(seconds):
     return refit(Durations(), ticks, rounds=30)
 
 
-@settings(derandomize=True, deadline=None, max_examples=size(100, sample=25))
 @given(st.lists(st.lists(INTERVALS, min_size=1, max_size=20), min_size=1, max_size=3), st.integers(1, 40))
 def test_any_jobs_give_a_distribution_that_reaches_past_them_all(records, repeats):
     durations = Durations()

@@ -6,6 +6,7 @@ from payonce.core import limits
 from payonce.core.pacing.plan import Plan
 from payonce.core.pacing.policy import Polling
 from payonce.core.pacing.waits import backoff, next_wait, whole_seconds
+from tests.sizes import size
 
 PLAN = Plan((70, 100, 200), (1, 3, 5), (0, 100), (90, 20), 2.7)
 ANYTHING = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.lists(st.integers())
@@ -93,7 +94,7 @@ def test_a_plan_never_spends_the_cap_before_a_deadline_it_can_reach(max_polls, d
     assert deadline <= ages[-1] < deadline + 1 + late + 1e-6
 
 
-@settings(derandomize=True, deadline=None, max_examples=300)
+@settings(derandomize=True, deadline=None, max_examples=size(300, sample=50))
 @given(
     age=st.floats(-10, 1e7),
     polls=st.integers(0, 130),

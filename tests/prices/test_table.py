@@ -14,6 +14,7 @@ from payonce.jobs import pricing
 from payonce.providers.description import builtin_names
 from payonce.providers.engine import Provider
 from tests.providers.rig import describe
+from tests.sizes import size
 from tests.stack.driver import SELFIE
 
 FIVE = {"duration": 5}
@@ -98,7 +99,7 @@ FIELDS = st.sampled_from(
 JSON = st.recursive(SCALARS, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(FIELDS, inner))
 
 
-@settings(max_examples=60)
+@settings(max_examples=size(60, sample=12))
 @given(st.dictionaries(FIELDS, JSON, max_size=3))
 def test_no_input_makes_a_shipped_price_fail_and_so_refuse_a_job(odd):
     for provider, endpoint, input, _ in EXAMPLES:

@@ -8,6 +8,7 @@ import pytest
 from payonce.core import inline_files
 from payonce.core.outcomes import RemoteFile
 from payonce.providers.files import NotALink, links_in, remote_files, without_inline
+from tests.sizes import size
 
 BASE = "https://api.invalid/v1"
 A, B = "https://files.invalid/a.png", "https://files.invalid/b.png"
@@ -92,7 +93,7 @@ def test_all_that_stands_beside_a_link_is_kept_though_only_the_link_was_picked()
     )
 
 
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 9000 + b"\xff"
+PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * size(9000, sample=90) + b"\xff"
 BASE64 = base64.b64encode(PNG).decode()
 
 
@@ -148,4 +149,4 @@ def test_base64_that_starts_with_a_slash_is_no_path():
     "text", ["https://a/" + " " * 60_000 + "x", "//" + "a" * 60_000 + "/ \nx"], ids=["gap", "host"]
 )
 def test_long_text_that_starts_like_a_link_is_passed_over(text):
-    assert found([text] * 100) == ()
+    assert found([text] * size(100, sample=10)) == ()

@@ -12,6 +12,7 @@ from payonce.net.transport import Reply
 from payonce.providers.description import builtin_names
 from payonce_tools.simulator import Canned, Drop, Unreachable
 from tests.providers.rig import HOOK, Rig
+from tests.sizes import size
 
 A, B = "https://files.example/a.png", "https://files.example/b.png"
 
@@ -242,9 +243,9 @@ DOCUMENTS = st.recursive(
 @pytest.fixture(scope="module")
 def odd_replies():
     """Drawn once for all providers, since drawing them takes longer than reading them."""
-    replies = []
+    replies, count = [], size(120, sample=25)
 
-    @settings(derandomize=True, max_examples=120, deadline=None, database=None)
+    @settings(derandomize=True, max_examples=count, deadline=None, database=None)
     @given(st.sampled_from([200, 200, 200, 400, 409, 422, 500]), DOCUMENTS, st.sampled_from(WORDS[:3]))
     def draw(status, document, state):
         if isinstance(document, dict):
@@ -252,7 +253,7 @@ def odd_replies():
         replies.append(Reply(status, {}, json.dumps(document).encode()))
 
     draw()
-    assert len(replies) == 120
+    assert len(replies) == count
     return replies
 
 

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from payonce.sheets.identity import row_keys
 from payonce.sheets.model import SheetError
 from tests.sheets.reading import read
+from tests.sizes import size
 
-seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=size(200, sample=30))
 jobs = st.fixed_dictionaries(
     {"prompt": st.text('ab é猫,;\t|"\n\\').map(lambda text: f"{text}z".strip())},
     optional={"seed": st.integers(), "guidance": st.floats(-1, 1), "audio": st.booleans()},
@@ -43,7 +44,7 @@ PIECES = [b"prompt", b'"prompt":', b"seed", b"key", b"1.000", b'"a"', b"null", b
 PIECES += [bytes([byte]) for byte in b',;\t\n\n\r"{}[] 5\0\xe9']
 
 
-@settings(seeded, max_examples=500)
+@settings(seeded, max_examples=size(500, sample=60))
 @given(
     st.sampled_from([b"", b"prompt\n", b"prompt,seed,\n", b'{"prompt":']),
     st.lists(st.sampled_from(PIECES), max_size=20),

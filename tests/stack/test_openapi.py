@@ -80,7 +80,7 @@ def test_no_request_gets_a_500_or_a_reply_that_the_document_does_not_describe(
 
     @given(document[route.path][route.method].as_strategy(generation_mode=GenerationMode(mode)))
     @settings(
-        max_examples=size(12, sample=3), suppress_health_check=list(HealthCheck), phases=[Phase.generate]
+        max_examples=size(12, sample=2), suppress_health_check=list(HealthCheck), phases=[Phase.generate]
     )
     def check(case):
         send(case)
