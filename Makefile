@@ -9,8 +9,8 @@ unexport PYTHONDONTWRITEBYTECODE
 MINISTACK := ministack==1.5.33
 SERVERS := bentoml==1.4.40 pillow runpod==1.12.0 dbos==3.9.0
 AWS_CALLS := .tools/aws-calls
-# More workers than two cores, since many tests only wait. A file's tests share its servers.
-PYTEST := $(BIN)/pytest -n 6 --dist loadfile --no-loadscope-reorder
+# More workers than two cores, since many tests only wait.
+PYTEST := $(BIN)/pytest -n 6 --dist loadgroup --no-loadscope-reorder
 
 .PHONY: demo dev install deploy check quick-tests test all-tests browser debian-chromium lint format bench lock
 

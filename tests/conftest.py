@@ -54,6 +54,9 @@ def pytest_collection_modifyitems(items):
         return path.stem.removeprefix("test_") not in _LONGEST, path not in long, path.name, path
 
     items.sort(key=lambda item: place(item.path))
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):  # a file's tests share its servers
+            item.add_marker(pytest.mark.xdist_group(item.nodeid.partition("::")[0]))
 
 
 @pytest.fixture(autouse=True)

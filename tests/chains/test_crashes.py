@@ -61,6 +61,8 @@ def test_each_step_is_paid_once_whichever_write_of_a_chain_breaks(story):
         if not call.is_read and call.function in ("api", "provider_api", "reconcile")
         for fault in _FAULTS
     ]
-    sample = one_of_each(every, lambda place, fault: (str(calls[place]), fault))
+    sample = one_of_each(
+        every, lambda place, _: str(calls[place]), lambda place, fault: (calls[place].function, fault)
+    )
     for place, fault in size(every, sample=sample):
         play(story, place, fault)

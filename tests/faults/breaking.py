@@ -53,5 +53,7 @@ def breakages(scenario, calls):
 
 def one_of_each(cases, *kinds):
     """A seeded sample, with a case for each value that each of `kinds` gives."""
-    shuffled = random.Random(0).sample(cases, len(cases))
-    return sorted({case for kind in kinds for case in {kind(*it): it for it in shuffled}.values()})
+    shuffled, chosen = random.Random(0).sample(cases, len(cases)), []
+    for kind in kinds:
+        chosen = list({*chosen, *{kind(*it): it for it in (*shuffled, *sorted(chosen))}.values()})
+    return sorted(chosen)

@@ -14,19 +14,24 @@ def usual_calls():
 
 @pytest.fixture(scope="module")
 def cases(usual_calls):
-    """The sample has every scenario, and every fault at every kind of call that each function makes.
+    """The sample has every scenario, each function's every kind of call, and every fault at every operation.
 
-    A call to a provider, and those on either side of the paid one, are a kind for each provider.
+    At the paid call and on either side of it, it has every fault for every kind of provider.
     """
 
-    def kind(name, place, fault):
+    def scenario(name, place, fault):
+        return name
+
+    def call(name, place, fault):
+        return str(usual_calls[name][place])
+
+    def fault_at_operation(name, place, fault):
         calls = usual_calls[name]
-        paid = [call.operation == "submit" for call in calls[max(place - 1, 0) : place + 2]]
-        by_provider = any(paid) or calls[place].service == "provider"
-        return fault, str(calls[place]), by_provider and (SCENARIOS[name].kind, *paid)
+        paid = [it.operation == "submit" for it in calls[max(place - 1, 0) : place + 2]]
+        return fault, calls[place].operation, any(paid) and (SCENARIOS[name].kind, *paid)
 
     every = [(name, *it) for name, calls in usual_calls.items() for it in breakages(SCENARIOS[name], calls)]
-    return size(every, sample=one_of_each(every, kind, lambda name, *_: name))
+    return size(every, sample=one_of_each(every, fault_at_operation, call, scenario))
 
 
 @pytest.mark.parametrize("name", SCENARIOS)

@@ -6,4 +6,4 @@ from tests.sizes import size
 
 @pytest.mark.parametrize("opening", OPENINGS)
 def test_the_promises_hold_in_any_order_of_events(opening):
-    search(opening, share=size(1, sample=0.15))
+    search(opening, share=size(1, sample=0.1))

@@ -9,6 +9,8 @@ from payonce.core.errors import ConfigError
 from tests.infra import templates
 from tests.infra.templates import PSEUDO, Template, add_payonce, new_stack
 
+pytestmark = pytest.mark.xdist_group("cdk")  # which takes seconds to start
+
 
 @pytest.fixture(scope="module")
 def shared():

@@ -20,6 +20,8 @@ from tests.infra.templates import ROOT
 
 DEFINITION = ROOT / "infra/payonce_cdk/workflow.asl.json"
 
+pytestmark = pytest.mark.xdist_group("cdk")  # which takes seconds to start
+
 
 @pytest.fixture
 def template():
