@@ -19,6 +19,7 @@ _LONGEST = {
     *("deploy", "packaging", "every_side_effect", "long_sheets", "interleavings", "under_load", "kills"),
     *("real_servers", "template", "construct", "vendor_sdks", "slots", "stopping", "waiting", "webhooks"),
 }
+_NEVER_WAIT = {"config", "faults", "pacing", "prices", "rules", "sheets"}
 
 gc.disable()
 emulator.forget_real_credentials()
@@ -43,15 +44,21 @@ def pytest_collection_finish():
     gc.enable()
 
 
+def pytest_sessionfinish():
+    """Nor is it worth searching on the way out."""
+    gc.freeze()
+
+
 def pytest_collection_modifyitems(items):
-    """Files that take long go first, so that no worker is left with one at the end.
+    """Long files go first and short ones that never wait go last, so that both cores work to the end.
 
     The rest go by name and not by folder, so that those which mostly wait run beside those which compute.
     """
     long = {it.path for it in items if it.get_closest_marker("emulator") or "browser" in it.fixturenames}
 
     def place(path):
-        return path.stem.removeprefix("test_") not in _LONGEST, path not in long, path.name, path
+        longest = path.stem.removeprefix("test_") in _LONGEST
+        return not longest, path not in long, path.parent.name in _NEVER_WAIT, path.name, path
 
     items.sort(key=lambda item: place(item.path))
     for item in items:
