@@ -10,7 +10,6 @@ import os
 import re
 import shlex
 import sys
-import tarfile
 from decimal import Decimal
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -57,8 +56,8 @@ class Deployed:
         (folder / "payonce.toml").write_text(CONFIG.format(base_url=provider.base_url))
         run(*CDK, "bootstrap", "aws://000000000000/us-east-1", cwd=folder, env=environment)
         self.keys = {}
-        with tarfile.open(RELEASE) as archive:
-            archive.extractall(folder / "release", filter="data")
+        (folder / "release").mkdir()
+        run("tar", "-xf", RELEASE, cwd=folder / "release")
         packages = os.pathsep.join(str(it) for it in (folder / "release").iterdir())
         self.released_template = self._deploy(["Old"], "released.out", PYTHONPATH=packages)
         self.released_outputs = self.outputs
