@@ -188,7 +188,8 @@ def test_an_unlinked_result_leaves_the_job_and_its_upload_can_come_again(deploy)
     assert stack.act(job, "resolve", {"unlink": found}).json()["status"] == "unconfirmed"
     eventually(lambda: not stack.stored("results", f"results/{job['id']}/"))
     assert requests.get(file["url"], timeout=30).status_code in (403, 404)
-    (moved,) = (it for it in stack.stored("results", "results/unlinked/") if it.endswith(file["name"]))
+    # Two runs of the chore may each copy it, which makes two versions of one key.
+    (moved,) = {it for it in stack.stored("results", "results/unlinked/") if it.endswith(file["name"])}
     results = stack.services.home.results
     assert hashlib.sha256(b"".join(results.read(moved))).hexdigest() == file["sha256"]
     assert results.head(moved).content_type in (file["content_type"], "")  # a folder keeps no types
