@@ -57,10 +57,10 @@ def assert_whole(world, found, rows):
 
 
 def test_the_longest_sheet_is_taken_in_whole_although_the_function_is_cut_off_again_and_again(monkeypatch):
-    monkeypatch.setattr(limits, "BATCH_ROWS", size(limits.BATCH_ROWS, sample=1_000))
+    monkeypatch.setattr(limits, "BATCH_ROWS", size(limits.BATCH_ROWS, sample=500))
     world = one_job_at_a_time()
     # The sample has nearly as many cuts in fewer rows, so each falls soon after a save, to repeat little.
-    watcher = Watcher(world, cut_every=size(2_503, sample=321))
+    watcher = Watcher(world, cut_every=size(2_503, sample=161))
 
     found = take(world, "shots.csv", numbered(limits.BATCH_ROWS))
 

@@ -46,7 +46,7 @@ def statuses(job):
     return {moment.status for moment in job.timeline}
 
 
-@pytest.mark.parametrize("provider", ["sume", "luma", "fal"])
+@pytest.mark.parametrize("provider", size(["sume", "luma", "fal"], sample=["fal"]))
 def test_a_new_accounts_first_200_jobs_all_succeed(provider):
     world = ours.new_account(f"[providers.{provider}]", seed=1)
     tally = ours.run(world, JOBS)

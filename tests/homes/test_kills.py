@@ -5,7 +5,7 @@ from tests.homes.forks import ForkingProject
 from tests.sizes import size
 
 
-@pytest.mark.parametrize("kind", ["sume", "luma"])
+@pytest.mark.parametrize("kind", size(["sume", "luma"], sample=["luma"]))
 def test_random_kills_and_freezes_cost_no_second_charge_and_forget_no_job(tmp_path, kind):
     jobs, kills, freezes = size((200, 20, 2), sample=(40, 4, 1))
     counted = under_kills(

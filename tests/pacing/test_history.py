@@ -54,7 +54,7 @@ def test_neither_chance_nor_one_odd_job_erases_the_record(seed, workload, odd):
     assert len(model.history.intervals) == model.history.jobs
 
 
-@pytest.mark.parametrize("jobs", [60, RECENT_JOBS + size(RECENT_JOBS, sample=200)])
+@pytest.mark.parametrize("jobs", size([60, 2 * RECENT_JOBS], sample=[60]))
 def test_a_batch_that_ends_quickest_first_leaves_a_fair_sample(jobs):
     history = taught(
         closely_watched(sorted(RENDER.sample(jobs, seed=0))), history_of(RENDER), accepted_at=1e9
