@@ -16,7 +16,8 @@ def usual_calls():
 def cases(usual_calls):
     """The sample has every scenario, each function's every kind of call, and every fault at every operation.
 
-    At the paid call and on either side of it, it has every fault for every kind of provider.
+    It has every fault for every kind of provider at the paid call, on either side of that, and at the calls
+    that a person's request makes to the provider.
     """
 
     def scenario(name, place, fault):
@@ -28,7 +29,11 @@ def cases(usual_calls):
     def fault_at_operation(name, place, fault):
         calls = usual_calls[name]
         paid = [it.operation == "submit" for it in calls[max(place - 1, 0) : place + 2]]
-        return fault, calls[place].operation, any(paid) and (SCENARIOS[name].kind, *paid)
+        by_provider = any(paid) or (calls[place].function, calls[place].service) == (
+            "provider_api",
+            "provider",
+        )
+        return fault, calls[place].operation, by_provider and (SCENARIOS[name].kind, *paid)
 
     every = [(name, *it) for name, calls in usual_calls.items() for it in breakages(SCENARIOS[name], calls)]
     return size(every, sample=one_of_each(every, fault_at_operation, call, scenario))
