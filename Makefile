@@ -9,8 +9,8 @@ unexport PYTHONDONTWRITEBYTECODE
 MINISTACK := ministack==1.5.33
 SERVERS := bentoml==1.4.40 pillow runpod==1.12.0 dbos==3.9.0
 AWS_CALLS := .tools/aws-calls
-# More workers than two cores, since many tests only wait.
-PYTEST := $(BIN)/pytest -n 6 --dist loadgroup --no-loadscope-reorder
+# Each run has more workers than two cores, since many tests only wait.
+PYTEST := $(BIN)/pytest --dist loadgroup --no-loadscope-reorder
 
 .PHONY: demo dev install deploy check quick-tests test all-tests browser debian-chromium lint format bench lock
 
@@ -31,14 +31,14 @@ check:
 	$(MAKE) --jobs 3 lint quick-tests
 
 quick-tests: .venv/all node_modules/.package-lock.json .tools/servers/installed
-	TEST_SAMPLE=1 $(PYTEST) -m 'not emulator' --ignore tests/browser
+	TEST_SAMPLE=1 $(PYTEST) -n 5 -m 'not emulator' --ignore tests/browser
 
 # Side by side, since the set-up mostly waits for downloads, and mypy has use for only one core.
 test:
 	$(MAKE) --jobs 6 lint all-tests
 
 all-tests: browser install .tools/servers/installed
-	$(PYTEST) -p tests.infra.aws_calls --aws-calls=$(AWS_CALLS)
+	$(PYTEST) -n 6 -p tests.infra.aws_calls --aws-calls=$(AWS_CALLS)
 	$(BIN)/python -m tests.infra.least_privilege $(AWS_CALLS)
 
 # The machine's own Chromium, or else Debian's, or else Playwright's.
