@@ -1,6 +1,8 @@
 # Every target does its own set-up. It needs Python 3.11 or later;
 # `check`, `test` and `deploy` also need Node.js 20 or later.
-PYTHON ?= python3
+# The system's build of the same version comes first: pyenv's is not optimized, and the tests are slower on it.
+SYSTEM_PYTHON = /usr/bin/python$(shell python3 -c 'import sysconfig; print(sysconfig.get_python_version())')
+PYTHON ?= $(shell $(SYSTEM_PYTHON) -c 'import ensurepip' 2>/dev/null && echo $(SYSTEM_PYTHON) || echo python3)
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/node_modules/.bin:$(PATH)
@@ -9,8 +11,8 @@ unexport PYTHONDONTWRITEBYTECODE
 MINISTACK := ministack==1.5.33
 SERVERS := bentoml==1.4.40 pillow runpod==1.12.0 dbos==3.9.0
 AWS_CALLS := .tools/aws-calls
-# Each run has more workers than two cores, since many tests only wait.
-PYTEST := $(BIN)/pytest --dist loadgroup --no-loadscope-reorder
+# More workers than two cores, since many tests only wait.
+PYTEST := $(BIN)/pytest -n 6 --dist loadgroup --no-loadscope-reorder
 
 .PHONY: demo dev install deploy check quick-tests test all-tests browser debian-chromium lint format bench lock
 
@@ -31,14 +33,14 @@ check:
 	$(MAKE) --jobs 3 lint quick-tests
 
 quick-tests: .venv/all node_modules/.package-lock.json .tools/servers/installed
-	TEST_SAMPLE=1 $(PYTEST) -n 5 -m 'not emulator' --ignore tests/browser
+	TEST_SAMPLE=1 $(PYTEST) -m 'not emulator' --ignore tests/browser
 
 # Side by side, since the set-up mostly waits for downloads, and mypy has use for only one core.
 test:
 	$(MAKE) --jobs 6 lint all-tests
 
 all-tests: browser install .tools/servers/installed
-	$(PYTEST) -n 6 -p tests.infra.aws_calls --aws-calls=$(AWS_CALLS)
+	$(PYTEST) -p tests.infra.aws_calls --aws-calls=$(AWS_CALLS)
 	$(BIN)/python -m tests.infra.least_privilege $(AWS_CALLS)
 
 # The machine's own Chromium, or else Debian's, or else Playwright's.
