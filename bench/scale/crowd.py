@@ -46,9 +46,8 @@ class SharedClock(VirtualClock):
         if (current := getcurrent()) is self._scheduler:
             return super().spend(seconds)
         heapq.heappush(self._agenda, (round(self._now + seconds, 6), next(self._order), current.switch))
-        invocation, self.outside.invocation = self.outside.invocation, None
-        self._scheduler.switch()
-        self.outside.invocation = invocation
+        with self.outside.within(None):
+            self._scheduler.switch()
         return None
 
     def after(self, seconds: float, action: Callable[[], object]) -> None:

@@ -88,13 +88,10 @@ class Functions:
         _bugs.set(self.bugs)
         seconds = container.config.function_seconds(name)
         invocation = Invocation(name, event, outside.clock.now() + seconds)
-        outer, outside.invocation = outside.invocation, invocation
-        try:
+        with outside.within(invocation):
             result = _HANDLERS[name].handler(
                 marshal.loads(marshal.dumps(event)), Context(outside, invocation)
             )
-        finally:
-            outside.invocation = outer
         if outside.clock.now() >= invocation.deadline:
             raise TimedOut
         return None if result is None else json.loads(json.dumps(result))

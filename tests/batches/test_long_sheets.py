@@ -2,12 +2,10 @@
 
 import itertools
 import json
-from functools import cache
 
 import pytest
 
 from bench.world import World
-from bench.world.world import configure
 from payonce.core import limits
 from tests.batches.sheets import ONE_SLOT, STUDIO
 from tests.batches.world import ledger, settled, take
@@ -15,12 +13,10 @@ from tests.sizes import size
 
 FAULTS = ["crash_before", "crash_after", "fail_after", "repeat"]
 
-_config = cache(configure)
-
 
 def one_job_at_a_time():
     """Each takes long, so that few of them run while a sheet is taken in."""
-    world = World(_config(ONE_SLOT))
+    world = World(ONE_SLOT)
     world.provider.duration_seconds = 1200
     return world
 
@@ -114,7 +110,7 @@ def test_a_fault_at_any_call_still_gives_one_charge_a_row(fault):
     key = "batches/clip/shots.csv"
     in_turns = itertools.count(FAULTS.index(fault), len(FAULTS))  # each call still meets one of the faults
     for broken in size(itertools.count(), sample=in_turns):
-        world, calls = World(_config(STUDIO)), itertools.count()
+        world, calls = World(STUDIO), itertools.count()
         world.provider.duration_seconds = 1
         world.outside.hook = lambda call, calls=calls, broken=broken: (
             fault if call.function == "inbox" and next(calls) == broken else None

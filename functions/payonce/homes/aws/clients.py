@@ -50,11 +50,8 @@ class Aws:
             return self._clients[service]
 
     def call(self, service: str, operation: str, **arguments: Any) -> Any:
-        try:
+        with transient_errors():
             return getattr(self.client(service), operation)(**arguments)
-        except Exception:
-            with transient_errors():
-                raise
 
     def config(self, service: str) -> Config:
         # Short, so that a stuck call is retried well inside the function's own timeout.

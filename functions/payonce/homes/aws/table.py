@@ -217,7 +217,7 @@ def _pack_value(value: str | bool | float | set[str]) -> dict[str, Any]:
 
 
 def _unpack(packed: Mapping[str, dict[str, Any]]) -> Item:
-    return readable({name: it["S"] if "S" in it else _unpack_value(it) for name, it in packed.items()})
+    return readable({name: _unpack_value(value) for name, value in packed.items()})
 
 
 def _unpack_value(value: dict[str, Any]) -> Any:
