@@ -1,7 +1,5 @@
 """A three-step chain on the model of AWS. What was paid is read from the provider's ledger."""
 
-from functools import cache
-
 from bench.world import World
 from bench.world.world import configure
 
@@ -53,7 +51,7 @@ def shot(prompt="a fox", motion="pan left", **more):
 
 class Studio(World):
     def __init__(self, text=None):
-        super().__init__(_config(text or config_text()))
+        super().__init__(text or config_text())
 
     def start(self, key, body, token=None):
         reply = self.insist("POST", "/v1/jobs", body, {"Idempotency-Key": key, **_as(token)})
@@ -110,6 +108,3 @@ def _id(job):
 
 def _as(token):
     return {"Authorization": f"Bearer {token}"} if token else {}
-
-
-_config = cache(configure)
