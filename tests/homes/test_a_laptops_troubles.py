@@ -18,6 +18,7 @@ from payonce.core.job import job_id
 from payonce.homes.embedded.folder import Folder
 from payonce.homes.interfaces import Key, Put
 from payonce.providers.engine import Provider
+from payonce.store import keys
 from payonce_tools.host import host as hosting
 from payonce_tools.host.server import event_for
 from payonce_tools.simulator import Canned, Drop, Simulator, Unreachable
@@ -31,9 +32,9 @@ class Laptop:
         self.now = self.clock.now()
         self.clock.now = provider.now = lambda: self.now
         config = parse_config(tomllib.loads(f"providers.{provider.kind}.base_url = '{provider.base_url}'"))
-        keys = {f"{provider.kind.upper()}_API_KEY": provider.api_key}
+        environment = {f"{provider.kind.upper()}_API_KEY": provider.api_key}
         monkeypatch.setattr(hosting, "HttpTransport", lambda settings: provider.transport)
-        self.home = hosting.open_home(Folder(path, create=True), config, keys, self.clock)
+        self.home = hosting.open_home(Folder(path, create=True), config, environment, self.clock)
         self.host = hosting.Host(self.home, config, self.stalls.append)
         self.home.serve("http://127.0.0.1:1", is_public=False)
         self._key = self.host.admin_key()
@@ -211,6 +212,17 @@ def test_an_expired_item_goes_unless_it_is_still_owed_something(laptop):
     laptop.home.table.write(Put(spent, expired), Put(owed, expired | {"lane": "later", "lane_at": 0}))
     laptop.run(1)
     assert [it["pk"] for it in laptop.home.table.get_many([spent, owed])] == [owed.pk]
+
+
+def test_a_fast_clock_deletes_no_item_before_its_real_time(laptop):
+    token = keys.create_token(laptop.home.table, keys.Token("admin", None), int(laptop.now) + 3600, None)
+    laptop.clock.speed = 30
+    laptop.now += 30 * 3590
+    laptop.run(1)
+    assert keys.find_token(laptop.home.table, token)
+    laptop.now += 30 * 20
+    laptop.run(1)
+    assert not keys.find_token(laptop.home.table, token)
 
 
 def test_another_process_sees_a_claim_for_as_long_as_its_submit_could_leave(laptop):

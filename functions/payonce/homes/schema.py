@@ -8,6 +8,7 @@ from payonce.core.errors import TransientError
 FORMAT = 2
 # Of an item that states none. Only jobs do, so today's command can still make a key for an older deployment.
 FIRST_FORMAT = 1
+# Held against real Unix time, however fast the clock runs. An item may be deleted late, and never early.
 TTL_ATTRIBUTE = "expires_at"
 # The sweeper takes the first lane first: a paid result may be expiring, and housekeeping can wait.
 UNFINISHED_LANE, HOUSEKEEPING_LANE = "unfinished", "housekeeping"

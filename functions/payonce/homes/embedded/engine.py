@@ -148,7 +148,7 @@ class Engine:
             self._timers.send("chores", json.dumps({"kind": "provider", "id": provider}))
         if abs(now - self._sweep_at) >= _SWEEP_SECONDS:
             self._sweep_at = now
-            home.items.delete_expired(now)
+            home.items.delete_expired(home.clock.date(now).timestamp())
             with suppress(TransientError, InternalError):  # the handler has logged it
                 self._invoke("sweep", {})
 
