@@ -177,7 +177,9 @@ def placeholders(values: Sequence[object]) -> str:
 
 
 def _connect(uri: str, on_failure: ExitStack) -> sqlite3.Connection:
-    connection = sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+    connection = sqlite3.connect(
+        uri, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+    )
     on_failure.callback(connection.close)
     for pragma in _PRAGMAS:
         connection.execute(f"PRAGMA {pragma}")
