@@ -30,6 +30,7 @@ CASES = {
     "brackets": (with_id("[" * 3000 + "a" + "]" * 3000), "submit.id: the expression is nested"),
     "chain": (with_id("a || " * 3000 + "a"), "submit.id: the expression is nested"),
     "literal": (with_id("`" + "[" * 5000 + "]" * 5000 + "`"), "submit.id: the expression is nested"),
+    "shorter literal": (with_id("`" + "[" * 200 + "]" * 200 + "`"), "submit.id: the expression is nested"),
     "index": (with_id(f"a[{DIGITS}]"), "submit.id: the expression has a number"),
     "groups": (with_id(f"last_match(a, '{'(' * 3000}{')' * 3000}')"), "needs a regular expression"),
     "repeats": (with_id(f"last_match(a, 'a{{{'9' * 30}}}')"), "needs a regular expression"),

@@ -53,13 +53,17 @@ def _check_size(size: int) -> None:
 
 
 def _check_depth(value: Any) -> None:
+    if is_deeper(value, limits.REQUEST_DEPTH):
+        raise Rejected("request_too_deep", _TOO_DEEP)
+
+
+def is_deeper(value: Any, levels: int) -> bool:
     level = [value]
-    for _ in range(limits.REQUEST_DEPTH):
+    for _ in range(levels):
         level = [
             child
             for node in level
             if isinstance(node, dict | list)
             for child in (node.values() if isinstance(node, dict) else node)
         ]
-    if any(isinstance(node, dict | list) for node in level):
-        raise Rejected("request_too_deep", _TOO_DEEP)
+    return any(isinstance(node, dict | list) for node in level)

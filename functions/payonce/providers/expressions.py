@@ -10,7 +10,7 @@ import jmespath
 from jmespath import functions
 from jmespath.exceptions import JMESPathError
 
-from payonce.core import limits
+from payonce.core import limits, strict_json
 
 _SEARCHED_CHARACTERS = 4000
 _TOO_DEEP = f"the expression is nested more than {limits.CONFIG_DEPTH} levels deep"
@@ -73,6 +73,8 @@ def problem(expression: str) -> str | None:
         return "the expression has a number with thousands of digits"
     for node, depth in _nodes(tree):
         if depth > limits.CONFIG_DEPTH:
+            return _TOO_DEEP
+        if node["type"] == "literal" and strict_json.is_deeper(node["value"], limits.CONFIG_DEPTH):
             return _TOO_DEEP
         if node["type"] == "function_expression" and (found := _call_problem(node)):
             return found
