@@ -13,7 +13,8 @@ KILLED = """
 import os, pathlib, sys
 from payonce_client import whole_files
 with whole_files.writing(pathlib.Path(sys.argv[1])) as file:
-    file.write(bytes(100_000))
+    file.write(b"a part")
+    file.flush()
     os._exit(9)
 """
 
