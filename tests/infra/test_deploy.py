@@ -151,12 +151,11 @@ class Deployed:
 
 
 @pytest.fixture(scope="module")
-def deployed(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("deploy")
+def deployed(installs):
     provider = Simulator("sume", duration_seconds=2).start()
     try:
-        with ministack(folder) as environment:
-            yield Deployed(folder, environment, provider)
+        with ministack(installs) as environment:
+            yield Deployed(installs, environment, provider)
     finally:
         provider.stop()
 

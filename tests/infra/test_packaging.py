@@ -21,7 +21,7 @@ class Installation:
     def __init__(self, folder, url, environment):
         self.url, self.project, self.bin = url, folder / "project", folder / "venv/bin"
         self.environment = environment | {"PATH": f"{self.bin}{os.pathsep}{environment['PATH']}"}
-        self.project.mkdir()
+        self.project.mkdir(parents=True)
         self.run(UV, "venv", "--python", sys.executable, self.bin.parent)
         self.plain = self.install(f"payonce @ {url}")
         self.help = self.run(self.bin / "payonce", "--help").stdout
@@ -55,17 +55,16 @@ def source(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def installed(source, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("packaging")
-    run(UV, "build", "--wheel", "--python", sys.executable, "--out-dir", folder / "dist", cwd=source)
-    (wheel,) = (folder / "dist").glob("*.whl")
+def installed(source, installs):
+    run(UV, "build", "--wheel", "--python", sys.executable, "--out-dir", installs / "dist", cwd=source)
+    (wheel,) = (installs / "dist").glob("*.whl")
     urls = {"wheel": wheel.as_uri(), "git": f"git+{source.as_uri()}"}
     # The CDK's command line asks whose credentials it has, even to synthesize.
-    with ministack(folder) as environment, ThreadPoolExecutor() as pool:
+    with ministack(installs) as environment, ThreadPoolExecutor() as pool:
         # The two make the same template, so one is enough for the CDK's validator.
         environments = {"wheel": environment | {"CDK_VALIDATION": "true"}, "git": environment}
         started = {
-            kind: pool.submit(Installation, tmp_path_factory.mktemp(kind), url, environments[kind])
+            kind: pool.submit(Installation, installs / kind, url, environments[kind])
             for kind, url in urls.items()
         }
         yield {kind: future.result() for kind, future in started.items()}
