@@ -55,5 +55,7 @@ def one_of_each(cases, *kinds):
     """A seeded sample, with a case for each value that each of `kinds` gives."""
     shuffled, chosen = random.Random(0).sample(cases, len(cases)), []
     for kind in kinds:
-        chosen = list({*chosen, *{kind(*it): it for it in (*shuffled, *sorted(chosen))}.values()})
+        covered = {kind(*it) for it in chosen}
+        candidates = {kind(*it): it for it in shuffled}
+        chosen += [case for value, case in candidates.items() if value not in covered]
     return sorted(chosen)

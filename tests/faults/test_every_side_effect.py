@@ -29,10 +29,8 @@ def cases(usual_calls):
     def fault_at_operation(name, place, fault):
         calls = usual_calls[name]
         paid = [it.operation == "submit" for it in calls[max(place - 1, 0) : place + 2]]
-        by_provider = any(paid) or (calls[place].function, calls[place].service) == (
-            "provider_api",
-            "provider",
-        )
+        a_person_asked = calls[place].function == "provider_api" and calls[place].service == "provider"
+        by_provider = any(paid) or a_person_asked
         return fault, calls[place].operation, by_provider and (SCENARIOS[name].kind, *paid)
 
     every = [(name, *it) for name, calls in usual_calls.items() for it in breakages(SCENARIOS[name], calls)]
