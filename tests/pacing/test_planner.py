@@ -115,7 +115,7 @@ def test_there_is_no_eta_for_a_job_that_has_outlasted_the_record():
 AGES = st.floats(-5, 1e7) | st.sampled_from([0, 1, 60, float("nan"), float("inf")])
 
 
-@settings(derandomize=True, deadline=None, max_examples=size(60, sample=12))
+@settings(max_examples=size(60, sample=12))
 @given(
     runs=st.lists(st.tuples(AGES, st.none() | AGES, st.booleans(), st.integers(1, 30)), max_size=5),
     max_polls=st.integers(1, 1200),

@@ -10,7 +10,7 @@ from payonce.core.pacing.planner import DITHER_READS, schedule
 from tests.sizes import size
 
 
-@settings(derandomize=True, deadline=None, max_examples=size(200, sample=50))
+@settings(max_examples=size(200, sample=50))
 @given(
     steps=st.lists(st.tuples(st.integers(1, 30), st.floats(0, 1)), min_size=1, max_size=8),
     price=st.floats(0.01, 50),

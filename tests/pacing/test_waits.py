@@ -86,7 +86,6 @@ def test_a_deadline_that_no_waits_could_reach_does_not_slow_the_plan():
     assert wait(plan=PLAN, seconds_left=limits.MAX_DEADLINE_SECONDS) == 70
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.integers(1, 150), st.integers(1, 200_000), st.none() | st.integers(2, 9000), st.floats(0, 2))
 def test_a_plan_never_spends_the_cap_before_a_deadline_it_can_reach(max_polls, deadline, lifetime, late):
     deadline = min(deadline, max_polls * min((lifetime or 7200) // 2, 3600))
@@ -94,7 +93,7 @@ def test_a_plan_never_spends_the_cap_before_a_deadline_it_can_reach(max_polls, d
     assert deadline <= ages[-1] < deadline + 1 + late + 1e-6
 
 
-@settings(derandomize=True, deadline=None, max_examples=size(300, sample=50))
+@settings(max_examples=size(300, sample=50))
 @given(
     age=st.floats(-10, 1e7),
     polls=st.integers(0, 130),

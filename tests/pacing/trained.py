@@ -15,7 +15,7 @@ from tests.sizes import size
 
 SEEDS = st.integers(0, 2**32)
 SECONDS = st.floats(10, 10_000)
-few_examples = settings(derandomize=True, deadline=None, max_examples=size(8, sample=2))
+few_examples = settings(max_examples=size(8, sample=2))
 
 
 def taught(intervals, history=None, **changes):

@@ -11,7 +11,7 @@ from payonce.sheets.model import SheetError
 from tests.sheets.reading import read
 from tests.sizes import size
 
-seeded = settings(derandomize=True, deadline=None, database=None, max_examples=size(200, sample=30))
+seeded = settings(max_examples=size(200, sample=30))
 jobs = st.fixed_dictionaries(
     {"prompt": st.text('ab é猫,;\t|"\n\\').map(lambda text: f"{text}z".strip())},
     optional={"seed": st.integers(), "guidance": st.floats(-1, 1), "audio": st.booleans()},
