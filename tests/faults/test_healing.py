@@ -114,3 +114,20 @@ def test_a_late_id_after_a_persons_choice_is_recorded_once_as_a_second_charge(ch
     job = stage.job_of("mark1")
     assert (job.status, stage.metrics["SecondCharge"]) == (status, 1)
     assert [(charge.attempt, charge.provider_job_id) for charge in job.second_charges] == [(1, first)]
+
+
+@pytest.mark.parametrize(
+    ("broken_polls", "statuses"),
+    [(limits.FAILED_POLLS - 1, ["succeeded"]), (limits.FAILED_POLLS, ["gave_up", "succeeded"])],
+)
+def test_polls_that_lambda_keeps_breaking_count_as_failed_polls_and_need_no_sweeper(broken_polls, statuses):
+    stage = Stage("nothing")
+    stage.create("mark1")
+    stage.reaches("mark1", "running")
+    crashes = iter(["crash_before"] * broken_polls * (limits.POLL_RETRIES + 1))
+    stage.outside.hook = lambda call: next(crashes, None) if call.function == "poll" else None
+
+    stage.settle()
+    assert next(crashes, None) is None
+    assert [moment.status for moment in stage.job_of("mark1").timeline[3:]] == statuses
+    assert len(stage.ledger) == 1

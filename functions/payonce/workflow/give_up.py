@@ -15,6 +15,8 @@ from payonce.jobs.services import Services
 from payonce.workflow.steps import State, Task, callers_request, next_step, record_carried_id
 
 _THROTTLED = "Lambda.TooManyRequestsException"
+# Poll's retries and GiveUp's own are in the execution's history, so they count towards a hand-over.
+_RETRIES_OF_A_BROKEN_POLL = 50
 
 
 def after_error(svc: Services, task: Task) -> State:
@@ -30,6 +32,8 @@ def after_error(svc: Services, task: Task) -> State:
     elif caught.get("Error") == _THROTTLED and job.status == "running":
         # The step never ran, which says nothing about the job.
         job = svc.jobs.change(job, watching.hand_over, execution=execution, wait=0)
+    elif job.watched_by(execution) and job.at_provider and not lasting:
+        job = svc.jobs.change(job, watching.record_broken_poll, execution=execution, reason=reason)
     elif job.watched_by(execution) and job.status == "running":
         code = "save_failed" if job.result.links else "workflow_error"
         job = svc.jobs.change(job, watching.give_up, JobError(code, reason))
@@ -45,7 +49,9 @@ def after_error(svc: Services, task: Task) -> State:
     if job.status != "running":  # No path of the workflow leads from here back to Submit.
         job = svc.jobs.change(job, watching.hand_over, execution=execution, wait=limits.SWEEP_SECONDS)
     svc.count("WorkflowError")
-    return next_step(svc, job, execution)
+    step = next_step(svc, job, execution)
+    retried = task.state.get("retried", 0) + _RETRIES_OF_A_BROKEN_POLL
+    return step | {"retried": retried} if step["next"] == "poll" else step
 
 
 def after_execution(svc: Services, detail: dict[str, Any]) -> None:

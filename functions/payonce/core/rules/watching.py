@@ -109,6 +109,19 @@ def record_poll(
     return expect_step(job, now, wait)
 
 
+def record_broken_poll(job: Job, now: float, *, execution: str, reason: str) -> Job:
+    """Counts a step that AWS kept breaking as one failed poll, so that the execution goes on watching.
+
+    Giving up at once would leave the job to the sweeper, which an outage can delay past a result's lifetime.
+    """
+    if not (job.watched_by(execution) and job.at_provider):
+        return job
+    job = job.with_watch(failures=job.watch.failures + 1)
+    if job.watch.failures >= limits.FAILED_POLLS:
+        return give_up(job, now, JobError("workflow_error", reason))
+    return expect_step(job, now, job.watch.wait_seconds)
+
+
 def is_no_news(before: Job, job: Job) -> bool:
     """Whether all that changed is what a poll notes of a job that is still running."""
     if job.watch.polls <= before.watch.polls or job.watch.execution != before.watch.execution:
