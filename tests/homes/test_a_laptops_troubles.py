@@ -72,7 +72,7 @@ def test_polling_goes_on_after_the_clock_is_set_back(laptop, ahead, back, restar
 def test_a_job_that_gave_up_is_still_looked_at_after_the_clock_is_set_back(laptop):
     laptop.provider.duration_seconds = 3000
     laptop.post()
-    laptop.run(2400, step=20)
+    laptop.run(2400, step=3)
     assert laptop.job().status == "gave_up"
     laptop.now -= 86_400
     laptop.provider.now = lambda: laptop.now + 86_400
