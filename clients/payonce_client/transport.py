@@ -2,7 +2,6 @@
 
 import json
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -12,13 +11,14 @@ from urllib.parse import urlsplit
 import msgspec
 import requests
 import urllib3
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from payonce_client.errors import PayonceError, Refused, Unavailable
 from payonce_wire import Problem
 
 T = TypeVar("T")
 
-PAUSES = (1, 2)  # These are the seconds between a call's three attempts.
+ATTEMPTS = 3  # The pauses between them are one second and then two.
 API_SECONDS = 35  # This is just over API Gateway's own limit.
 STALL_SECONDS = 45  # A file's transfer fails once no byte has moved for this long.
 
@@ -83,12 +83,13 @@ def _cause(error: BaseException) -> str:
 
 def repeat(attempt: Callable[[], T]) -> T:
     """Tries again after each `Unavailable`. Calls, uploads and downloads all repeat through this."""
-    for pause in PAUSES:
-        try:
-            return attempt()
-        except Unavailable:
-            time.sleep(pause)
-    return attempt()
+    retrying = Retrying(
+        retry=retry_if_exception_type(Unavailable),
+        wait=wait_exponential(),
+        stop=stop_after_attempt(ATTEMPTS),
+        reraise=True,
+    )
+    return retrying(attempt)
 
 
 class Api:

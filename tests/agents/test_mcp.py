@@ -232,7 +232,7 @@ async def test_an_unknown_price_a_refusal_and_a_damaged_file_pay_nothing(desk):
 
 
 async def test_a_submit_that_got_no_answer_stays_counted_and_once(desk, monkeypatch):
-    monkeypatch.setattr(transport, "PAUSES", ())
+    monkeypatch.setattr(transport, "ATTEMPTS", 1)
     relay, lost = Relay(desk.stack.api_url), []
 
     def pass_on(request, usual=relay._pass_on):

@@ -12,7 +12,7 @@ from payonce_wire import Problem
 
 @pytest.fixture(autouse=True)
 def _no_pauses(monkeypatch):
-    monkeypatch.setattr(api, "time", mock.Mock())
+    monkeypatch.setattr("tenacity.nap.time", mock.Mock())
 
 
 @pytest.mark.parametrize("status", [429, 500, 503])

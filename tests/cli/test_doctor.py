@@ -21,7 +21,7 @@ PRICED = PRESET.format("black-forest-labs/flux-dev")
 def _no_keys_and_a_roomy_disk(monkeypatch):
     for name in builtin_names():
         monkeypatch.delenv(variable(name), raising=False)
-    monkeypatch.setattr(transport, "PAUSES", ())
+    monkeypatch.setattr(transport, "ATTEMPTS", 1)
     set_free(monkeypatch, 10**10)
 
 

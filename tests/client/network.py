@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import requests
 
 from payonce.net.transport import HttpReply
-from payonce_client import transport
 from payonce_tools.simulator import Canned, Drop
 from payonce_tools.simulator.server import SimulatorServer
 
@@ -50,5 +49,5 @@ class Relay:
 def skip_pauses(monkeypatch):
     """The list that the client's pauses go into, in place of being slept."""
     pauses = []
-    monkeypatch.setattr(transport, "time", SimpleNamespace(sleep=pauses.append))
+    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=pauses.append))
     return pauses

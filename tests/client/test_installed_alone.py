@@ -46,7 +46,7 @@ def test_it_brings_only_a_few_packages(python, tmp_path):
     listed = run(UV, "pip", "list", "--python", python, "--format", "freeze", cwd=tmp_path).stdout
     of_requests = {"requests", "certifi", "charset-normalizer", "idna", "urllib3"}
     names = {line.partition("==")[0] for line in listed.splitlines()}
-    assert names == {"payonce-client", "filetype", "msgspec", *of_requests}
+    assert names == {"payonce-client", "filetype", "msgspec", "tenacity", *of_requests}
 
 
 def test_it_uploads_runs_and_reads_a_job_at_a_deployment(python, deploy, tmp_path):

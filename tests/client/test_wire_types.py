@@ -3,11 +3,13 @@
 from typing import get_args
 
 import msgspec
+import pytest
 
 import payonce_client
 import payonce_wire as wire
 from payonce.api import catalog, openapi, provider_routes
 from payonce.core.request import JobRequest
+from payonce_client.job_request import auto_key
 from scripts import typescript_replies
 
 
@@ -35,3 +37,12 @@ def test_the_openapi_document_names_todays_values_and_the_fields_that_may_be_abs
 
 def test_the_client_takes_every_field_of_a_request():
     assert payonce_client.JobRequest.__optional_keys__ == {*JobRequest.__struct_fields__, "file"}
+
+
+@pytest.mark.parametrize("field", JobRequest.__struct_fields__)
+def test_a_field_changes_an_automatic_key_only_if_it_makes_another_request(field):
+    """Otherwise a new tag would pay for a second job, or two requests would meet under one key."""
+    is_another_request = JobRequest(**{field: "x"}).fingerprint() != JobRequest().fingerprint()
+    is_another_key = auto_key({field: "x"}) != auto_key({})
+    # A lineage is how a caller asks for a chain with steps of its own.
+    assert is_another_key == (is_another_request or field == "lineage")

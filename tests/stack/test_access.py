@@ -210,3 +210,20 @@ def test_an_issuers_keys_are_read_however_their_file_was_stored(stored):
         reply = HttpReply(200, {"content-encoding": "gzip"}, gzip.compress(keys.encode()))
     settings = Oidc(issuer=issuer, audience="app", jwks_url=f"{issuer}/keys")
     assert oidc.subject(settings, signed(issuer), lambda request: reply) == "u1"
+
+
+def test_a_rotated_key_is_found_without_a_fetch_for_every_stranger_and_outlasts_the_issuers_outage():
+    settings = Oidc(issuer="https://rotating.invalid", audience="app", jwks_url="https://rotating.invalid/k")
+    token, fetched = signed(settings.issuer), []
+
+    def subject(key_id):
+        public = jwt.algorithms.RSAAlgorithm.to_jwk(ISSUER_KEY.public_key(), as_dict=True) | {"kid": key_id}
+        reply = HttpReply(200 if key_id else 503, {}, json.dumps({"keys": [public]}).encode())
+        return oidc.subject(settings, token, lambda request: fetched.append(request) or reply)
+
+    assert (subject("an earlier key"), subject("1"), len(fetched)) == (None, None, 1)
+    oidc._latest_keys.cache_clear()
+    assert (subject("1"), len(fetched)) == ("u1", 2)
+    oidc._latest_keys.cache_clear()
+    oidc._usual_keys.cache_clear()
+    assert (subject(None), len(fetched)) == ("u1", 3)

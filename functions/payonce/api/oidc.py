@@ -2,13 +2,13 @@
 
 import gzip
 import json
-import time
 import zlib
-from functools import cache
+from threading import Lock
 from typing import Any
 from urllib.parse import urljoin
 
 import jwt
+from cachetools import TTLCache, cached
 
 from payonce.config.model import Oidc
 from payonce.core.errors import TransientError
@@ -34,10 +34,14 @@ _UNREADABLE = (
 )
 _LEEWAY_SECONDS = 5
 
+_Keys = dict[str | None, jwt.PyJWK]
+_last_published: dict[Oidc, _Keys] = {}
+
 
 def subject(settings: Oidc, token: str, transport: Transport) -> str | None:
     try:
-        key = _issuer_keys(settings).find(jwt.get_unverified_header(token).get("kid"), transport)
+        key_id = jwt.get_unverified_header(token).get("kid")
+        key = _usual_keys(settings, transport).get(key_id) or _latest_keys(settings, transport).get(key_id)
         if key is None or key.algorithm_name not in _ALGORITHMS:
             return None
         audience_claimed = "aud" in jwt.decode(token, options={"verify_signature": False})
@@ -59,28 +63,23 @@ def subject(settings: Oidc, token: str, transport: Transport) -> str | None:
     return found if 0 < len(found) <= 255 and found.isprintable() else None
 
 
-class _IssuerKeys:
-    def __init__(self, settings: Oidc) -> None:
-        self._settings = settings
-        self._keys: dict[str | None, jwt.PyJWK] = {}
-        self._fetched_at = float("-inf")
+@cached(TTLCache(8, _KEYS_FRESH_SECONDS), key=lambda settings, transport: settings, lock=Lock())
+def _usual_keys(settings: Oidc, transport: Transport) -> _Keys:
+    return _latest_keys(settings, transport)
 
-    def find(self, key_id: str | None, transport: Transport) -> jwt.PyJWK | None:
-        age = time.monotonic() - self._fetched_at
-        if age > (_KEYS_FRESH_SECONDS if key_id in self._keys else _REFETCH_SECONDS):
-            self._fetch(transport)
-        return self._keys.get(key_id)
 
-    def _fetch(self, transport: Transport) -> None:
-        try:
-            discovery = self._settings.issuer.rstrip("/") + "/.well-known/openid-configuration"
-            url = self._settings.jwks_url or _read_json(discovery, transport)["jwks_uri"]
-            found = jwt.PyJWKSet.from_dict(_read_json(url, transport))
-            self._keys = {key.key_id: key for key in found.keys}
-        except _UNREADABLE as error:
-            if not self._keys:
-                raise TransientError(f"Could not read the issuer's keys ({type(error).__name__}).") from None
-        self._fetched_at = time.monotonic()
+@cached(TTLCache(8, _REFETCH_SECONDS), key=lambda settings, transport: settings, lock=Lock())
+def _latest_keys(settings: Oidc, transport: Transport) -> _Keys:
+    """While the issuer cannot be read, the keys that it last published go on working."""
+    try:
+        discovery = settings.issuer.rstrip("/") + "/.well-known/openid-configuration"
+        url = settings.jwks_url or _read_json(discovery, transport)["jwks_uri"]
+        found = jwt.PyJWKSet.from_dict(_read_json(url, transport))
+        _last_published[settings] = {key.key_id: key for key in found.keys}
+    except _UNREADABLE as error:
+        if settings not in _last_published:
+            raise TransientError(f"Could not read the issuer's keys ({type(error).__name__}).") from None
+    return _last_published[settings]
 
 
 def _read_json(url: str, transport: Transport) -> Any:
@@ -96,8 +95,3 @@ def _read_json(url: str, transport: Transport) -> Any:
             break
         url = urljoin(url, reply.headers["location"])
     raise ConnectionError
-
-
-@cache
-def _issuer_keys(settings: Oidc) -> _IssuerKeys:
-    return _IssuerKeys(settings)

@@ -1,17 +1,12 @@
-"""The two ways in which a write is tried again: after a collision, and through an outage."""
+"""The loop around a conditional write, which reads again and decides again after each collision."""
 
 import random
 import time
-from collections.abc import Callable, Iterator
-from typing import TypeVar
+from collections.abc import Iterator
 
 from payonce.core.errors import TransientError
 
-T = TypeVar("T")
-E = TypeVar("E", bound=Exception)
-
 _TRIES = 10
-_FIRST_PAUSE_SECONDS = 0.05
 
 
 def patiently(tries: int = _TRIES) -> Iterator[int]:
@@ -21,21 +16,3 @@ def patiently(tries: int = _TRIES) -> Iterator[int]:
             time.sleep(random.uniform(0, min(0.01 * 2**number, 0.5)))
         yield number
     raise TransientError("The table is busy with other writes to the same item.")
-
-
-def keep_trying(
-    call: Callable[[], T], failure: type[E], *, longest_pause: float, may_wait: Callable[[E, float], bool]
-) -> T:
-    """Calls again after each `failure`, with doubling pauses, until `may_wait` refuses the next pause.
-
-    A retry library would do, but importing one would add to every function's cold start.
-    """
-    pause = _FIRST_PAUSE_SECONDS
-    while True:
-        try:
-            return call()
-        except failure as error:
-            if not may_wait(error, pause):
-                raise
-        time.sleep(pause)
-        pause = min(2 * pause, longest_pause)

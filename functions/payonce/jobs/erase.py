@@ -34,7 +34,7 @@ def expire(svc: Services, job: Job) -> Job:
     version = job.version
 
     def forget_unless_moved(job: Job, now: float) -> Job:
-        return upkeep.forget_blobs(job, now) if job.version == version else job
+        return upkeep.clear_content(job, now) if job.version == version else job
 
     # This comes first, so that nothing retries or reuses a job whose records are being deleted.
     job, forgotten = svc.jobs.try_change(job, forget_unless_moved)

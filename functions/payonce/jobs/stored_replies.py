@@ -7,11 +7,11 @@ import io
 from collections.abc import Iterator
 
 import msgspec
+from tenacity import Retrying, retry_if_exception_type, wait_exponential
 
 from payonce.core import limits
 from payonce.core.errors import TransientError
 from payonce.core.job import Job
-from payonce.homes.retries import keep_trying
 from payonce.jobs.services import Services
 from payonce.net.transport import HttpReply
 from payonce.store.blobs import records_prefix
@@ -33,13 +33,14 @@ def write(svc: Services, key: str, reply: HttpReply) -> bool:
         yield msgspec.json.encode([reply.status, reply.headers]) + b"\n"
         yield from (reply.body[at : at + limits.MB] for at in range(0, len(reply.body), limits.MB))
 
+    retrying = Retrying(
+        retry=retry_if_exception_type(TransientError),
+        wait=wait_exponential(0.05, max=_LONGEST_PAUSE_SECONDS),
+        stop=lambda state: svc.seconds_left() < state.upcoming_sleep + _SECONDS_TO_RECORD,
+        reraise=True,
+    )
     try:
-        keep_trying(
-            lambda: svc.home.results.write(key, chunks(), "application/octet-stream"),
-            TransientError,
-            longest_pause=_LONGEST_PAUSE_SECONDS,
-            may_wait=lambda _, pause: svc.seconds_left() >= pause + _SECONDS_TO_RECORD,
-        )
+        retrying(lambda: svc.home.results.write(key, chunks(), "application/octet-stream"))
     except TransientError:
         return False
     return True

@@ -23,6 +23,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_exponential
 
 from payonce.core import limits, pauses, tags
 from payonce.core.errors import Rejected, Stalled, TransientError
@@ -31,7 +32,6 @@ from payonce.core.outcomes import Accepted, Credentials, Handle, Prepared, Refus
 from payonce.core.pacing.waits import backoff
 from payonce.core.request import Order
 from payonce.core.rules import submitting, unattended, watching
-from payonce.homes.retries import keep_trying
 from payonce.homes.telemetry import logger
 from payonce.jobs import (
     caps,
@@ -387,13 +387,13 @@ def _probe(svc: Services, job: Job, hint: object) -> Job:
 
 def _whatever_it_takes(record: Callable[[], T], **known: Any) -> T:
     """Only this process knows the provider's answer, so it waits out a full disk rather than drop it."""
-    said = False
 
-    def say_once(stalled: Stalled, pause: float) -> bool:
-        nonlocal said
-        if not said:
+    def say_once(state: RetryCallState) -> None:
+        if state.outcome and state.attempt_number == 1:
+            stalled = state.outcome.exception()
             logger.error(f"{stalled} Leave this running: it holds a provider's answer.", **known)
-        said = True
-        return True
 
-    return keep_trying(record, Stalled, longest_pause=0.5, may_wait=say_once)
+    retrying = Retrying(
+        retry=retry_if_exception_type(Stalled), wait=wait_exponential(0.05, max=0.5), before_sleep=say_once
+    )
+    return retrying(record)

@@ -3,10 +3,14 @@
 import base64
 import functools
 import json
+import threading
 import time
+from collections.abc import Hashable
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote_plus, urlencode
+
+from cachetools import TLRUCache, cached
 
 from payonce.core import redact
 from payonce.core.outcomes import Credentials, Refused
@@ -33,41 +37,48 @@ class _NoToken(Exception):
         self.refusal = refusal
 
 
-_Grantee = tuple[str, OAuth | None, str]
-_tokens: dict[_Grantee, tuple[str, float]] = {}  # Each token is kept with the time at which to replace it.
+class _Token(NamedTuple):
+    value: str
+    granted_at: float
+    seconds: float  # It is replaced after this long.
+
+
+_lock = threading.Lock()
+_tokens: TLRUCache[Hashable, _Token] = TLRUCache(
+    64, ttu=lambda _, token, now: now + token.seconds, timer=lambda: time.time()
+)
 
 
 def authorize(
     description: Description, credentials: Credentials, transport: Transport
 ) -> Credentials | Refused:
-    oauth, key = description.oauth, credentials.api_key.strip()
-    if oauth is None or isinstance(credentials, Authorized):
+    if description.oauth is None or isinstance(credentials, Authorized):
         return credentials
-    token, replace_at = _tokens.get(_grantee(description, credentials), ("", 0))
-    if is_new := time.time() >= replace_at:
-        grant = _service_account if oauth.grant == "google_service_account" else _client_credentials
-        try:
-            answer = grant(description.base_url, oauth, key, transport)
-        except _NoToken as error:
-            return error.refusal
-        token = answer.pick("access_token")
-        redact.remember(token)
-        seconds = answer.pick("to_number(expires_in)") or _UNSTATED_SECONDS
-        replace_at = time.time() + max(seconds - _MARGIN_SECONDS, seconds / 2)
-        _tokens[_grantee(description, credentials)] = token, replace_at
-    return Authorized(credentials.api_key, credentials.webhook_secret, token, is_new)
+    asked_at = time.monotonic()
+    try:
+        token = _token(description.base_url, description.oauth, credentials.api_key, transport)
+    except _NoToken as error:
+        return error.refusal
+    is_new = token.granted_at >= asked_at
+    return Authorized(credentials.api_key, credentials.webhook_secret, token.value, is_new)
 
 
 def discard(description: Description, refused: Credentials) -> bool:
     """Forgets a token that was refused. Returns True if it was an old one, since a new one may work."""
     if not isinstance(refused, Authorized):
         return False
-    _tokens.pop(_grantee(description, refused), None)
+    with _lock:
+        _tokens.pop((description.base_url, description.oauth, refused.api_key), None)
     return not refused.is_new
 
 
-def _grantee(description: Description, credentials: Credentials) -> _Grantee:
-    return description.base_url, description.oauth, credentials.api_key
+@cached(_tokens, key=lambda base_url, oauth, key, transport: (base_url, oauth, key), lock=_lock)
+def _token(base_url: str, oauth: OAuth, key: str, transport: Transport) -> _Token:
+    grant = _service_account if oauth.grant == "google_service_account" else _client_credentials
+    answer = grant(base_url, oauth, key.strip(), transport)
+    redact.remember(value := answer.pick("access_token"))
+    seconds = answer.pick("to_number(expires_in)") or _UNSTATED_SECONDS
+    return _Token(value, time.monotonic(), max(seconds - _MARGIN_SECONDS, seconds / 2))
 
 
 def _client_credentials(base_url: str, oauth: OAuth, key: str, transport: Transport) -> Answer:

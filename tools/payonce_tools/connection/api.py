@@ -1,11 +1,11 @@
 """Calling the API about thousands of jobs: in few requests, and through its throttling."""
 
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import NoneType
 from typing import Any, TypeVar
 
 import msgspec
+from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential
 
 import payonce_wire as wire
 from payonce.core import limits, plans
@@ -15,7 +15,7 @@ from payonce_client import Client, Job, Refused, Unavailable
 
 T = TypeVar("T")
 
-_THROTTLE_PAUSES = (1, 2, 4, 8, 16, 30, 30, 30)
+_THROTTLED_ATTEMPTS = 9  # The pauses between them add up to two minutes.
 # API Gateway answers with these when Lambda is throttled. payonce's own errors have other codes.
 _NO_FUNCTION = ("http_500", "http_503")
 
@@ -50,21 +50,21 @@ class BatchClient(Client):
         unthrottled(self._api.call, "POST", f"/v1/batches/{batch_id}", NoneType, body=body)
 
 
-def unthrottled(call: Callable[..., T], *arguments: Any, **options: Any) -> T:
-    """Makes a call, and repeats it while the gateway or Lambda throttles it.
+def _is_throttling(error: BaseException) -> bool:
+    """A spending cap is refused with 429 too, but it has a `reset_at`, and is not waited out."""
+    if isinstance(error, Refused):
+        return error.status == 429 and not error.reset_at
+    return isinstance(error, Unavailable) and error.code in _NO_FUNCTION
 
-    A spending cap is not waited out.
-    """
-    for pause in _THROTTLE_PAUSES:
-        try:
-            return call(*arguments, **options)
-        except Refused as error:
-            if error.status != 429 or error.reset_at:
-                raise
-        except Unavailable as error:
-            if error.code not in _NO_FUNCTION:
-                raise
-        time.sleep(pause)
+
+@retry(
+    retry=retry_if_exception(_is_throttling),
+    wait=wait_exponential(max=30),
+    stop=stop_after_attempt(_THROTTLED_ATTEMPTS),
+    reraise=True,
+)
+def unthrottled(call: Callable[..., T], *arguments: Any, **options: Any) -> T:
+    """Makes a call, and repeats it while the gateway or Lambda throttles it."""
     return call(*arguments, **options)
 
 

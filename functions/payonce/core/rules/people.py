@@ -21,7 +21,7 @@ from payonce.core.rules.due import DAY, look_interval
 from payonce.core.rules.ids import is_linked, provider_job_ids
 from payonce.core.rules.status import GRACE_SECONDS, end, end_unpaid, line_up, move, new_watch
 from payonce.core.rules.submitting import record_accepted
-from payonce.core.rules.upkeep import forget_blobs
+from payonce.core.rules.upkeep import clear_content
 
 # Each attempt stays in the item, which must stay small.
 MAX_ATTEMPTS = 25
@@ -218,7 +218,7 @@ def begin_erasure(job: Job, now: float, *, folder: str) -> Job:
         return job
     # A provider's message may quote the prompt.
     attempts = tuple(replace(past, error=_without_text(past.error)) for past in job.attempts)
-    job = replace(forget_blobs(job, now), error=_without_text(job.error), attempts=attempts)
+    job = replace(clear_content(job, now), error=_without_text(job.error), attempts=attempts)
     return replace(job, erasure="pending", erased_folder=folder)
 
 

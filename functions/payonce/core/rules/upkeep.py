@@ -85,7 +85,7 @@ def finish_erasure(job: Job, now: float) -> Job:
     )
 
 
-def forget_blobs(job: Job, now: float) -> Job:
+def clear_content(job: Job, now: float) -> Job:
     """Clears the user's content from an ended job, whether or not it is held in a blob."""
     if not job.terminal:
         return job
