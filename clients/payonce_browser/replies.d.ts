@@ -38,6 +38,8 @@ export interface Batch {
   name: string;
   preset: string;
   rows: number;
+  /** The batches of one sheet share this, whatever their presets. */
+  sheet: string;
 }
 
 export interface Bill {

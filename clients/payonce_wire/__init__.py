@@ -459,6 +459,8 @@ class Batch(Model, frozen=True):
     name: str
     preset: str
     rows: int
+    # The batches of one sheet share this, whatever their presets.
+    sheet: str
 
     @property
     def label(self) -> str:

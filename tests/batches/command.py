@@ -1,5 +1,6 @@
 """Runs `payonce batch` in this process, against a running deployment."""
 
+import csv
 import json
 from pathlib import Path
 
@@ -25,3 +26,12 @@ def batch(sheet, line, name="shots.csv", exits=0):
 
 def rows(sheet, line, **options):
     return json.loads(batch(sheet, f"{line} --json", **options).stdout)["rows"]
+
+
+def said(result):
+    return " ".join(result.output.split())
+
+
+def table(name="shots.results.csv", delimiter=","):
+    with open(name, encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file, delimiter=delimiter))

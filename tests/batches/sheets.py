@@ -71,3 +71,33 @@ class Watcher:
             self.cuts += 1
             return "crash_after"
         return None
+
+
+# `slow` alone takes `seconds`, and `wordy` has another name for the prompt.
+RIVALS = """
+[providers.sume]
+
+[presets.fast]
+provider = "sume"
+estimate_usd = "1.00"
+input = { model = "fast", prompt = "{{prompt}}" }
+params.prompt = { type = "string" }
+
+[presets.slow]
+provider = "sume"
+estimate_usd = "5.00"
+input = { model = "slow", prompt = "{{prompt}}", duration = "{{seconds}}" }
+params.prompt = { type = "string" }
+params.seconds = { type = "integer", default = 5, max = 15 }
+
+[presets.wordy]
+provider = "sume"
+estimate_usd = "2.00"
+input = { model = "wordy", prompt = "{{text}}" }
+params.text = { type = "string" }
+
+[presets.describe]
+provider = "sume"
+estimate_usd = "0.40"
+input = { model = "seer", prompt = "What is this?", image_url = "{{file_url}}" }
+"""

@@ -100,7 +100,7 @@ def test_the_results_open_in_the_spreadsheet_that_saved_the_sheet(delimiter, cos
 
 
 def save(sheet, data):
-    return results.save(Place(sheet, None, "clip"), data, is_ours=lambda job_id: True)
+    return results.save(Place(sheet, None, ("clip",)), data, is_ours=lambda job_id: True)
 
 
 def test_only_an_untouched_results_file_is_replaced(tmp_path):
@@ -147,7 +147,7 @@ def test_a_providers_control_characters_are_spelled_out():
     sheet = read_sheet("a.csv", b"prompt\nrain", PARAMS)
     data = results.render(sheet, PARAMS, [RESULT | {"error": "no\x1b[2J\x9b\r\u202e", "files": "a\nb"}])
 
-    assert cells(data)[1][-3:] == ["a\nb", "", "no\\x1b[2J\\x9b\\r\\u202e"]
+    assert cells(data)[1][4:7] == ["a\nb", "", "no\\x1b[2J\\x9b\\r\\u202e"]
 
 
 def test_a_link_in_the_results_files_place_is_kept(tmp_path):

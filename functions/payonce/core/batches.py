@@ -1,6 +1,6 @@
 """A batch is one owner's sheet with one preset. Its record says which rows the sheet now holds."""
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 
@@ -23,6 +23,8 @@ class RecordedRow(Struct, frozen=True, array_like=True):
     # A later row that shares a mark replaces this row. The marks are the row's steps, and its slot if it has
     # a `key` cell.
     marks: Annotated[tuple[Hash, ...], Meta(max_length=11)]
+    take: int = 1
+    paths: Hash = ""  # This hashes the paths of the row's files, and is empty if it has none.
 
 
 Rows = Annotated[tuple[RecordedRow, ...], Meta(max_length=limits.BATCH_ROWS)]
@@ -37,8 +39,18 @@ class BatchRecord(Struct, frozen=True, forbid_unknown_fields=True):
     # If a row is written differently from an earlier one and sends the same, this maps its key to that row's.
     aliases: Annotated[dict[RowKey, RowKey], Meta(max_length=limits.BATCH_ROWS)] = {}
     version: int = 0  # This is the version of the stored record that was read, or that is to be replaced.
+    sheet: Hash = ""  # The batches of one sheet share this, whatever their presets.
 
 
-def batch_id(preset: str, *place: str) -> str:
-    """`place` says where the sheet is, so that two sheets with one name are two batches."""
-    return "batch_" + digest(preset, *place)[:32]
+class Location(NamedTuple):
+    """Where a sheet is, so that two sheets with one name are two batches."""
+
+    project: str
+    name: str
+
+    @property
+    def sheet_id(self) -> str:
+        return digest(*self)[:16]
+
+    def batch_id(self, preset: str) -> str:
+        return "batch_" + digest(preset, *self)[:32]

@@ -6,7 +6,7 @@ from functools import cache
 
 from payonce.config.model import Config
 from payonce.core import chains, limits, money, owners, presets
-from payonce.core.batches import batch_id
+from payonce.core.batches import Location
 from payonce.core.errors import Rejected
 from payonce.core.request import JobRequest
 from payonce.core.rules import versions
@@ -20,7 +20,7 @@ from payonce.jobs import executions
 from payonce.jobs.create import create_job
 from payonce.jobs.services import Services
 from payonce.sheets import files
-from payonce.sheets.jobs import SheetPreset, batch_tags, refuse_if_any
+from payonce.sheets.jobs import SheetPreset, batch_tags, lines_for, refuse_if_any
 from payonce.sheets.model import Problem, Sheet, SheetError
 from payonce.sheets.plan import Choices, Files, PlannedRow, SheetPlan, plan_sheet
 from payonce.sheets.reader import SUFFIXES, WORKBOOK_SUFFIXES, read_sheet
@@ -77,8 +77,7 @@ class InboxBatch:
             raise Rejected("preset_changed", "The preset's parameters changed while the sheet was taken in.")
         plan = plan_sheet(
             InboxBooks(svc, self._progress, self._delivery),
-            batch_id(name, "s3", self._key),
-            self._key,
+            Location("s3", self._key),
             _sheet_preset(svc.config, name),
             sheet.rows,
             Files(hashes, {path: sibling.fault for path, sibling in found.items() if sibling.fault}),
@@ -106,7 +105,7 @@ class InboxBatch:
         for chunk in self._svc.home.inbox.read(self._key, self._version):
             if len(data := data + chunk) > limits.BATCH_BYTES:
                 break
-        return name, read_sheet(file, data, presets.all_params(preset))
+        return name, lines_for(name, read_sheet(file, data, presets.all_params(preset)))
 
     def _files_are_there(self, preset: str, sheet: Sheet) -> bool:
         """Gives False when another look has been arranged, or when the sheet no longer needs one."""

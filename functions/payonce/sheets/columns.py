@@ -15,6 +15,7 @@ KEY = "key"
 RESULT_PREFIX = "payonce_"
 LOOKS_LIKE = "looks like the parameter"
 TAKE = RESULT_PREFIX + "take"
+PRESET = RESULT_PREFIX + "preset"
 
 _LONGEST_HEADER = 200
 _ANY = "HEADER"

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from payonce.core import limits
 from payonce.core.batches import BatchRecord, RecordedRow
+from payonce.sheets.files import paths_of
 from payonce.sheets.identity import canonical_key, hash_of
 from payonce.sheets.jobs import RowJob, SheetPreset
 from payonce.sheets.lineage import filled_values
@@ -32,6 +33,8 @@ def record_of(job: RowJob, preset: SheetPreset, file_hashes: Mapping[str, str]) 
         texts=_short({name: it for name, it in values.items() if name not in row.files}),
         files=_short({name: values[name] for name in row.files}),
         marks=(*[slot] * (row.key is not None), *steps),
+        take=row.take,
+        paths=_short(paths_of(row)) if row.files else "",
     )
 
 
@@ -53,6 +56,7 @@ def reasons(
         new,
         gone,
         lambda row: (row.slot, row.texts, row.files),
+        lambda row: (row.slot, row.texts, row.paths),
         lambda row: (row.slot, row.texts),
         lambda row: (row.slot, None if row.slot in row.marks else row.number),
     )

@@ -1,5 +1,6 @@
 """Turns rows into requests. S3 and the command line both come through here, and so make the same jobs."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,10 +10,11 @@ from msgspec import Struct
 from payonce.core import limits, tags
 from payonce.core.presets import FILE_URL, Param, Value
 from payonce.core.request import JobRequest, upload_id_for
-from payonce.sheets.columns import TAKE
+from payonce.sheets.columns import PRESET, TAKE
 from payonce.sheets.files import is_result, paths_of
 from payonce.sheets.identity import row_keys
-from payonce.sheets.model import Problem, Row, SheetError
+from payonce.sheets.model import Problem, Row, Sheet, SheetError
+from payonce.sheets.text import trim
 
 
 class SheetPreset(NamedTuple):
@@ -30,9 +32,34 @@ class RowJob(Struct, frozen=True):
     key: str
     request: JobRequest
 
+    @property
+    def preset(self) -> str:
+        return str(self.request.preset)
+
 
 def batch_tags(sheet_name: str) -> dict[str, str]:
     return {tags.BATCH: tags.of_sheet(sheet_name)}
+
+
+def lines_for(preset: str, sheet: Sheet) -> Sheet:
+    """A results file has a line for each row and preset, and running it must not repeat a row for each.
+
+    So a preset that the file names takes its own lines, and any other takes each row once. A line that names
+    no preset is every preset's.
+    """
+    names = [trim(row.cells.get(PRESET, "")) for row in sheet.rows]
+    if preset in names:
+        rows = [row for row, name in zip(sheet.rows, names, strict=True) if name in (preset, "")]
+    else:
+        rows, seen, taken = [], Counter[object](), Counter[object]()
+        for row, name in zip(sheet.rows, names, strict=True):
+            same = (row.key, row.take, *row.values.items())
+            seen[name, same] += 1
+            if not name or seen[name, same] > taken[same]:
+                taken[same] += bool(name)
+                rows.append(row)
+    notes = [f"Each preset takes only its own lines, by {PRESET}."] * (len(rows) < len(sheet.rows))
+    return msgspec.structs.replace(sheet, rows=tuple(rows), notes=(*sheet.notes, *notes))
 
 
 def with_takes(rows: Sequence[Row], takes: int) -> list[Row]:

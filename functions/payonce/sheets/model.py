@@ -29,6 +29,7 @@ class Sheet(Struct, frozen=True):
     delimiter: str | None = None  # This is None for JSON.
     chosen: dict[str, str] = {}  # This maps a parameter to the header that the user chose for it.
     tab: str | None = None  # This is the sheet's name in a workbook.
+    hidden_rows: str | None = None  # This is what the user chose to do with a workbook's hidden rows.
 
 
 class Problem(Struct, frozen=True):

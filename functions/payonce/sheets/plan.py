@@ -9,7 +9,7 @@ from msgspec import structs
 
 import payonce_wire as wire
 from payonce.core import money
-from payonce.core.batches import BatchRecord, RecordedRow
+from payonce.core.batches import BatchRecord, Location, RecordedRow
 from payonce.core.plans import Wanted
 from payonce.core.request import IfOutdated, JobRequest, upload_id_for
 from payonce.sheets import edits, files
@@ -61,12 +61,12 @@ class DroppedRow(NamedTuple):
 
 
 @dataclass(frozen=True)
-class SheetPlan:
-    batch_id: str
+class RowsPlan:
+    """What a run would do with its rows, which may be of several presets."""
+
     rows: list[PlannedRow]
     dropped: list[DroppedRow]
     room: wire.Amount | None
-    _record: BatchRecord
     choices: Choices
 
     def action(self, row: PlannedRow) -> Action:
@@ -124,20 +124,6 @@ class SheetPlan:
         going = {row.record.key for row in self.to_withdraw}
         return [row for row in self.dropped if row.would_be_bought and row.record.key not in going]
 
-    @property
-    def to_release(self) -> list[str]:
-        """Lists the ids of the jobs that this batch no longer wants."""
-        staying = {row.record.key for row in self.staying}
-        rows = (it for it in self.dropped if it.record.key not in staying)
-        return [it.plan.job_id for it in rows if it.plan.job_id and self.batch_id in it.plan.batches]
-
-    @property
-    def record(self) -> BatchRecord:
-        return structs.replace(self._record, dropped=edits.newest(row.record for row in self.staying))
-
-    def withdrawing_nothing(self) -> "SheetPlan":
-        return replace(self, dropped=[row._replace(is_replaced=False) for row in self.dropped])
-
     def refuse_what_cannot_start(self) -> None:
         """Raises SheetError with each row that the deployment would refuse."""
         starting = self.having("new", "replace", "redo")
@@ -162,17 +148,45 @@ class SheetPlan:
         return []
 
 
+@dataclass(frozen=True)
+class SheetPlan(RowsPlan):
+    """The plan for one batch: a sheet with one preset."""
+
+    batch_id: str
+    _record: BatchRecord
+
+    @property
+    def to_release(self) -> list[str]:
+        """Lists the ids of the jobs that this batch no longer wants."""
+        staying = {row.record.key for row in self.staying}
+        rows = (it for it in self.dropped if it.record.key not in staying)
+        return [it.plan.job_id for it in rows if it.plan.job_id and self.batch_id in it.plan.batches]
+
+    @property
+    def record(self) -> BatchRecord:
+        return structs.replace(self._record, dropped=edits.newest(row.record for row in self.staying))
+
+    def withdrawing_nothing(self) -> "SheetPlan":
+        return replace(self, dropped=[row._replace(is_replaced=False) for row in self.dropped])
+
+
+def together(plans: Sequence[SheetPlan]) -> RowsPlan:
+    """Queues each row with every preset before the next row, so that a cap leaves something to compare."""
+    rows = sorted((row for plan in plans for row in plan.rows), key=lambda it: (it.row.number, it.row.take))
+    return RowsPlan(rows, [row for plan in plans for row in plan.dropped], plans[0].room, plans[0].choices)
+
+
 def plan_sheet(
     books: Books,
-    batch_id: str,
-    name: str,
+    where: Location,
     preset: SheetPreset,
     rows: Sequence[Row],
     named: Files,
     tags: Mapping[str, str],
     choices: Choices,
 ) -> SheetPlan:
-    stored = books.read_batch(batch_id) or BatchRecord(name, preset.name)
+    batch_id = where.batch_id(preset.name)
+    stored = books.read_batch(batch_id) or BatchRecord(where.name, preset.name)
     jobs = row_jobs(preset.name, rows, named.hashes, tags, preset.revisions)
     jobs = [structs.replace(job, request=structs.replace(job.request, batch=batch_id)) for job in jobs]
     own_keys = [job.key for job in jobs]
@@ -208,12 +222,12 @@ def plan_sheet(
     aliases = {own: job.key for own, job in zip(own_keys, jobs, strict=True) if own != job.key}
     aliases = dict(edits.newest((stored.aliases | aliases).items()))
     return SheetPlan(
-        batch_id,
         [PlannedRow(it.row, it.key, it.request, plans[at], reasons.get(at)) for at, it in enumerate(jobs)],
         list(_dropped_rows(books, batch_id, stored, gone, records)),
         first.room,
-        BatchRecord(name, preset.name, records, aliases=aliases, version=stored.version),
         choices,
+        batch_id,
+        BatchRecord(where.name, preset.name, records, (), aliases, stored.version, where.sheet_id),
     )
 
 

@@ -40,6 +40,7 @@ def write(home: Home, owner: str, batch_id: str, batch: BatchRecord) -> None:
     summary = {
         "name": batch.name,
         "preset": batch.preset,
+        "sheet": batch.sheet,
         "row_count": len(batch.rows),
         "sha256": hashlib.sha256(data).hexdigest(),
         "row_keys": digest(*(row.key for row in batch.rows)),
@@ -66,7 +67,8 @@ def summaries(table: Table, owner: str) -> Iterator[wire.Batch]:
 
 
 def _summary(pointer: Item) -> wire.Batch:
-    return wire.Batch(pointer["sk"], pointer["name"], pointer["preset"], pointer["row_count"])
+    sheet = pointer.get("sheet") or pointer["sk"]  # A record that names no sheet stands alone.
+    return wire.Batch(pointer["sk"], pointer["name"], pointer["preset"], pointer["row_count"], sheet)
 
 
 def _delete(bucket: Bucket, keys: set[str]) -> None:

@@ -72,7 +72,7 @@ class Collector:
             raise PayonceError(job.error.code, job.error.message)
         stem, paths = self._namer.stem(row, job.id, folder.is_saved_as), []
         for file, name in zip(job.files, self._namer.files(stem, job), strict=True):
-            paths.append(path := folder.place(name, job.id, stem, file.sha256))
+            paths.append(path := folder.place(name, job.id, stem, file.sha256, row.preset))
             if not folder.holds(path, file.sha256):
                 reread = partial(self._run.client.restore, job)
                 downloads.download(file, path, reread=reread, overwrite=False, on_progress=None)
@@ -80,7 +80,7 @@ class Collector:
         if text:
             data = f"{text}\n".encode()
             sha256 = hashlib.sha256(data).hexdigest()
-            paths.append(path := folder.place(f"{stem}.json", job.id, stem, sha256))
+            paths.append(path := folder.place(f"{stem}.json", job.id, stem, sha256, row.preset))
             if not folder.holds(path, sha256):
                 whole_files.write(path, data)
             folder.note_checked(path)

@@ -1,6 +1,5 @@
 """The steps of `payonce batch`, in order."""
 
-import dataclasses
 import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -38,7 +37,7 @@ _AGAIN_IF_IT_RUNS = "Run the same command to continue. If the server has stopped
 
 def run_batch(
     path: Path,
-    preset: str,
+    presets: Sequence[str],
     *,
     reading: ReadOptions,
     tags: dict[str, str],
@@ -54,11 +53,11 @@ def run_batch(
     client = connect(engine=not dry_run)
     client.again = "the same command again"
     with _explaining_problems(path):
-        plan = make_plan(client, path, preset, choices=choices, tags=tags, reading=reading)
+        plan = make_plan(client, path, presets, choices=choices, tags=tags, reading=reading)
     namer = Namer(plan, name)
     run = Run.of(client, plan, with_output=not dry_run)
     had = {job.id for job in run.jobs.values()} | {str(row.plan.job_id) for row in plan.batch.dropped}
-    others = unsent.besides(client, plan.batch.batch_id, had)
+    others = unsent.besides(client, {part.batch.batch_id for part in plan.parts.values()}, had)
     client.point_out_another_home()
     if not as_json:
         preview.print_plan(plan, run.jobs, client.where, others, every_row=dry_run)
@@ -66,12 +65,12 @@ def run_batch(
         with _explaining_problems(path):
             run.plan = plan = _with_answers(plan, yes=yes, as_json=as_json)
     cost.hold_to(max_usd, plan.costs)
-    warning = any(client.warning_for(provider=it) for it in plan.preset.providers)
+    warning = any(client.warning_for(provider=it) for it in plan.providers)
     if dry_run:
         if as_json:
             output.print_json(report.as_json(run, others, {}, None))
         return Exit.OK
-    for provider in plan.preset.providers if _pays(client, plan) else ():
+    for provider in plan.providers if _pays(client, plan) else ():
         client.check_can_pay(provider)
     if _pays(client, plan):
         if as_json:
@@ -90,7 +89,7 @@ def run_batch(
     results_path = None
     if wait:
         cells = [report.row_result(run, row, collector.results) for row in plan.rows]
-        sheet = replace(plan.sheet, rows=tuple(row.row for row in plan.rows))
+        sheet = replace(plan.sheet, rows=tuple(map(plan.row_as_read, plan.rows)))
         results_path = results.save(
             plan.place, results.render(sheet, plan.params, cells), partial(_is_of_this_batch, run, had)
         )
@@ -130,9 +129,9 @@ def _with_answers(plan: LocalPlan, *, yes: bool, as_json: bool) -> LocalPlan:
     if batch.staying and sys.stdin.isatty() and not yes:
         agrees = typer.confirm(f"Withdraw {preview.dropped_work(batch.staying)}?", default=None, err=True)
         choices = choices._replace(withdraw=agrees)
-    batch = dataclasses.replace(batch, choices=choices)
-    batch.refuse_what_cannot_start()
-    return dataclasses.replace(plan, batch=batch)
+    plan = plan.choosing(choices)
+    plan.batch.refuse_what_cannot_start()
+    return plan
 
 
 def _pays(client: Connection, plan: LocalPlan) -> bool:
@@ -157,7 +156,7 @@ def _is_of_this_batch(run: Run, had: Collection[str], job_id: str) -> bool:
     except Refused:
         return True
     batches = run.client.plans_of([job])[0].batches if place.tab else ()
-    return job.preset == place.preset and (not batches or place.batch_id in batches)
+    return job.preset in place.presets and (not batches or place.location.batch_id(job.preset) in batches)
 
 
 def _carry_out(run: Run, collector: Collector, *, wait: bool, again: str) -> bool:

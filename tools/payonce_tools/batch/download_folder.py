@@ -13,7 +13,6 @@ import msgspec
 from msgspec.structs import replace
 
 from payonce_client import storage
-from payonce_tools.batch.download_names import short
 from payonce_tools.batch.place import Place
 
 EARLIER = "earlier"
@@ -35,14 +34,18 @@ class _Saved(msgspec.Struct, frozen=True):
     # This is how the file stood when its bytes were last checked, so that a later run need not hash it.
     stamp: tuple[int, ...] = ()
 
+    def path_in(self, directory: Path) -> Path:
+        return directory / EARLIER / self.name if self.earlier else directory / self.name
+
 
 class DownloadFolder:
     def __init__(self, path: Path, place: Place, job_ids: Collection[str]) -> None:
         """`job_ids` are the jobs that the sheet's rows had when this run began."""
         self.path = path
-        self._sheet = place.seen_from(path)
+        self._sheets = {preset: f"{preset}:{place.seen_from(path)}" for preset in place.presets}
         self._saved = {self._path_of(it): it for it in _read_log(path / LOG)}
-        self._adopt(f"{place.preset}/{place.path.stem}", job_ids)
+        for preset, sheet in self._sheets.items():
+            self._adopt(f"{preset}/{place.path.stem}", sheet, job_ids)
         self._aside = {(it.job_id, it.sha256): it for it in self._saved.values() if it.earlier}
         self._stems = {(saved.job_id, saved.stem) for saved in self._saved.values()}
         self._unlogged = [file.name for file in path.glob("*") if file not in self._saved]
@@ -62,7 +65,8 @@ class DownloadFolder:
         `stems` gives the file stem of each current job, by its id.
         """
         for path, saved in list(self._saved.items()):
-            if saved.earlier or saved.sheet != self._sheet or stems.get(saved.job_id) == saved.stem:
+            is_ours = saved.sheet in self._sheets.values()
+            if saved.earlier or not is_ours or stems.get(saved.job_id) == saved.stem:
                 continue
             try:
                 if _holds(path, saved.sha256):
@@ -72,7 +76,7 @@ class DownloadFolder:
             except OSError as error:
                 self._left.append(f"{path} is no longer this sheet's, but cannot be moved: {error.strerror}.")
 
-    def place(self, name: str, job_id: str, stem: str, sha256: str) -> Path:
+    def place(self, name: str, job_id: str, stem: str, sha256: str, preset: str) -> Path:
         """Returns the path for these bytes. If they were set aside earlier, it moves them back."""
         path = next(
             candidate
@@ -82,7 +86,7 @@ class DownloadFolder:
         )
         known = self._saved.get(path)
         stamp = known.stamp if known and known.sha256 == sha256 else ()
-        self._log(_Saved(path.name, False, self._sheet, job_id, stem, sha256, stamp))
+        self._log(_Saved(path.name, False, self._sheets[preset], job_id, stem, sha256, stamp))
         self._placed.add(path.name.casefold())
         if path.name != name:
             self._left.append(f"{self.path / name} is another file, so this one is {path.name}.")
@@ -110,12 +114,12 @@ class DownloadFolder:
         where = f"Files that are no longer this sheet's were moved to {self.path / EARLIER}: {moved:,}."
         return [*[where] * bool(moved), *self._left]
 
-    def _adopt(self, name_alone: str, job_ids: Collection[str]) -> None:
+    def _adopt(self, name_alone: str, sheet: str, job_ids: Collection[str]) -> None:
         """Version 0.1 logged a sheet by its name alone. Those files are ours if any is one of our rows'."""
         named = [it for it in self._saved.values() if it.sheet == name_alone and not it.earlier]
         if any(saved.job_id in job_ids for saved in named):
             for saved in named:
-                self._log(replace(saved, sheet=self._sheet))
+                self._log(replace(saved, sheet=sheet))
 
     def _put_aside(self, path: Path, saved: _Saved) -> None:
         (self.path / EARLIER).mkdir(exist_ok=True)
@@ -133,7 +137,18 @@ class DownloadFolder:
             self._saved[self._path_of(saved)] = saved
 
     def _path_of(self, saved: _Saved) -> Path:
-        return self.path / EARLIER / saved.name if saved.earlier else self.path / saved.name
+        return saved.path_in(self.path)
+
+
+def short(job_id: str) -> str:
+    return job_id.removeprefix("job_")[:12]
+
+
+def saved_from(place: Place, directory: Path) -> Iterator[Path]:
+    """Yields this sheet's downloads in `directory`, with any preset, and any that were set aside."""
+    if log := list(_read_log(directory / LOG)):
+        sheet = place.seen_from(directory)
+        yield from (it.path_in(directory) for it in log if it.earlier or it.sheet.partition(":")[2] == sheet)
 
 
 def _read_log(path: Path) -> Iterator[_Saved]:

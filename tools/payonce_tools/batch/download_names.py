@@ -15,6 +15,7 @@ from payonce.sheets.files import paths_of
 from payonce.sheets.jobs import RowJob
 from payonce.sheets.text import normal
 from payonce_client import Job, downloads
+from payonce_tools.batch.download_folder import short
 from payonce_tools.batch.plan import LocalPlan
 from payonce_tools.terminal.exits import misuse
 
@@ -27,11 +28,7 @@ Field = Callable[[RowJob, str], object]  # A field is computed from a row and it
 Spelling = Callable[[str], str]
 
 
-def short(job_id: str) -> str:
-    return job_id.removeprefix("job_")[:12]
-
-
-def stem_for(row: RowJob, job_id: str, spell: Spelling = str) -> str:
+def stem_for(row: RowJob, job_id: str, spell: Spelling = str, *, with_preset: bool = False) -> str:
     """Returns a row's default file stem.
 
     The job's id makes it unique, and keeps it the same after a re-sort.
@@ -42,7 +39,8 @@ def stem_for(row: RowJob, job_id: str, spell: Spelling = str) -> str:
     words = downloads.replace_symbols(spell(text), " ").split()
     label = _cut("-".join(words), _LABEL_BYTES).strip("-")
     take = f"-take{row.row.take}" if row.row.take > 1 else ""
-    return f"{label or 'row'}{take}-{short(job_id)}"
+    preset = "-" + _cut(downloads.safe_name(row.preset), _LABEL_BYTES) if with_preset else ""
+    return f"{label or 'row'}{preset}{take}-{short(job_id)}"
 
 
 class Namer:
@@ -51,6 +49,7 @@ class Namer:
     def __init__(self, plan: LocalPlan, template: str | None) -> None:
         self._template = template
         self._fields = _fields(plan)
+        self._with_preset = plan.compares
         if template is None:
             return
         if re.search(r"[{}/\\]", _FIELD.sub("", template)) or not template.strip():
@@ -61,6 +60,8 @@ class Namer:
                 raise misuse(
                     f"--name has {{{name}}}, which is not one of: {', '.join(known)}, sheet, preset."
                 )
+        if plan.compares and "preset" not in (fold(name) for name, _ in _FIELD.findall(template)):
+            self._template = template + "-{preset}"
         self._rows_named: Counter[tuple[Spelling, str]] = Counter(
             (spell, self._filled(row, str(place), spell).casefold())
             for place, row in enumerate(plan.rows)
@@ -75,7 +76,7 @@ class Namer:
     def _stem(self, row: RowJob, job_id: str, spell: Spelling) -> str:
         """Rows that would share a name each get their job's id, whatever their order."""
         if self._template is None:
-            return stem_for(row, job_id, spell)
+            return stem_for(row, job_id, spell, with_preset=self._with_preset)
         stem = self._filled(row, job_id, spell)
         return f"{stem}-{short(job_id)}" if self._rows_named[spell, stem.casefold()] > 1 else stem
 
@@ -97,16 +98,18 @@ class Namer:
 def _fields(plan: LocalPlan) -> dict[str, Field]:
     """Returns the fields that a name template may use.
 
-    A column wins over a built-in field of the same name, except for `take` when rows have several takes.
+    A column wins over a built-in field of the same name, except for `take` when rows have several takes,
+    and for `preset` when there are several presets.
     """
 
     def cell(column: str) -> Field:
-        return lambda row, _: normal(unwrapped(row.row.cells[column]))
+        return lambda row, _: normal(unwrapped(plan.row_as_read(row).cells[column]))
 
     def param(name: str) -> Field:
         def value(row: RowJob, _: str) -> str:
-            text = as_text(row.row.values.get(name, plan.defaults_of(row).get(name, "")))
-            return _without_folders(text) if name in row.row.files else text
+            read = plan.row_as_read(row)
+            text = as_text(read.values.get(name, plan.defaults_of(row).get(name, "")))
+            return _without_folders(text) if name in read.files else text
 
         return value
 
@@ -116,12 +119,13 @@ def _fields(plan: LocalPlan) -> dict[str, Field]:
         "row": lambda row, _: row.row.number,
         "job": lambda _, job_id: short(job_id),
         "sheet": lambda *_: plan.path.stem,
-        "preset": lambda *_: plan.preset.name,
+        "preset": lambda row, _: row.preset,
     }
     columns = {fold(it): cell(it) for it in plan.sheet.columns if not is_result_column(it)}
     sources = {it: name for row in plan.sheet.rows for name, it in row.sources.items() if name in plan.params}
     params = {fold(it): param(name) for it, name in (sources | {it: it for it in plan.params}).items()}
-    return take | ours | columns | params | (take if plan.takes > 1 else {})
+    varying = (take if plan.takes > 1 else {}) | ({"preset": ours["preset"]} if plan.compares else {})
+    return take | ours | columns | params | varying
 
 
 def _without_marks(text: str) -> str:

@@ -49,6 +49,13 @@ def read(
     return reader.sheet_of(table, matcher, f"Read as {encoding}.")
 
 
+def columns_for(pairs: Sequence[str], params: Mapping[str, Param], of_all: Mapping[str, Param]) -> list[str]:
+    """Leaves out each --column that names a parameter of the other presets alone."""
+    own, any_preset = Matcher(params), Matcher(of_all)
+    given = {pair: pair.partition("=")[0] for pair in pairs}
+    return [pair for pair in pairs if own.name_of(given[pair]) or not any_preset.name_of(given[pair])]
+
+
 def _chosen(pairs: Sequence[str], params: Mapping[str, Param]) -> dict[str, str]:
     chosen: dict[str, str] = {}
     for pair in pairs:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from payonce.core.presets import as_text
 from payonce.sheets.identity import is_repeat
-from payonce.sheets.plan import DroppedRow, PlannedRow, SheetPlan
+from payonce.sheets.plan import DroppedRow, PlannedRow, RowsPlan
 from payonce_client import Job
 from payonce_tools.batch.plan import LocalPlan
 from payonce_tools.connection import unsent
@@ -36,6 +36,8 @@ def print_plan(
         output.say(caution, "yellow")
     if source := cost.provenance(plan.costs):
         output.note(source, "dim")
+    for name, part in plan.parts.items() if plan.compares else ():
+        output.say(f"{name}: {_kinds(part.batch)}. {cost.sentence(cost.prices(part.batch.bills))}")
     output.say(summary(plan), "bold")
     if due:
         output.say(f"It pays {_providers(plan)} {where}.")
@@ -43,25 +45,23 @@ def print_plan(
 
 def summary(plan: LocalPlan) -> str:
     batch = plan.batch
-    kinds = Counter(_kind(batch, row) for row in batch.rows)
-    parts = [f"{kinds[kind]:,} {kind}" for kind in _KINDS if kinds[kind] or kind == "new"]
-    what = counted(len(plan.sheet.rows), "row")
-    if len(batch.rows) > len(plan.sheet.rows):
+    rows = max(len(part.sheet.rows) for part in plan.parts.values())
+    what = counted(rows, "row") + f" with {len(plan.parts):,} presets" * plan.compares
+    if len(batch.rows) > rows * len(plan.parts):
         what += f", {plan.takes:,} takes of each"
     dropped = f" {len(batch.dropped):,} dropped." if batch.dropped else ""
     steps = ""
     if (counts := step_counts(plan)) and batch.to_pay:
         steps = f" {counted(counts['to_pay'], 'step')} to pay for at {_providers(plan)}"
         steps += f", and {counts['reused']:,} reused."
-    return f"{what}: {', '.join(parts)}.{dropped}{steps} {cost.sentence(plan.costs)}"
+    return f"{what}: {_kinds(batch)}.{dropped}{steps} {cost.sentence(plan.costs)}"
 
 
 def step_counts(plan: LocalPlan) -> dict[str, int] | None:
     """Counts the steps to pay for and the steps that are reused, since they are done or under way already."""
     reused = sum(len(price.reused_steps) for price in plan.costs)
-    return (
-        {"to_pay": sum(it.jobs for it in plan.batch.bills), "reused": reused} if plan.preset.steps else None
-    )
+    has_steps = any(part.preset.steps for part in plan.parts.values())
+    return {"to_pay": sum(it.jobs for it in plan.batch.bills), "reused": reused} if has_steps else None
 
 
 def cautions(plan: LocalPlan, others: Sequence[unsent.Group]) -> Iterator[str]:
@@ -106,13 +106,15 @@ def question(plan: LocalPlan) -> str:
         about += f" or {f'up to ${worst}' if worst else 'more'} with fallbacks and resubmits,"
     what = counted(len(rows), "job")
     if steps := step_counts(plan):
-        what = f"{counted(steps['to_pay'], 'step')} of {counted(len(rows), 'chain')}"
+        what = (
+            f"{counted(steps['to_pay'], 'step')} of {counted(len(rows), 'job' if plan.compares else 'chain')}"
+        )
         what += f" ({steps['reused']:,} reused)" if steps["reused"] else ""
     warning = f"{_rekeyed(plan)} " if plan.rekeyed else ""
     return f"{warning}Pay for {what}{about} at {_providers(plan)}?"
 
 
-def why(batch: SheetPlan, row: PlannedRow) -> str | None:
+def why(batch: RowsPlan, row: PlannedRow) -> str | None:
     """Why the row costs money, or would."""
     if row.plan.changes and batch.action(row) != "existing":
         return "changed " + ", ".join(dict.fromkeys(change.field for change in row.plan.changes))
@@ -123,7 +125,8 @@ def why(batch: SheetPlan, row: PlannedRow) -> str | None:
 def _print_rows(plan: LocalPlan, rows: Sequence[PlannedRow], jobs: Mapping[str, Job]) -> None:
     batch = plan.batch
     given = {name for row in batch.rows for name in row.row.values}
-    names = [name for name, param in plan.params.items() if name in given or param.default is not None]
+    given |= {name for row in rows for name in plan.defaults_of(row)}
+    names = [name for name in plan.params if name in given]
     takes, keyed = plan.takes > 1, any(row.row.key for row in batch.rows)
     reuses = any(price.reused_steps for price in plan.costs)
     # If all rows cost the same, the total is enough.
@@ -140,12 +143,18 @@ def _print_rows(plan: LocalPlan, rows: Sequence[PlannedRow], jobs: Mapping[str, 
             values |= {name: f"{as_text(it)} (default)" for name, it in plan.defaults_of(row).items()}
         price = bill and (f"${bill.price.estimate_usd}" if bill.price.estimate_usd else "unknown")
         reused = ", ".join(bill.price.reused_steps) if bill else None
-        about = [*[why(batch, row)] * explained, *[row.row.key] * keyed, *[row.row.take] * takes]
+        about = [
+            *[row.preset] * plan.compares,
+            *[why(batch, row)] * explained,
+            *[row.row.key] * keyed,
+            *[row.row.take] * takes,
+        ]
         return [row.row.number, state, *about, *[price] * priced, *[reused] * reuses, *map(values.get, names)]
 
     headers = [
         "row",
         "job",
+        *["preset"] * plan.compares,
         *["why"] * explained,
         *["key"] * keyed,
         *["take"] * takes,
@@ -154,7 +163,7 @@ def _print_rows(plan: LocalPlan, rows: Sequence[PlannedRow], jobs: Mapping[str, 
     output.print_table([*headers, *["reuses"] * reuses, *names], map(cells, rows), whole=(0, 1))
 
 
-def _outdated(batch: SheetPlan) -> Iterator[str]:
+def _outdated(batch: RowsPlan) -> Iterator[str]:
     if not (rows := batch.outdated):
         return
     yield f"Outdated, since something else would be sent now: {_numbers([it.row.number for it in rows])}."
@@ -167,7 +176,12 @@ def _outdated(batch: SheetPlan) -> Iterator[str]:
         yield f"  {len(waiting):,} may be at the provider, and each is redone only once it has ended."
 
 
-def _kind(batch: SheetPlan, row: PlannedRow) -> str:
+def _kinds(batch: RowsPlan) -> str:
+    kinds = Counter(_kind(batch, row) for row in batch.rows)
+    return ", ".join(f"{kinds[kind]:,} {kind}" for kind in _KINDS if kinds[kind] or kind == "new")
+
+
+def _kind(batch: RowsPlan, row: PlannedRow) -> str:
     action = batch.action(row)
     kinds = {"retry": "to retry", "redo": "to redo", "replace": "to replace", "undecided": "outdated"}
     return kinds.get(action, row.plan.state.replace("_", " "))
@@ -187,4 +201,4 @@ def _rekeyed(plan: LocalPlan) -> str:
 
 
 def _providers(plan: LocalPlan) -> str:
-    return " and ".join(plan.preset.providers)
+    return " and ".join(plan.providers)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
+from payonce.sheets.files import paths_of
 from payonce.sheets.jobs import RowJob
 from payonce.sheets.plan import Action, PlannedRow
 from payonce_client import Provider
@@ -13,7 +14,7 @@ from payonce_tools.batch import preview
 from payonce_tools.batch.collect import RowResult
 from payonce_tools.batch.run import Run
 from payonce_tools.connection import unsent
-from payonce_tools.terminal import cost, job_text, output, spend_text
+from payonce_tools.terminal import comparison, cost, job_text, output, spend_text
 from payonce_tools.terminal.spend_text import counted
 
 _ERRORS_SHOWN = 10
@@ -31,11 +32,13 @@ def print_outcome(run: Run, providers: Sequence[Provider], results_path: Path | 
     for row in troubled[:_ERRORS_SHOWN]:
         # The row that the run stopped at is named below.
         if row.key in run.jobs or not run.stopped_by:
-            output.note(f"{_place(row)}: {run.error(row)}", "red")
+            output.note(f"{_place(run, row)}: {run.error(row)}", "red")
     if len(troubled) > _ERRORS_SHOWN:
         output.note(f"And {len(troubled) - _ERRORS_SHOWN:,} more.", "red")
     if run.withdrawn:
         output.say(f"Withdrew the unsent work of {counted(run.withdrawn, 'dropped row')}.")
+    if run.plan.compares:
+        _print_comparison(run)
     output.say(f"Started {counted(run.started, 'job')}. Now: {tally(run)}.", "bold")
     if spent := [job.spend for job in run.jobs.values() if job.spend]:
         so_far = " so far" if any(job.steps and not job.terminal for job in run.jobs.values()) else ""
@@ -54,7 +57,7 @@ def print_outcome(run: Run, providers: Sequence[Provider], results_path: Path | 
         output.note(f"The jobs go on without this command. For their results, run it again with {flags}.")
 
 
-def row_result(run: Run, row: RowJob, results: Mapping[str, RowResult]) -> dict[str, str | None]:
+def row_result(run: Run, row: PlannedRow, results: Mapping[str, RowResult]) -> dict[str, str | None]:
     job, result = run.jobs.get(row.key), results.get(row.key, RowResult([], ""))
     return {
         "status": run.status(row),
@@ -63,6 +66,9 @@ def row_result(run: Run, row: RowJob, results: Mapping[str, RowResult]) -> dict[
         "files": "\n".join(result.files),
         "output": result.output,
         "error": run.error(row),
+        "preset": row.preset,
+        "estimate_usd": job.estimate_usd if job else cost.total(cost.prices([row.plan.to_pay])),
+        "seconds": comparison.seconds_cell(job) if job else None,
     }
 
 
@@ -80,14 +86,20 @@ def as_json(
         edits = {"outdated": row.plan.outdated, "changes": row.plan.changes}
         outcome = {name: it for name, it in row_result(run, row, results).items() if name != "output"}
         files = results[row.key].files if row.key in results else []
-        return {**given, **planned, **edits, **outcome, "files": files}
+        seconds = comparison.seconds(run.jobs[row.key]) if row.key in run.jobs else None
+        # Here the estimate is the plan's, which is what this run can pay for the row.
+        return {**given, **outcome, **planned, **edits, "files": files, "seconds": seconds}
 
     paying = {action: len(batch.having(action)) for action in get_args(Action)}
     states = Counter(row.plan.state for row in batch.rows)
+    presets = [
+        {"preset": name, "batch": it.batch.batch_id, "estimate_usd": cost.total(cost.prices(it.batch.bills))}
+        for name, it in plan.parts.items()
+    ]
     return {
         "file": str(plan.path),
-        "preset": plan.preset.name,
-        "batch": batch.batch_id,
+        **{name: None if plan.compares else presets[0][name] for name in ("preset", "batch")},
+        "presets": presets,
         "where": run.client.where,
         "notes": [*plan.sheet.notes, *preview.cautions(plan, others)],
         "counts": {
@@ -100,7 +112,7 @@ def as_json(
         },
         "estimate_usd": cost.total(plan.costs),
         "rows_that_fit": len(batch.to_pay) - len(batch.beyond_the_caps()),
-        "providers": plan.preset.providers,
+        "providers": plan.providers,
         "steps": preview.step_counts(plan),
         "other_unsent": [
             {
@@ -120,8 +132,18 @@ def as_json(
     }
 
 
-def _place(row: RowJob) -> str:
-    return f"Row {row.row.number}" + (f", take {row.row.take}" if row.row.take > 1 else "")
+def _print_comparison(run: Run) -> None:
+    lines = []
+    for name, part in run.plan.parts.items():
+        jobs = [run.jobs[row.key] for row in part.batch.rows if row.key in run.jobs]
+        lines.append([name, *comparison.figures(jobs, jobs)])
+    output.print_table([header.upper() for header in ("Preset", *comparison.HEADERS)], lines)
+
+
+def _place(run: Run, row: RowJob) -> str:
+    # A folder's rows have no numbers that the user could look up.
+    place = paths_of(row.row)[0] if run.plan.path.is_dir() else f"Row {row.row.number}"
+    return place + f", {row.preset}" * run.plan.compares + f", take {row.row.take}" * (row.row.take > 1)
 
 
 def tally(run: Run) -> str:
@@ -165,7 +187,7 @@ def _needing_a_person(run: Run) -> Iterator[str]:
         state, remedy = (
             ("a file is in doubt", "get") if job.can_accept else (job.status, _REMEDIES[job.status])
         )
-        yield f"{_place(row)} needs you ({state}): payonce {remedy} {job.id}"
+        yield f"{_place(run, row)} needs you ({state}): payonce {remedy} {job.id}"
     if len(rows) > _ROWS_NAMED:
         yield f"And {len(rows) - _ROWS_NAMED:,} more: payonce list --status {run.status(rows[_ROWS_NAMED])}"
         yield f"`resolve` and `resume` take them all at once, with --batch {shlex.quote(run.plan.path.name)}"

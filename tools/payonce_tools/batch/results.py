@@ -17,10 +17,14 @@ from payonce_client import downloads, whole_files
 from payonce_tools.batch.place import Place
 from payonce_tools.terminal import output
 
-FIELDS = ("status", "job_id", "cost_usd", "files", "output", "error")
+FIELDS = ("status", "job_id", "cost_usd", "files", "output", "error", "preset", "estimate_usd", "seconds")
+_NUMBERS = ("cost_usd", "estimate_usd", "seconds")
+# Presets take turns from line to line, so these first lines of a results file show all of its presets.
+_LINES_CHECKED = 20
 COLUMNS = [RESULT_PREFIX + name for name in FIELDS]
 # This matches our status, job and cost cells, which stand side by side in each line.
 _JOB_CELL = re.compile(rb'"[a-z_]+"[,;]"(job_[0-9a-f]{32})"[,;]"[0-9.,]*"')
+_QUOTED_HEADER = re.compile(rb'"payonce_output"[,;]"payonce_error"')
 
 
 def render(sheet: Sheet, params: Mapping[str, Param], results: Sequence[Mapping[str, str | None]]) -> bytes:
@@ -38,7 +42,7 @@ def render(sheet: Sheet, params: Mapping[str, Param], results: Sequence[Mapping[
         # The user's own cells stay as they are, since the rows' keys are made from them.
         ours = {name: "\n".join(map(output.plain, (result[name] or "").split("\n"))) for name in FIELDS}
         if semicolons:
-            ours["cost_usd"] = ours["cost_usd"].replace(".", ",")
+            ours |= {name: ours[name].replace(".", ",") for name in _NUMBERS}
         writer.writerow(shielded(cell.replace("\0", "")) for cell in (*own, *ours.values()))
     # Without the byte-order mark, Excel reads UTF-8 as the local code page.
     return text.getvalue().encode("utf-8-sig", errors="replace")
@@ -55,8 +59,8 @@ def save(place: Place, data: bytes, is_ours: Callable[[str], bool]) -> Path:
 def _names(place: Place, is_ours: Callable[[str], bool]) -> Iterator[Path]:
     sheet = place.path
     stem = _cut(sheet.stem if sheet.suffix.lower() == ".csv" else sheet.name, 200)
-    if (job_id := _first_job(sheet.with_name(f"{stem}.results.csv"))) and not is_ours(job_id):
-        label = downloads.replace_symbols(" ".join(filter(None, (place.tab, place.preset))), "_", keep="-")
+    if not all(map(is_ours, _first_jobs(sheet.with_name(f"{stem}.results.csv")))):
+        label = downloads.replace_symbols(" ".join(filter(None, (place.tab, *place.presets))), "_", keep="-")
         stem = _cut(stem, 150) + "." + _cut(label, 60)
     yield sheet.with_name(f"{stem}.results.csv")
     for number in itertools.count(2):
@@ -67,11 +71,11 @@ def _cut(text: str, size: int) -> str:
     return text.encode(errors="replace")[:size].decode(errors="ignore")
 
 
-def _first_job(path: Path) -> str | None:
+def _first_jobs(path: Path) -> list[str]:
     with suppress(OSError):
-        if found := _JOB_CELL.search(path.read_bytes()) if path.is_file() else None:
-            return found[1].decode()
-    return None
+        cells = _JOB_CELL.finditer(path.read_bytes() if path.is_file() else b"")
+        return [cell[1].decode() for cell in itertools.islice(cells, _LINES_CHECKED)]
+    return []
 
 
 def _put(data: bytes, path: Path, sheet_path: Path) -> bool:
@@ -92,7 +96,7 @@ def _put(data: bytes, path: Path, sheet_path: Path) -> bool:
 def _is_as_we_wrote_it(path: Path) -> bool:
     """A spreadsheet drops our quotes when it saves, so a file that somebody has worked on is kept."""
     with path.open("rb") as file:
-        return f'"{COLUMNS[-1]}"\r\n'.encode() in file.read(256 * 1024)
+        return _QUOTED_HEADER.search(file.read(256 * 1024)) is not None
 
 
 def _own_columns(sheet: Sheet, params: Mapping[str, Param]) -> Iterator[tuple[str, str | None]]:
@@ -115,8 +119,7 @@ def _cell(sheet: Sheet, row: Row, header: str, name: str | None) -> str:
     # 1,234 may read otherwise once the file's delimiter has changed.
     if type(value) in (int, float) and sheet.delimiter != ";":
         return repr(value)
-    column = header if name is None else row.sources.get(name)
-    return "" if column is None else _text(sheet, row.cells[column])
+    return _text(sheet, row.cells.get(row.sources.get(name or "", header), ""))
 
 
 def _text(sheet: Sheet, cell: str) -> str:

@@ -54,15 +54,17 @@ class Run:
         return self.troubles.get(row.key, of_job or doubts or None)
 
     def record(self) -> None:
-        """Saves the batch's record.
+        """Saves the record of each preset's batch.
 
         Dropped rows are withdrawn first, so that they free their room under the caps.
         """
-        batch = self.plan.batch
-        self.withdrawn = len(unthrottled(self.client.withdraw, batch.to_release, batches=[batch.batch_id]))
-        self.client.save_batch(batch.batch_id, batch.record)
+        for batch in (part.batch for part in self.plan.parts.values()):
+            self.withdrawn += len(
+                unthrottled(self.client.withdraw, batch.to_release, batches=[batch.batch_id])
+            )
+            self.client.save_batch(batch.batch_id, batch.record)
         # An outdated job is no result of this run, and this command must not send one that is unsent.
-        for row in batch.having("replace", "redo"):
+        for row in self.plan.batch.having("replace", "redo"):
             self.jobs.pop(row.key, None)
 
     def start(self, meter: Meter) -> None:

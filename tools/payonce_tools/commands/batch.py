@@ -14,9 +14,16 @@ from payonce_tools.terminal.options import Json, Tags, Yes
 
 def batch(
     file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A .xlsx, .ods, .csv, .tsv, .txt, .jsonl or .json file.")
+        Path,
+        typer.Argument(
+            metavar="FILE",
+            help="A .xlsx, .ods, .csv, .tsv, .txt, .jsonl or .json file, or a folder of inputs.",
+        ),
     ],
-    preset: Annotated[str, typer.Option(metavar="NAME", help="The preset that each row fills in.")],
+    preset: Annotated[
+        list[str],
+        typer.Option(metavar="NAME", help="The preset that each row fills in. Repeat it to compare several."),
+    ],
     sheet: Annotated[str | None, typer.Option(metavar="NAME", help="Which sheet of a workbook.")] = None,
     column: Annotated[
         list[str] | None, typer.Option(metavar="PARAM=HEADER", help="The column that gives a parameter.")
@@ -27,6 +34,10 @@ def batch(
     encoding: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="A text file's encoding, such as Windows-1251, if it is misread."),
+    ] = None,
+    kind: Annotated[
+        str | None,
+        typer.Option("--kind", metavar="KIND", help="Run only a folder's image, video or audio files."),
     ] = None,
     takes: Annotated[int, typer.Option(min=1, metavar="N", help="Run each row this many times.")] = 1,
     tag: Tags = None,
@@ -52,7 +63,7 @@ def batch(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Run one job for each row of a sheet. Running it again pays only for new or changed rows."""
+    """Run a job for each row of a sheet, or file of a folder. A rerun pays only for what has changed."""
     # The sheet readers are slow to import, and no other command needs them.
     from payonce.sheets.plan import Choices
     from payonce_tools.batch.command import run_batch
@@ -60,11 +71,15 @@ def batch(
 
     if name is not None and download is None and not dry_run:
         raise misuse("--name names downloads, so it needs --download DIR.")
+    if len(set(preset)) < len(preset):
+        raise misuse("--preset names the same preset twice. To run each row twice, use --takes 2.")
+    if file.is_dir() and (file.is_symlink() or file.name in ("", "..")):
+        file = file.resolve()  # The results file goes beside the folder, under the folder's real name.
     raise typer.Exit(
         run_batch(
             file,
             preset,
-            reading=ReadOptions(sheet, column or (), takes, hidden_rows, encoding),
+            reading=ReadOptions(sheet, column or (), takes, hidden_rows, encoding, kind),
             tags=arguments.tags(tag) or {},
             dry_run=dry_run,
             max_usd=max_usd,

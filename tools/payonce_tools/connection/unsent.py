@@ -1,6 +1,6 @@
 """Finds the jobs that are recorded and not yet sent, and says what they would cost."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from itertools import islice
 from typing import NamedTuple
 
@@ -51,10 +51,10 @@ def lines(groups: Sequence[Group]) -> Iterator[str]:
         yield f"  And {counted(sum(len(it.plans) for it in rest), 'job')} of other sheets."
 
 
-def besides(client: BatchClient, batch_id: str, job_ids: Collection[str | None]) -> list[Group]:
-    """Returns the caller's unsent jobs outside this batch, which a renamed sheet may have left behind."""
+def besides(client: BatchClient, batch_ids: Set[str], job_ids: Collection[str | None]) -> list[Group]:
+    """Returns the caller's unsent jobs outside these batches, which a renamed sheet may have left behind."""
     jobs = islice((job for job in candidates(client) if job.id not in job_ids), _MOST_EXAMINED)
-    plans = [plan for plan in client.plans_of(jobs) if batch_id not in plan.batches]
+    plans = [plan for plan in client.plans_of(jobs) if batch_ids.isdisjoint(plan.batches)]
     return grouped(plans, {it.id: f"{it.name} with {it.preset}" for it in client.batches()} if plans else {})
 
 

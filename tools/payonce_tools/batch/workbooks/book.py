@@ -48,8 +48,10 @@ def read_workbook(data: bytes, matcher: Matcher, wanted: str | None, hidden: Hid
         table.notes.append("A cell that is merged down several rows counts in each.")
     read_lines(grid.lines(), header, matcher, table)
     if numbers := [number for number in grid.hidden_rows if number > header.number]:
-        _settle_hidden_rows(table, numbers, hidden or hidden_rows.ask(numbers))
-    return replace(sheet_of(table, matcher, f"Read the sheet {shown(tab.name)}."), tab=tab.name)
+        hidden = hidden or hidden_rows.ask(numbers)
+        _settle_hidden_rows(table, numbers, hidden)
+    sheet = sheet_of(table, matcher, f"Read the sheet {shown(tab.name)}.")
+    return replace(sheet, tab=tab.name, hidden_rows=hidden)
 
 
 def _settle_hidden_rows(table: RawTable, numbers: Sequence[int], choice: HiddenRows) -> None:
