@@ -1,5 +1,6 @@
 """The shape of payonce.toml."""
 
+import sys
 from collections.abc import Iterable
 from decimal import Decimal
 from typing import Annotated
@@ -9,11 +10,13 @@ from msgspec import Meta, Struct
 from payonce.config.prices import Price
 from payonce.core import limits, owners
 from payonce.core.errors import Rejected
+from payonce.core.job import STAND_IN
 from payonce.core.money import check_dollars
 from payonce.core.pacing.policy import Polling
 from payonce.core.presets import Preset
 from payonce.core.rules.due import Policy
 from payonce.net.connection import NetworkSettings
+from payonce.providers import stand_in
 from payonce.providers.description import Description
 
 Positive = Annotated[int, Meta(ge=1)]
@@ -49,6 +52,14 @@ class ProviderConfig(Struct, frozen=True):
     description: Description
     polling: Polling
     account: Account
+
+
+_STAND_IN = ProviderConfig(
+    stand_in.DESCRIPTION,
+    Polling(first_wait_seconds=1, learn=False),
+    # It never pauses, since a pause would still hold up the check after the deployment has been fixed.
+    Account(estimate_usd=Decimal(0), pause_after_unknown=sys.maxsize),
+)
 
 
 class Cap(Section, frozen=True):
@@ -127,11 +138,19 @@ class Config(Struct, frozen=True):
     is_deployed: bool = False  # If true, this is the copy in Lambda's package, which only a deploy changes.
 
     def preset(self, name: str) -> Preset:
+        if name == STAND_IN:
+            return stand_in.PRESET
         if name not in self.presets:
             raise self._unknown("preset", name, self.presets)
         return self.presets[name]
 
+    def can_call(self, provider: str) -> bool:
+        """A stored job may name a provider that payonce.toml no longer has."""
+        return provider in self.providers or provider == STAND_IN
+
     def provider(self, name: str) -> ProviderConfig:
+        if name == STAND_IN:
+            return _STAND_IN
         if name not in self.providers:
             raise self._unknown("provider", name, self.providers)
         return self.providers[name]
@@ -152,7 +171,7 @@ class Config(Struct, frozen=True):
 
     def account(self, provider: str) -> Account:
         """Never fails, since stored jobs may name a provider that has since been removed."""
-        return self.providers[provider].account if provider in self.providers else Account()
+        return self.provider(provider).account if self.can_call(provider) else Account()
 
     @property
     def answers_at_once(self) -> bool:
@@ -172,5 +191,5 @@ class Config(Struct, frozen=True):
             self.account(provider).attention_slot_seconds,
             found.description.result_lifetime_seconds if found else None,
             found is None or found.description.lookup is not None or found.description.submit.answers_at_once,
-            self.retention.job_days,
+            0 if provider == STAND_IN else self.retention.job_days,
         )

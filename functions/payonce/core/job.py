@@ -22,6 +22,8 @@ TERMINAL = ("succeeded", "failed", "canceled")
 NEEDS_ATTENTION = ("gave_up", "unconfirmed")
 RESULTS = "results/"
 OUTPUT_FILE = "output.json"
+# This names the provider and the preset of providers/stand_in.py. No name in payonce.toml can start so.
+STAND_IN = "_stand-in"
 ABANDONED = "abandoned"  # This error code marks an attempt that a person stopped following.
 WITHDRAWN = "withdrawn"  # This error code marks a job that was taken back before all of it was sent.
 

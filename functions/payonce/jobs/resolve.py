@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from payonce.core import owners, presets
 from payonce.core.errors import Rejected
-from payonce.core.job import InputFile, Job
+from payonce.core.job import STAND_IN, InputFile, Job
 from payonce.core.presets import Preset
 from payonce.core.request import RESULT_PREFIX, JobRequest, Order, Resolved
 from payonce.jobs import chain_steps, inputs, like, results
@@ -74,6 +74,8 @@ def as_now(svc: Services, job: Job, order: Order) -> Resolved | None:
 def _without_files(
     svc: Services, owner: str, request: JobRequest, preset: Preset | None, *, partial: bool = False
 ) -> Resolved:
+    if request.provider == STAND_IN or (request.preset == STAND_IN and owner != owners.ADMIN):
+        raise Rejected("forbidden", "That name is kept for `payonce doctor`, with an admin key.", status=403)
     values = presets.values(preset, request.params or {}, partial=partial) if preset else None
     callback_url = request.callback_url or (preset.callback_url if preset else None)
     if preset and preset.steps:

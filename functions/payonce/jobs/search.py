@@ -8,7 +8,7 @@ from itertools import islice, zip_longest
 from msgspec import Struct
 
 from payonce.core import owners, permissions, presets
-from payonce.core.job import NEEDS_ATTENTION, Job, job_id
+from payonce.core.job import NEEDS_ATTENTION, STAND_IN, Job, job_id
 from payonce.core.request import Order
 from payonce.jobs.plan import content_key_of
 from payonce.jobs.request_view import is_users_own, read_order, request_view
@@ -65,6 +65,7 @@ class Filter(Struct, frozen=True, kw_only=True):
         )
         return (
             self.reaches(job)
+            and (job.provider != STAND_IN or self.provider == STAND_IN)
             and all(wanted is None or wanted == found for wanted, found in exact)
             and (self.since is None or job.created_at >= self.since)
             and (self.before is None or job.created_at < self.before)

@@ -12,10 +12,12 @@ from functools import cached_property, partial
 from payonce.config.model import Config
 from payonce.core import owners
 from payonce.core.clock import Clock
+from payonce.core.job import STAND_IN
 from payonce.homes.interfaces import Home, Secrets, Table
 from payonce.homes.telemetry import Metric, logger
 from payonce.net.transport import Transport, http_transport
 from payonce.net.web import Web
+from payonce.providers import stand_in
 from payonce.providers.engine import Provider
 from payonce.store.blobs import Blobs
 from payonce.store.jobs import JobStore
@@ -70,7 +72,12 @@ class Services:
         return Blobs(self.home.results)
 
     def provider(self, name: str) -> Provider:
-        return Provider(name, self.config.provider(name).description, self.transport)
+        transport = self.transport
+        if name == STAND_IN:
+            transport = stand_in.transport(
+                transport, lambda other: bool(self.secrets.credentials(other).api_key)
+            )
+        return Provider(name, self.config.provider(name).description, transport)
 
     def trusted_origin(self, provider: str) -> str | None:
         """On one machine, a provider may be the user's own server, with its results on a private address."""

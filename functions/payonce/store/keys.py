@@ -5,6 +5,8 @@ import hmac
 import re
 import secrets
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple
 
@@ -41,6 +43,15 @@ def create_key(table: Table, owner: str, label: str | None) -> tuple[ApiKey, str
     item = {"hash": _hash(secret), "key_owner": owner, "label": label, "made_at": key.created_at}
     table.write(Put(_key_of(key.id), item))
     return key, secret
+
+
+@contextmanager
+def temporary_admin_key(table: Table, label: str) -> Iterator[str]:
+    key, secret = create_key(table, owners.ADMIN, label)
+    try:
+        yield secret
+    finally:
+        table.write(Delete(_key_of(key.id)))
 
 
 def find_key(table: Table, secret: str) -> ApiKey | None:
