@@ -11,11 +11,10 @@ import typer
 from payonce_tools.connection import connect
 from payonce_tools.terminal import output
 from payonce_tools.terminal.exits import Exit, Failure
-from payonce_tools.terminal.options import STACK_HELP, Config, Data, Json
+from payonce_tools.terminal.options import DEFAULT_STACK, STACK_HELP, Config, Data, Json
 from payonce_tools.terminal.progress import Meter
 from payonce_tools.terminal.spend_text import counted
 
-DEFAULT_STACK = "PayOnce"
 _CUT_SHORT = "Nothing is lost. Run this again: until then, the deployment refuses the keys that it lacks."
 
 

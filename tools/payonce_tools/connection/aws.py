@@ -32,6 +32,25 @@ class Deployment(NamedTuple):
     providers: list[str]
     inbox_bucket: str
     results_bucket: str
+    alarm_topic: str
+
+
+class Stack:
+    """The parts of a deployment that `payonce doctor` reaches past its API."""
+
+    def __init__(self, name: str) -> None:
+        with _aws() as self._aws:
+            found = _find_deployment(self._aws, name)
+        self.api_url, self._alarm_topic = found.api_url, found.alarm_topic
+        self.table = DynamoTable(self._aws, found.table)
+        self.inbox = S3Bucket(self._aws, found.inbox_bucket)
+        self.results = S3Bucket(self._aws, found.results_bucket)
+
+    def alarm_subscriptions(self) -> tuple[int, int]:
+        """Counts those that are confirmed, and those that still wait for that."""
+        pages = self._aws.client("sns").get_paginator("list_subscriptions_by_topic")
+        arns = list(pages.paginate(TopicArn=self._alarm_topic).search("Subscriptions[].SubscriptionArn"))
+        return sum(arn.startswith("arn:") for arn in arns), arns.count("PendingConfirmation")
 
 
 def store_secret(stack: str, provider: str, field: str, ask: Callable[[], str]) -> str:
@@ -127,6 +146,7 @@ def _find_deployment(aws: Aws, where: str) -> Deployment:
         providers=outputs[f"{name}Providers"].split(","),
         inbox_bucket=outputs.get(f"{name}InboxBucket", ""),
         results_bucket=outputs.get(f"{name}ResultsBucket", ""),
+        alarm_topic=outputs.get(f"{name}AlarmTopicArn", ""),
     )
 
 

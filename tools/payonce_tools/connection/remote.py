@@ -10,7 +10,7 @@ from payonce_client import Job, PayonceError, ResultFile
 from payonce_client.waiting import Listening
 from payonce_tools.connection.api import BatchClient
 from payonce_tools.terminal import output
-from payonce_wire import ProviderList
+from payonce_wire import ProviderList, UploadForm
 
 
 class Connection(BatchClient):
@@ -70,6 +70,10 @@ class Connection(BatchClient):
         if warning := warnings.get(provider or ""):
             output.note(f"Warning: {warning}", "bold red")
         return warning
+
+    def upload_form(self, content_type: str, sha256: str) -> UploadForm:
+        body = {"content_type": content_type, "sha256": sha256}
+        return self._api.call("POST", "/v1/uploads", UploadForm, body=body)
 
     def check_can_pay(self, provider: str) -> None:
         """Raises if it is known already that a new job there would be refused."""

@@ -14,6 +14,7 @@ from payonce.config.model import Config
 from payonce.core import limits, owners
 from payonce.core.clock import Clock
 from payonce.core.errors import Stalled
+from payonce.core.job import STAND_IN
 from payonce.homes.embedded.bucket import ROUTE
 from payonce.homes.embedded.engine import Engine
 from payonce.homes.embedded.folder import Folder
@@ -55,7 +56,7 @@ def open_home(
 
 
 def _known_providers(config: Config) -> dict[str, KnownProvider]:
-    return {
+    return {STAND_IN: KnownProvider(may_lack_a_key=True, has_slots=False)} | {
         name: KnownProvider(
             may_lack_a_key=not isinstance(provider.description, Builtin)
             and is_loopback(provider.description.base_url),

@@ -9,6 +9,7 @@ import typer
 from payonce_tools.terminal import output
 from payonce_tools.terminal.exits import WANTS_JSON, Failure
 
+DEFAULT_STACK = "PayOnce"
 STACK_HELP = "The CloudFormation stack. Write STACK/CONSTRUCT if it holds more than one PayOnce."
 
 
