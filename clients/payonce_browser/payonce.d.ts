@@ -39,6 +39,8 @@ export interface RequestExtras<Data = Blob> {
   metadata?: Record<string, unknown>;
   /** Tags are no part of the request, so other tags give the same job, which keeps its first tags. */
   tags?: Record<string, string>;
+  /** These name the files by their blanks, to find the job by. They are no part of the request either. */
+  file_names?: Record<string, string>;
 
   // The rest need an API key.
   /** This names the user of yours who owns the job, and whose cap it counts against. */

@@ -158,6 +158,12 @@ export interface Job {
   request?: AskedFor | null;
   /** This is one line of the request. */
   summary: string | null;
+  /** These are the caller's names for the input files, by the blank that each fills. */
+  file_names?: Record<string, string>;
+  /** A sheet's `--name` gave the job's download this name, which has no ending. */
+  download_name?: string | null;
+  /** These are the values of the preset's `columns`. They are left out wherever the output is. */
+  columns?: Record<string, unknown> | null;
   submission: Submission | null;
   tags: Record<string, string>;
   /** This is null unless the job is a chain. */
@@ -282,7 +288,8 @@ export interface Refusal {
 }
 
 export interface SpendReport {
-  month: string;
+  /** The month is null if filters chose the jobs, whatever their months. */
+  month: string | null;
   by: string[];
   rows: ReportRow[];
   total: SpendTotal;

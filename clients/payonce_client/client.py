@@ -362,12 +362,15 @@ class Client:
         month: str | None = None,
         *,
         by: Sequence[str] = (),
-        owner: str | None = None,
-        visitor: str | None = None,
+        **filters: Unpack[Filters],
     ) -> wire.Report:
-        """Reports a month, such as "2026-12", by any of owner, provider, preset, day and "tag:NAME"."""
+        """Reports spend by any of owner, provider, preset, day and "tag:NAME".
+
+        Without a month such as "2026-12" it covers this one, or every month if a filter says more than whose
+        the jobs are.
+        """
         query: dict[str, object] = {"month": month, "by": by if isinstance(by, str) else ",".join(by)}
-        query |= _query({"owner": owner, "visitor": visitor})
+        query |= _query(filters)
         pages = [self._api.call("GET", "/v1/spend", wire.Report, query=query)]
         while cursor := pages[-1].next_cursor:
             query |= {"month": pages[0].month, "cursor": cursor}

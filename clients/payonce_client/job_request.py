@@ -3,14 +3,16 @@
 import enum
 import hashlib
 import json
+import os
 import re
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, Final, Literal, TypedDict
 
 from payonce_client import sources, transport
 from payonce_client.errors import PayonceError, Refused
 from payonce_client.sources import Source
-from payonce_wire import FileReference, Job, ResultFile
+from payonce_wire import FileReference, Job, ResultFile, media_types
 
 File = Source | Job | ResultFile | FileReference
 Upload = Callable[[Source | str], str]
@@ -25,7 +27,7 @@ class Auto(enum.Enum):
 
 AUTO: Final = Auto.AUTO
 
-_NO_PART_OF_A_KEY = ("tags", "visitor", "tier", "if_outdated", "batch")
+_NO_PART_OF_A_KEY = ("tags", "visitor", "tier", "if_outdated", "batch", "file_names", "download_name")
 _MOST_BYTES = 200 * 1024
 
 
@@ -54,6 +56,9 @@ class JobRequest(TypedDict, total=False):
     # This decides what happens if the key's job is outdated. With AUTO, the default is to refuse.
     if_outdated: Literal["keep", "redo", "refuse"] | None
     batch: str | None  # This is the id of the batch that wants the job.
+    # These name the files by their blanks, to find the job by. A path's own name is the default.
+    file_names: Mapping[str, str] | None
+    download_name: str | None
 
 
 def is_file(value: object) -> bool:
@@ -70,6 +75,7 @@ def body(request: Mapping[str, Any], upload: Upload) -> dict[str, Any]:
     }
     if isinstance(like := given.get("like"), Job):
         given["like"] = like.id
+    paths = {"file_url": Path(given["file"]) if type(given.get("file")) is str else given.get("file")}
     if "file" in given:
         if "upload_id" in given:
             raise PayonceError("invalid_request", "Give either `file` or `upload_id`.")
@@ -84,7 +90,11 @@ def body(request: Mapping[str, Any], upload: Upload) -> dict[str, Any]:
             given["files"] = given.get("files", {}) | found
     for field in ("params", "files"):
         if isinstance(values := given.get(field), dict):
+            paths |= values
             given[field] = {name: _id_of(it, upload) if is_file(it) else it for name, it in values.items()}
+    named = {blank: Path(it).name for blank, it in paths.items() if isinstance(it, os.PathLike)}
+    if names := {blank: media_types.shown_name(name) for blank, name in named.items()}:
+        given["file_names"] = names | given.get("file_names", {})
     # A server may hang up on a body that is far too large, before it can say why.
     if (size := len(transport.encoded(given))) > _MOST_BYTES:
         message = f"The request is {size} bytes; the limit is {_MOST_BYTES // 1024} KB. Send files as files."

@@ -30,6 +30,12 @@ Value = str | int | float | bool
 
 # A field that the service sets to this is left out of the JSON.
 LEFT_OUT: Any = msgspec.UNSET
+# In a request's `download_name`, this stands for the start of the job's id.
+JOB_IN_A_NAME = "{job}"
+
+
+def short_id(job_id: str) -> str:
+    return job_id.removeprefix("job_")[:12]
 
 
 def _one_of(*values: str) -> Meta:
@@ -226,6 +232,12 @@ class Job(Model, frozen=True, kw_only=True):
     request: Request | None = None
     # This is one line of the request.
     summary: str | None
+    # These are the caller's names for the input files, by the blank that each fills.
+    file_names: dict[str, str] = {}
+    # A sheet's `--name` gave the job's download this name, which has no ending.
+    download_name: str | None = None
+    # These are the values of the preset's `columns`. They are left out wherever the output is.
+    columns: dict[str, Any] | None = None
     submission: Submission | None
     tags: dict[str, str]
     # This is null unless the job is a chain.
@@ -593,7 +605,8 @@ class CapList(Model, frozen=True):
 
 
 class Report(Model, frozen=True):
-    month: str
+    # The month is null if filters chose the jobs, whatever their months.
+    month: str | None
     by: tuple[str, ...]
     rows: tuple[ReportRow, ...]
     total: ReportTotal

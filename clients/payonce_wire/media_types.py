@@ -67,6 +67,11 @@ def of_name(name: str) -> str:
     return _types().get(posixpath.splitext(name)[1].lower(), UNKNOWN)
 
 
+def shown_name(path: str) -> str:
+    """Returns a file's name as a request can carry it, since one on a disk need not be valid Unicode."""
+    return path.encode(errors="backslashreplace").decode()[-255:]
+
+
 def of_bytes(start: bytes) -> str | None:
     found: str | None = filetype.guess_mime(start) if start and not _ONLY_WORDS.match(start) else None
     return found and usual_spelling(found)

@@ -109,7 +109,9 @@ def test_each_role_sets_its_fields_of_a_request_and_no_other(role):
         "preset": "open",
         "batch": "batch_" + "0" * 32,
     }
-    samples |= {name: {} for name in ("input", "params", "metadata", "tags", "files", "lineage")}
+    samples |= {
+        name: {} for name in ("input", "params", "metadata", "tags", "files", "lineage", "file_names")
+    }
     for name in REQUEST_FIELDS:
         reply = app.ask(role, "POST /v1/estimates", {"requests": [OPEN | {name: samples.get(name, "x")}]})
         assert "Expected" not in reply.json.get("detail", ""), f"`samples` needs a value for {name}"

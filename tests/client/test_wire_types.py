@@ -32,7 +32,13 @@ def test_the_openapi_document_names_todays_values_and_the_fields_that_may_be_abs
     job = document["components"]["schemas"]["Job"]
 
     assert job["properties"]["status"]["enum"] == list(get_args(wire.Status))
-    assert job["properties"].keys() - job["required"] == {"request", "output"}
+    assert job["properties"].keys() - job["required"] == {
+        "request",
+        "output",
+        "columns",
+        "file_names",
+        "download_name",
+    }
 
 
 def test_the_client_takes_every_field_of_a_request():

@@ -250,9 +250,7 @@ class Auditor:
         counted = sum(it.jobs for it in spends), Decimal(sum(it.micros for it in spends)) / 10**6
         promise(counted == (len(attempts), dollars), "usage does not add up", counted, len(attempts), dollars)
         months = {day[:7] for day in days}
-        kept = [
-            it.amounts for month in months for it in spend_records.read(world.services.table, month, None)
-        ]
+        kept = [it.amounts for it in spend_records.read(world.services.table, list(months), None)]
         recorded = len(kept), Decimal(sum(it.stated + it.estimated for it in kept)) / 10**6
         promise(recorded == counted, "the spend records do not add up", recorded, counted)
 

@@ -117,3 +117,69 @@ def test_a_server_lists_its_visitors_jobs_with_its_own_and_learns_of_no_others(m
     assert keys_found(shop, "with_visitors=true&owner=rival", app) == []
     pages = str(pages_of(shop, "/v1/jobs?with_visitors=true", app))
     assert [it for it in others if it in pages] == []
+
+
+TITLED = """
+[providers.sume]
+[presets.describe]
+title = "Catalogue caption"
+provider = "sume"
+input = { model = "m", prompt = "{{prompt}}", image_url = "{{image}}" }
+params.prompt = { type = "string" }
+params.image = { type = "file", optional = true }
+"""
+
+
+def search_for(world, words, *token):
+    return [job["summary"] for job in world.read(f"/v1/jobs?limit=100&q={quote(words)}", *token)["jobs"]]
+
+
+def test_a_short_word_is_not_found_by_chance_in_a_hash():
+    world = World(TITLED)
+    world.take_sheet("a.csv", "prompt\n" + "".join(f"number {it}\n" for it in range(30, 60)), "describe")
+    world.final_ledger()
+
+    assert search_for(world, "number 42") == ["number 42"]
+    assert search_for(world, "row") == search_for(world, "7f") == []
+    key = world.read("/v1/jobs?q=42")["jobs"][0]["key"]
+    assert search_for(world, key) == search_for(world, key[:16]) == ["number 42"]
+
+
+@pytest.fixture(scope="module")
+def catalogue():
+    world = World(TITLED)
+    world.take_sheet("a.csv", 'key,prompt\nopening,"A red\n fox in Łódź"\nclosing,A fox in red', "describe")
+    world.run("own", {"preset": "describe", "params": {"prompt": "Café"}, "metadata": {"order": ["A-77"]}})
+    return world
+
+
+@pytest.mark.parametrize(
+    ("words", "found"),
+    [
+        ("red fox", ["A fox in red", "A red fox in Łódź"]),
+        ('"red fox"', ["A red fox in Łódź"]),
+        ("“in red” fox", ["A fox in red"]),
+        ('"lodz', ["A red fox in Łódź"]),
+        ("closing", ["A fox in red"]),
+        ("catalogue cafe", ["Café"]),
+        ("a-77", ["Café"]),
+    ],
+)
+def test_a_job_is_found_by_what_a_person_remembers_of_it(catalogue, words, found):
+    assert sorted(search_for(catalogue, words)) == found
+
+
+def test_an_earlier_attempts_provider_id_finds_the_job():
+    world = World(TITLED)
+    failed = world.run("k", {"preset": "describe", "params": {"prompt": "[fail]"}})
+    world.call(f"POST /v1/jobs/{failed['id']}/retry", {})
+    world.final_ledger()
+
+    assert world.get(failed["id"])["provider_job_id"] != failed["provider_job_id"]
+    assert search_for(world, failed["provider_job_id"]) == ["[fail]"]
+
+
+def test_a_search_that_is_too_long_is_told_so(catalogue):
+    reply = catalogue.call(f"GET /v1/jobs?q={'a' * 501}")
+
+    assert (reply.status, reply.json["detail"][:38]) == (400, "A search has at most 500 characters, a")

@@ -10,7 +10,8 @@ from payonce.jobs.inputs import upload_key
 from payonce.store.jobs import job_key
 from payonce_client import Client
 from payonce_tools.simulator import Canned, Drop
-from tests.finding.shop import clip, config_text, raw
+from tests.chains import studio
+from tests.finding.shop import clip, config_text, pages_of, raw
 from tests.stack.driver import POLLED_SUME, VIDEO, eventually, on_both_homes
 from tests.world import World
 
@@ -276,3 +277,53 @@ def test_a_job_that_needs_most_shards_of_a_cap_never_overfills_its_transaction(f
     request["input"]["images"] = [f"{{{{{name}}}}}" for name in names]
 
     assert shop.post("large", request).status == status
+
+
+@pytest.fixture(scope="module")
+def production():
+    """Two chains that share their first step, and a job that is retried in the following month."""
+    world, spring = World(studio.config_text()), {"project": "spring"}
+    chain = world.run("one", studio.shot(tags=spring), new=True)
+    image = {"preset": "image", "params": {"prompt": "[fail] a boat"}}
+    failed = world.run("retried", image | {"tags": spring}, new=True)
+    world.clock.spend(40 * 86_400)
+    world.call(f"POST /v1/jobs/{failed['id']}/retry", {"attempt": 1})
+    world.run("two", {"like": chain["id"], "params": {"motion": "zoom"}}, new=True)
+    world.run("other", {"preset": "image", "params": {"prompt": "a hat"}}, new=True)
+    world.final_ledger()
+    return world
+
+
+@pytest.mark.parametrize(
+    ("query", "jobs", "attempts"),
+    [
+        ("", 4, 4),
+        ("tag=project:spring", 6, 7),
+        ("tag=project:spring&month=2026-01", 4, 4),
+        ("since=2026-01-01", 7, 8),
+        ("since=2026-02-01", 3, 3),
+        ("until=2026-01-31", 4, 5),
+        ("preset=shot", 5, 5),
+        ("preset=image", 3, 4),
+        ("provider=luma", 0, 0),
+        ("status=failed", 1, 2),
+        ("q=boat", 1, 2),
+        ("key=two", 3, 3),
+        ("preset=shot&q=zoom", 3, 3),
+    ],
+)
+def test_a_lists_filters_choose_the_spend_of_every_month(production, monkeypatch, query, jobs, attempts):
+    monkeypatch.setattr(spend_report, "PAGE_RECORDS", 2)
+
+    totals = [page["total"] for page in pages_of(production, f"/v1/spend?{query}")]
+
+    assert (sum(it["jobs"] for it in totals), sum(it["attempts"] for it in totals)) == (jobs, attempts)
+
+
+def test_a_bill_that_spans_months_is_the_providers_own(production):
+    report = production.read("/v1/spend?since=2026-01-01&by=preset")
+
+    assert (report["month"], sorted(rows(report))) == (None, [("animate",), ("image",), ("upscale",)])
+    kept = [it for it in production.ledger if "[fail]" not in str(it.body)]  # The provider refunds a failure.
+    assert report["total"]["attempts"] == len(production.ledger)
+    assert Decimal(report["total"]["stated_usd"]) == sum(Decimal(it.usd) for it in kept)

@@ -1,6 +1,5 @@
 """Creating, reading and restarting jobs."""
 
-from datetime import UTC, date, datetime, time, timedelta
 from typing import Annotated
 
 import msgspec
@@ -8,11 +7,12 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
 import payonce_wire as wire
+from payonce.api.filters import CallerKey, FilterQuery, filter_of
 from payonce.api.routing import Call, Reply, Routes
-from payonce.core import limits, tags
+from payonce.core import limits
 from payonce.core.errors import Rejected
-from payonce.core.job import Job, Status, job_id
-from payonce.core.request import JobRequest, Short, Visitor, check_key
+from payonce.core.job import Job, job_id
+from payonce.core.request import JobRequest, Visitor, check_key
 from payonce.jobs import actions, chains, erase, executions, lost_files, results, search
 from payonce.jobs.chain_steps import steps_of
 from payonce.jobs.create import create_job
@@ -21,25 +21,11 @@ from payonce.store import expired, listing, uploads
 
 ROUTES = Routes()
 
-CallerKey = Annotated[str, Meta(min_length=1, max_length=limits.KEY_CHARACTERS)]
 # Lambda replies with at most 6 MB, and escapes the body once more, which can triple it.
 _PAGE_BYTES = 1500 * limits.KB
 
 
-class ListQuery(Struct):
-    q: Annotated[str, Meta(max_length=500)] = ""
-    status: Status | None = None
-    key: CallerKey | None = None
-    owner: Annotated[str, Meta(max_length=400)] | None = None
-    visitor: Visitor | None = None
-    with_visitors: bool = False
-    content_key: Short | None = None
-    preset: Short | None = None
-    provider: Short | None = None
-    tag: Annotated[tuple[Short, ...], Meta(max_length=tags.MOST)] = ()
-    since: Short | None = None
-    until: Short | None = None
-    needs_attention: bool | None = None
+class ListQuery(FilterQuery):
     cursor: Annotated[str, Meta(pattern=listing.CURSOR_PATTERN)] | None = None
     limit: Annotated[int, Meta(ge=1, le=100)] = 25
 
@@ -84,21 +70,7 @@ def list_jobs(call: Call) -> wire.JobPage:
     owner = call.caller.asking_about(query.owner, query.visitor)
     if not call.caller.may_read(owner):
         return wire.JobPage((), None)
-    wanted = search.Filter(
-        owner=owner,
-        with_visitors=query.with_visitors,
-        content_key=query.content_key,
-        status=query.status,
-        key=query.key,
-        preset=query.preset,
-        provider=query.provider,
-        tags=tuple(map(_tag, query.tag)),
-        since=query.since and svc.clock.moment(_time("since", query.since)),
-        before=query.until and svc.clock.moment(_time("until", query.until)),
-        needs_attention=query.needs_attention,
-        words=tuple(search.fold(query.q).split()),
-        with_preset_input=call.caller.may("see_what_servers_wrote"),
-    )
+    wanted = filter_of(call, owner)
     jobs, next_cursor = search.page(svc, wanted, cursor=query.cursor, limit=query.limit)
     if len(views := _as_many_as_fit(call, jobs)) < len(jobs):
         next_cursor = listing.cursor_after(jobs[len(views) - 1])
@@ -172,25 +144,6 @@ def delete(call: Call) -> wire.ErasedJob:
         uploads_in_use=sum(uploads.in_use(svc.table, uploads.name_of(file)) for file in job.request.uploads),
         steps_in_use=sum(not step.erasure for step in steps_of(svc, job) if step),
     )
-
-
-def _tag(text: str) -> tuple[str, str]:
-    name, _, value = text.partition(":")
-    if not (name and value):
-        raise Rejected("invalid_query", f"`tag` is NAME:VALUE, and {text[:60]!r} is not.")
-    return name, value
-
-
-def _time(name: str, text: str) -> datetime:
-    """A day is its start for `since`, and its end for `until`."""
-    try:
-        if len(text) == len("2026-12-25"):
-            return datetime.combine(date.fromisoformat(text), time(), UTC) + timedelta(days=name == "until")
-        found = datetime.fromisoformat(text.upper())
-    except (ValueError, OverflowError):
-        message = f"`{name}` is a day or a time, such as 2026-12-25 or 2026-12-25T09:30:00Z."
-        raise Rejected("invalid_query", message) from None
-    return found if found.tzinfo else found.replace(tzinfo=UTC)
 
 
 def _as_many_as_fit(call: Call, jobs: list[Job], *, with_output: bool = False) -> list[wire.Job]:

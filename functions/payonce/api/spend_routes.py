@@ -6,9 +6,10 @@ from itertools import islice
 from typing import Annotated
 
 from msgspec import Meta, Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 import payonce_wire as wire
+from payonce.api.filters import FilterQuery, filter_of
 from payonce.api.routing import Call, Routes
 from payonce.core import money, owners
 from payonce.core.errors import Rejected
@@ -29,11 +30,9 @@ class UsageQuery(Struct):
     days: Annotated[int, Meta(ge=1, le=92)] = 7
 
 
-class ReportQuery(Struct):
+class ReportQuery(FilterQuery):
     month: Annotated[str, Meta(max_length=100)] | None = None
     by: Annotated[str, Meta(max_length=400)] = ""
-    owner: Annotated[str, Meta(max_length=400)] | None = None
-    visitor: Visitor | None = None
     tier: Short | None = None  # for `caps`
     sent_only: bool = False  # leaves out the attempts that are still queued
     cursor: Annotated[str, Meta(pattern=spend_records.CURSOR_PATTERN)] | None = None
@@ -65,18 +64,19 @@ def read_usage(call: Call) -> wire.Usage:
 
 @ROUTES.add("GET /v1/spend", {200: wire.Report}, query=ReportQuery)
 def read_spend(call: Call) -> wire.Report:
-    """A month's spend, by any of owner, provider, preset, day and `tag:NAME`. Add up its pages."""
+    """The spend of a month, or of the jobs that a list's filters choose in any month. Add up its pages."""
     svc, query = call.svc, call.query
     owner = call.caller.asking_about(query.owner, query.visitor)
     if not call.caller.may_read(owner):
         raise Rejected("forbidden", "Another owner's spend needs an admin key.", status=403)
-    month, by = query.month or svc.clock.today()[:7], spend_report.dimensions(query.by)
-    if not re.fullmatch(r"2[0-9]{3}-(0[1-9]|1[0-2])", month):
+    # An owner's own report includes its visitors, as its cap does.
+    with_visitors = query.with_visitors or not call.caller.may("reach_every_owner")
+    wanted, this_month = replace(filter_of(call, owner), with_visitors=with_visitors), svc.clock.today()[:7]
+    month = query.month or (None if spend_report.is_narrowed(wanted) else this_month)
+    if month and not re.fullmatch(r"2[0-9]{3}-(0[1-9]|1[0-2])", month):
         raise Rejected("invalid_query", "`month` is a year and a month, such as 2026-12.")
-    is_admin = call.caller.may("reach_every_owner")
-    page = spend_report.page(
-        svc, month, by, owner=owner, is_admin=is_admin, cursor=query.cursor, sent_only=query.sent_only
-    )
+    by = spend_report.dimensions(query.by)
+    page = spend_report.page(svc, month, by, wanted, cursor=query.cursor, sent_only=query.sent_only)
     rows = [
         wire.ReportRow(
             **asdict(_total(page.groups[names])), group=dict(zip(by, names, strict=True)), unsplit=False
@@ -85,7 +85,7 @@ def read_spend(call: Call) -> wire.Report:
     ]
     if page.unsplit:
         rows.append(wire.ReportRow(**asdict(_total(page.unsplit)), group=dict.fromkeys(by), unsplit=True))
-    caps = _caps(call, owner or call.caller.owner, usage.days_of(month)[-1])
+    caps = _caps(call, owner or call.caller.owner, usage.days_of(month or this_month)[-1])
     return wire.Report(month, tuple(by), tuple(rows), _total(page.total), caps, page.next_cursor)
 
 

@@ -190,11 +190,13 @@ class Request(Stored, frozen=True, kw_only=True):
     has_input: bool = True  # A job that was taken over may have come without an input.
     metadata: Blob | None = None
     inputs: tuple[InputFile, ...] = ()
+    file_names: dict[str, str] = {}  # These are the caller's names for the inputs, by blank.
+    download_name: str | None = None  # A sheet's --name gave this. It has `{job}` in place of the job's id.
     inputs_gone: bool = False
     inputs_restored_at: float = 0
     keep_inputs_hours: int = 24
     has_callback: bool = False
-    # It names `metadata` or `tags` if the user set them. A server's are hidden from tokens.
+    # It names `metadata`, `tags` or `file_names` if the user set them. A server's are hidden from tokens.
     set_by_end_user: tuple[str, ...] = ()
     max_polls: int
     deadline_seconds: int

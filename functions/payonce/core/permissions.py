@@ -86,9 +86,9 @@ def _fields(*groups: tuple[Roles, str]) -> dict[str, Roles]:
 
 # Who may set each field of a job's request.
 REQUEST_FIELDS = _fields(
-    (OWNERS, "preset params upload_id like metadata tags if_outdated"),
+    (OWNERS, "preset params upload_id like metadata tags if_outdated file_names"),
     (KEYS, "provider endpoint input files lineage max_polls deadline_seconds callback_url visitor tier"),
-    (KEYS, "batch"),
+    (KEYS, "batch download_name"),
     (ADMINS, "provider_job_id provider_idempotency_key"),
 )
 
@@ -99,6 +99,8 @@ _JOB = _fields(
     (READERS, "request summary metadata tags output files steps is_step step_of"),
     (READERS, "submission provider_job_id second_charges reported_ids unlinked_ids"),
     (READERS, "can_link can_unlink can_accept can_cancel cancel_requested"),
+    (READERS, "file_names"),
+    (KEYS, "download_name columns"),
     (KEYS, "blocker endpoint fallback cost_usd estimate_usd total_cost_usd spend"),
 )
 

@@ -17,6 +17,7 @@ FILE_URL = "file_url"
 MOST_FALLBACKS = 5
 _BLANK = re.compile(r"\{\{\s*([^{}]*?)\s*\}\}")
 _PARAM_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
+_COLUMN_NAME = re.compile(r"(?!(?i:payonce_))\w([\w -]{0,62}\w)?")
 # `key` is a batch file's own column.
 _RESERVED = (FILE_URL, "key")
 
@@ -94,6 +95,8 @@ class Preset(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     fallback_after_seconds: Annotated[int, Meta(ge=0, le=86_400)] = 60
     on_unconfirmed: OnUnconfirmed | None = None
     callback_url: Annotated[str, Meta(max_length=2000)] | None = None
+    # Each is a JMESPath over the job, under the name that it has in a results file.
+    columns: Annotated[dict[str, str], Meta(max_length=50)] = {}
 
     def __post_init__(self) -> None:
         check_dollars("estimate_usd", self.estimate_usd)
@@ -142,6 +145,9 @@ def problems(preset: Preset) -> Iterator[str]:
             yield f"input: {leaf} has no JSON form; put it in quotes"
     if sum(param.type == "file" for param in all_params(preset).values()) > limits.PRESET_FILES:
         yield f"params: a preset can take at most {limits.PRESET_FILES} files"
+    for name in preset.columns:
+        if not _COLUMN_NAME.fullmatch(name):
+            yield f"columns.{name}: use up to 64 letters, digits, spaces, '_' and '-', and not payonce_ first"
     for name, param in preset.params.items():
         if name in _RESERVED or not _PARAM_NAME.fullmatch(name):
             yield f"params.{name}: use letters, digits and '_', and neither {' nor '.join(_RESERVED)}"

@@ -49,6 +49,9 @@ class JobRequest(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     # This decides what happens if the key has a job, and something else would be sent for the request now.
     if_outdated: IfOutdated | None = None
     batch: BatchId | None = None  # This batch wants the job.
+    # These name each blank's file, and the job's download. A repeat with `batch` renames.
+    file_names: Annotated[dict[Blank, Short], Meta(max_length=20)] | None = None
+    download_name: Short | None = None
 
     def asker(self, owner: str) -> str:
         """Gives the owner who makes the request: the server, if it acts for a visitor."""
@@ -56,7 +59,11 @@ class JobRequest(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
 
     def set_by_end_user(self, owner: str) -> tuple[str, ...]:
         by_end_user = owners.is_end_user(self.asker(owner))
-        return tuple(name for name in ("metadata", "tags") if by_end_user and getattr(self, name) is not None)
+        return tuple(
+            name
+            for name in ("metadata", "tags", "file_names")
+            if by_end_user and getattr(self, name) is not None
+        )
 
     def fingerprint(self) -> str:
         """Hashes the request as it was written, so that editing a preset does not make it another request.
@@ -65,6 +72,7 @@ class JobRequest(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
         requests too, to make keys: see `auto_key` in payonce_client and `prepare` in payonce.js.
         """
         asked = replace(self, tags=None, lineage=None, visitor=None, tier=None, if_outdated=None, batch=None)
+        asked = replace(asked, file_names=None, download_name=None)
         return hashlib.sha256(msgspec.json.encode(asked, order="sorted")).hexdigest()
 
     def check_shape(self) -> None:

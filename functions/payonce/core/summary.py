@@ -1,6 +1,6 @@
 """One line that tells a request from the others in a list."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from payonce.core import presets
@@ -21,6 +21,15 @@ def line(order: Order, files: Sequence[InputFile]) -> str:
         *(file.key.rpartition("/")[2] for file in files if file.key.startswith("inbox/")),
         *(f"{it[0]}={presets.as_text(it[1])[:CHARACTERS]}" for it in fields[:20] if it is not lead),
     ]
+    return _joined(parts)
+
+
+def with_files(text: str | None, names: Collection[str]) -> str | None:
+    """Puts the files' names first, since they are all that tells one job of a folder from the next."""
+    return _joined([*(name.rpartition("/")[2] for name in names), *filter(None, [text])]) if names else text
+
+
+def _joined(parts: Sequence[str]) -> str:
     words = " · ".join(parts)[: 10 * CHARACTERS].split()
     text = "".join(it if it.isprintable() or it == "\u200d" else "\ufffd" for it in " ".join(words))
     return text if len(text) <= CHARACTERS else text[: CHARACTERS - 1] + "…"

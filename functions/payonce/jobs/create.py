@@ -69,6 +69,10 @@ def _give_current(plan: Plan, request: JobRequest) -> Created:
         kept = plan.signature if plan.kept or (plan.changes and plan.choice == "keep") else None
         first = svc.jobs.change(first, versions.choose, job_id=job.id, kept=kept)
         job = svc.jobs.change(first if job.id == first.id else job, versions.join, batch=request.batch)
+    if request.batch:
+        job = svc.jobs.change(
+            job, versions.rename, file_names=request.file_names, download_name=request.download_name
+        )
     return Created(job, False, bool(plan.changes))
 
 

@@ -131,7 +131,7 @@ def _spend(svc: Services, owner: str, report: _Progress) -> None:
         return
     # Each call does one month. Its counters go last, since they say which months have records.
     heir, month = owners.erased(owner), days[0][:7]
-    records = list(islice(spend_records.read(svc.table, month, owner), ITEMS_A_CALL))
+    records = list(islice(spend_records.read(svc.table, [month], owner), ITEMS_A_CALL))
     # A job may be too new for the index, but not for its record.
     jobs = svc.jobs.get_many([it.job_id for it in records])
     if missed := [it.id for it in jobs if it.owner == owner]:

@@ -11,7 +11,7 @@ from payonce.core.merge_patch import merge_patch
 from payonce.core.presets import Preset
 from payonce.core.request import JobRequest
 from payonce.jobs import chain_steps, inputs
-from payonce.jobs.request_view import read_order
+from payonce.jobs.request_view import file_names, read_order
 from payonce.jobs.services import Services
 
 
@@ -36,8 +36,12 @@ def written_out(svc: Services, owner: str, request: JobRequest) -> WrittenOut:
     if request.tags is None:
         request = replace(request, tags={name: it for name, it in source.tags.items() if name != tags.BATCH})
     if source.request.preset is None:
-        return _like_input(svc, source, order.input, request)
-    return _like_params(svc, owner, source, order.values, request)
+        request, files = _like_input(svc, source, order.input, request)
+    else:
+        request, files = _like_params(svc, owner, source, order.values, request)
+    known = file_names(source, for_api_key=not owners.is_end_user(asker))
+    names = {file.blank: known[file.blank] for file in files if file.blank in known}
+    return WrittenOut(replace(request, file_names=names | (request.file_names or {}) or None), files)
 
 
 def _like_input(svc: Services, source: Job, first: dict[str, Any] | None, request: JobRequest) -> WrittenOut:

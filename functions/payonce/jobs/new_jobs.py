@@ -189,6 +189,8 @@ def _record(
         has_input=order.input is not None or bool(order.steps),
         metadata=None if request.metadata is None else svc.blobs.put(name.id, "metadata", request.metadata),
         inputs=files,
+        file_names=request.file_names or {},
+        download_name=request.download_name,
         keep_inputs_hours=preset.keep_uploads_hours if preset else _KEEP_UPLOADS_HOURS if files else 0,
         has_callback=order.callback_url is not None,
         max_polls=request.max_polls or 0,

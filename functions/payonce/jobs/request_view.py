@@ -13,6 +13,7 @@ from payonce.jobs import blockers
 from payonce.jobs.chain_steps import steps_of
 from payonce.jobs.services import Services
 from payonce.jobs.view import view
+from payonce.providers import expressions
 from payonce.store import uploads
 
 
@@ -26,6 +27,7 @@ def whole_view(svc: Services, job: Job, *, for_api_key: bool) -> wire.Job:
         submission=_submission(svc, job, steps),
     )
     shown = _with_blocker(svc, job, steps, shown, blockers.reader(svc))
+    shown = _with_columns(svc, job, _with_names(job, shown, for_api_key))
     return shown if for_api_key else _without_servers_words(job, shown)
 
 
@@ -40,7 +42,8 @@ def row_views(
         steps = [known.get(it) for it in job.chain.job_ids] if job.chain else []
         shown = view(svc, job, with_output=with_output, steps=steps)
         shown = replace(shown, summary=_summary(svc, job), submission=_submission(svc, job, steps))
-        shown = _with_blocker(svc, job, steps, shown, read_troubles)
+        shown = _with_names(job, _with_blocker(svc, job, steps, shown, read_troubles), for_api_key)
+        shown = _with_columns(svc, job, shown) if with_output else shown
         yield shown if for_api_key else _without_servers_words(job, shown)
 
 
@@ -53,8 +56,40 @@ def _with_blocker(
     return shown
 
 
+def _with_names(job: Job, shown: wire.Job, for_api_key: bool) -> wire.Job:
+    names, download_name = file_names(job, for_api_key=for_api_key), job.request.download_name
+    return replace(
+        shown,
+        summary=summary.with_files(shown.summary, names.values()),
+        file_names=names,
+        download_name=download_name and download_name.replace(wire.JOB_IN_A_NAME, wire.short_id(job.id)),
+    )
+
+
+def _with_columns(svc: Services, job: Job, shown: wire.Job) -> wire.Job:
+    """Works out the preset's columns as they are configured now, so that editing them changes no job."""
+    preset = svc.config.presets.get(job.request.preset or "")
+    if not (preset and preset.columns):
+        return replace(shown, columns={})
+    request = shown.request
+    if not request and any("request" in it for it in preset.columns.values()):
+        order = read_order(svc, job)
+        request = request_view(job, order, with_preset_input=True) if order else None
+    # A column is written to files that outlive a link, and are sent to other people.
+    files = tuple(replace(file, url=None) for file in shown.files)
+    data = replace(shown, request=request, files=files).to_dict()
+    return replace(
+        shown, columns={name: expressions.evaluate(it, data) for name, it in preset.columns.items()}
+    )
+
+
+def file_names(job: Job, *, for_api_key: bool) -> dict[str, str]:
+    """A server's names for its files are hidden from its users, as its `metadata` is."""
+    return job.request.file_names if for_api_key or is_users_own(job, "file_names") else {}
+
+
 def is_users_own(job: Job, field: str) -> bool:
-    """Whether the end user set its `metadata`, or its `tags`. No server can start an OIDC user's job."""
+    """Whether the end user set this field of the request. No server can start an OIDC user's job."""
     return field in job.request.set_by_end_user or job.owner.startswith(owners.signed_in(""))
 
 

@@ -1,17 +1,18 @@
 """Finding jobs. An index gives them newest first, and a page tests a bounded number of them."""
 
 import re
-import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice, zip_longest
+from typing import Any
 
 from msgspec import Struct
 
 from payonce.core import owners, permissions, presets
-from payonce.core.job import NEEDS_ATTENTION, STAND_IN, Job, job_id
+from payonce.core.job import NEEDS_ATTENTION, STAND_IN, Job, PastAttempt, ReportedId, SecondCharge, job_id
 from payonce.core.request import Order
+from payonce.jobs import search_text
 from payonce.jobs.plan import content_key_of
-from payonce.jobs.request_view import is_users_own, read_order, request_view
+from payonce.jobs.request_view import file_names, is_users_own, read_order, request_view
 from payonce.jobs.services import Services
 from payonce.store import listing
 
@@ -20,7 +21,6 @@ EXAMINED_JOBS = 500
 EXAMINED_RECORDS = 100
 _READ_AT_ONCE = 100
 _MOST_IN_DOUBT = 2000  # of each status, among which a server's and its visitors' are counted
-_ID_CHARACTERS = 6  # without `job_`, a shorter word such as "face" would start ids by chance
 _WHOLE_ID = re.compile(r"job_[0-9a-f]{32}")
 
 
@@ -74,7 +74,7 @@ class Filter(Struct, frozen=True, kw_only=True):
 
 def page(svc: Services, wanted: Filter, *, cursor: str | None, limit: int) -> tuple[list[Job], str | None]:
     if (only := _only_candidate(wanted)) is not None:
-        return [it for it in svc.jobs.get_many([only]) if _Matcher(svc, wanted).matches(it)], None
+        return [it for it in svc.jobs.get_many([only]) if Matcher(svc, wanted).matches(it)], None
     narrowed = wanted.words or wanted.tags or wanted.preset or wanted.provider or wanted.content_key
     is_sparse = narrowed or wanted.needs_attention is False or wanted.sole_owner != wanted.owner
     at_once = _READ_AT_ONCE if is_sparse else limit
@@ -88,7 +88,7 @@ def page(svc: Services, wanted: Filter, *, cursor: str | None, limit: int) -> tu
         cursor=cursor,
         page_size=at_once + 1,
     )
-    matcher, found, examined = _Matcher(svc, wanted), [], 0
+    matcher, found, examined = Matcher(svc, wanted), [], 0
     ahead = list(islice(rows, at_once + 1))  # one more than is read, to know whether the list goes on
     while ahead:
         jobs = {job.id: job for job in svc.jobs.get_many([row.job_id for row in ahead[:at_once]])}
@@ -120,7 +120,7 @@ def _only_candidate(wanted: Filter) -> str | None:
     return next((word for word in wanted.words if _WHOLE_ID.fullmatch(word)), None)
 
 
-class _Matcher:
+class Matcher:
     def __init__(self, svc: Services, wanted: Filter) -> None:
         self._svc, self._wanted = svc, wanted
         self.records = 0
@@ -129,9 +129,10 @@ class _Matcher:
         if not self._wanted.admits(job) or (self._wanted.content_key and not self._has_the_content(job)):
             return False
         missing = [it for it in self._wanted.words if not _starts_id(job, it)]
-        texts = self._texts(job)
-        while missing and (text := next(texts, None)) is not None:
-            missing = [it for it in missing if it not in text]
+        missing = search_text.not_found(missing, _provider_ids(job), are_ids=True) if missing else []
+        groups = self._values(job)
+        while missing and (values := next(groups, None)) is not None:
+            missing = search_text.not_found(missing, values)
         return not missing
 
     def _has_the_content(self, job: Job) -> bool:
@@ -143,30 +144,38 @@ class _Matcher:
         self.records += bool(job.request.order and job.request.order.key)
         return read_order(self._svc, job)
 
-    def _texts(self, job: Job) -> Iterator[str]:
+    def _values(self, job: Job) -> Iterator[Iterable[presets.Value | None]]:
         """What is in the item comes first, so that the request is read only if it is needed."""
+        asked, for_api_key = job.request, self._wanted.with_preset_input
         tags = (f"{name}:{value}" for name, value in self._wanted.tags_of(job).items())
-        yield _folded(job.key, job.owner, job.request.preset, job.provider, job.provider_job_id, *tags)
+        preset = self._svc.config.presets.get(asked.preset or "")
+        title = preset.title if preset and (preset.public or for_api_key) else None
+        names = (
+            *file_names(job, for_api_key=for_api_key).values(),
+            asked.download_name if for_api_key else None,
+        )
+        yield job.key, job.owner, asked.preset, title, job.provider, *tags, *names
         if order := self._order(job):
-            seen = request_view(job, order, with_preset_input=self._wanted.with_preset_input)
-            if not self._wanted.with_preset_input:
+            seen = request_view(job, order, with_preset_input=for_api_key)
+            if not for_api_key:
                 seen = permissions.visible(seen, "end_user")
-            values = presets.leaves([seen.params, seen.input])
-            yield _folded(
-                seen.endpoint, *(text for it in seen.files for text in (it.key, it.source)), *values
-            )
+            sources = (text for file in seen.files for text in (file.key, file.source))
+            yield seen.endpoint, *sources, *presets.leaves([seen.params, seen.input])
+        if asked.metadata and (for_api_key or is_users_own(job, "metadata")):
+            self.records += bool(asked.metadata.key)
+            yield presets.leaves(self._svc.blobs.get(asked.metadata, dict[str, Any]))
+
+
+def _provider_ids(job: Job) -> list[str | None]:
+    others: tuple[PastAttempt | SecondCharge | ReportedId, ...] = (
+        *job.attempts,
+        *job.second_charges,
+        *job.reported_ids,
+    )
+    return [job.provider_job_id, *(other.provider_job_id for other in others)]
 
 
 def _starts_id(job: Job, word: str) -> bool:
     if word.startswith("job_"):
         return job.id.startswith(word)
-    return len(word) >= _ID_CHARACTERS and job.id.startswith(f"job_{word}")
-
-
-def _folded(*values: presets.Value | None) -> str:
-    return fold("\n".join(presets.as_text(it) for it in values if it is not None))
-
-
-def fold(text: str) -> str:
-    """Without case, and with an accented letter in one form however it was typed."""
-    return text.casefold() if text.isascii() else unicodedata.normalize("NFC", text.casefold())
+    return len(word) >= search_text.ID_CHARACTERS and job.id.startswith(f"job_{word}")

@@ -15,6 +15,7 @@ from payonce.sheets.files import is_result, paths_of
 from payonce.sheets.identity import row_keys
 from payonce.sheets.model import Problem, Row, Sheet, SheetError
 from payonce.sheets.text import trim
+from payonce_wire import media_types
 
 
 class SheetPreset(NamedTuple):
@@ -118,6 +119,7 @@ def _request(preset: str, row: Row, file_hashes: Mapping[str, str], given: dict[
     for name, path in zip(row.files, paths_of(row), strict=True):
         params[name] = path if is_result(path) else upload_id_for(file_hashes[path])
     upload_id = params.pop(FILE_URL, None)
+    paths = {name: path for name, path in zip(row.files, paths_of(row), strict=True) if not is_result(path)}
     # The row's position is left out, since the key sent to the provider is derived from this request.
     return JobRequest(
         preset=preset,
@@ -125,4 +127,5 @@ def _request(preset: str, row: Row, file_hashes: Mapping[str, str], given: dict[
         upload_id=None if upload_id is None else str(upload_id),
         metadata=None if row.key is None else {"row_key": row.key},
         tags=given,
+        file_names={name: media_types.shown_name(path) for name, path in paths.items()} or None,
     )

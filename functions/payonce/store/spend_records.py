@@ -5,8 +5,9 @@ The sort key starts with hashes of whose cap pays and of the owner, so one owner
 and their name and tags are only attributes, which are written once, and dropped when a user is erased.
 """
 
+import heapq
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -42,6 +43,10 @@ class SpendRecord(NamedTuple):
         return self.cursor.split(".")[2]
 
     @property
+    def job_created_at(self) -> float:
+        return int(self.cursor.split(".")[3], 16) / 1000
+
+    @property
     def attempt(self) -> int:
         return int(self.cursor.rpartition(".")[2])
 
@@ -64,15 +69,22 @@ def write(job: Job, held: Reservation, charge: Charge, *, is_new: bool, expires_
 
 
 def read(
-    table: Table, month: str, owner: str | None, *, with_visitors: bool = False, cursor: str | None = None
+    table: Table,
+    months: Sequence[str],
+    owner: str | None,
+    *,
+    with_visitors: bool = False,
+    cursor: str | None = None,
 ) -> Iterator[SpendRecord]:
+    """Merges the months, so that a job's attempts come together even if they were made in different ones."""
     prefix = "" if owner is None else _prefix(owner)
     if owner is not None and with_visitors and not owners.sponsor(owner):
         prefix = f"{_hash(owner)}."
     if cursor is not None and not (re.fullmatch(CURSOR_PATTERN, cursor) and cursor.startswith(prefix)):
         raise Rejected("invalid_cursor", "The cursor is not one that this report gave as next_cursor.")
     for shard in _SHARDS[_SHARDS.index(_shard(cursor)) if cursor else 0 :]:
-        for item in table.query(_partition(month, shard), prefix, after=cursor):
+        partitions = [table.query(_partition(month, shard), prefix, after=cursor) for month in months]
+        for item in heapq.merge(*partitions, key=lambda it: it["sk"]):
             if "day" in item:  # An item with no day is a cost that came after its record had expired.
                 yield _record(item)
         cursor = None

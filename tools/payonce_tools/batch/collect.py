@@ -12,10 +12,8 @@ from payonce_client import Job, PayonceError, downloads, whole_files
 from payonce_tools.batch.download_folder import DownloadFolder
 from payonce_tools.batch.download_names import Namer
 from payonce_tools.batch.run import Run
+from payonce_tools.terminal.comparison import CELL_CHARACTERS
 from payonce_tools.terminal.output import plain_json
-
-# Excel breaks a row whose cell is longer than 32,767 UTF-16 units.
-_CELL_CHARACTERS = 16_000
 
 
 class RowResult(NamedTuple):
@@ -53,7 +51,7 @@ class Collector:
             self._run.troubles[row.key] = f"{error.code}: {error.message}"
         self._run.jobs[row.key] = replace(job, error=None)
         output = "" if job.output is None else plain_json(job.output)
-        is_long = len(output) > _CELL_CHARACTERS
+        is_long = len(output) > CELL_CHARACTERS
         files = list(map(self._run.client.place_of, job.files))
         if self._folder:
             try:

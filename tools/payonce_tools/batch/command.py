@@ -81,6 +81,7 @@ def run_batch(
         download.mkdir(parents=True, exist_ok=True)  # This comes before paying, in case it fails.
 
     folder = DownloadFolder(download, plan.place, had) if download else None
+    run.download_names = namer.for_jobs()
     collector = Collector(run, folder, namer)
     again = _AGAIN_IF_IT_RUNS if warning else _AGAIN
     if choices.retry_failed:  # Repeating that flag would pay again for a row whose new attempt has failed.
@@ -90,9 +91,9 @@ def run_batch(
     if wait:
         cells = [report.row_result(run, row, collector.results) for row in plan.rows]
         sheet = replace(plan.sheet, rows=tuple(map(plan.row_as_read, plan.rows)))
-        results_path = results.save(
-            plan.place, results.render(sheet, plan.params, cells), partial(_is_of_this_batch, run, had)
-        )
+        outputs = [run.columns(row) for row in plan.rows]
+        data = results.render(sheet, plan.params, cells, outputs)
+        results_path = results.save(plan.place, data, partial(_is_of_this_batch, run, had))
     if as_json:
         output.print_json(report.as_json(run, others, collector.results, results_path))
     else:

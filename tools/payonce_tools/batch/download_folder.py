@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from payonce_client import storage
 from payonce_tools.batch.place import Place
+from payonce_wire import short_id
 
 EARLIER = "earlier"
 LOG = ".payonce-downloads.jsonl"
@@ -57,7 +58,7 @@ class DownloadFolder:
         """The first release kept no log, but it put the job's id in every name."""
         if (job_id, stem) in self._stems:
             return True
-        return stem.endswith(short(job_id)) and any(name.startswith(stem) for name in self._unlogged)
+        return stem.endswith(short_id(job_id)) and any(name.startswith(stem) for name in self._unlogged)
 
     def keep_only(self, stems: Mapping[str, str]) -> None:
         """Moves aside this sheet's other downloads.
@@ -140,10 +141,6 @@ class DownloadFolder:
         return saved.path_in(self.path)
 
 
-def short(job_id: str) -> str:
-    return job_id.removeprefix("job_")[:12]
-
-
 def saved_from(place: Place, directory: Path) -> Iterator[Path]:
     """Yields this sheet's downloads in `directory`, with any preset, and any that were set aside."""
     if log := list(_read_log(directory / LOG)):
@@ -161,9 +158,9 @@ def _read_log(path: Path) -> Iterator[_Saved]:
 
 def _alternatives(path: Path, job_id: str) -> Iterator[Path]:
     yield path
-    yield path.with_stem(f"{path.stem}-{short(job_id)}")
+    yield path.with_stem(f"{path.stem}-{short_id(job_id)}")
     for number in itertools.count(2):
-        yield path.with_stem(f"{path.stem}-{short(job_id)}-{number}")
+        yield path.with_stem(f"{path.stem}-{short_id(job_id)}-{number}")
 
 
 def _stamp(path: Path) -> tuple[int, ...]:

@@ -15,13 +15,14 @@ from payonce.sheets.files import paths_of
 from payonce.sheets.jobs import RowJob
 from payonce.sheets.text import normal
 from payonce_client import Job, downloads
-from payonce_tools.batch.download_folder import short
 from payonce_tools.batch.plan import LocalPlan
 from payonce_tools.terminal.exits import misuse
+from payonce_wire import JOB_IN_A_NAME, short_id
 
 _LABEL_BYTES = 60
 _FIELD_BYTES = 80
 _STEM_BYTES = 150  # This leaves room for a job's id and a file's own name.
+_ANY_JOB = "0ANY0JOB0ID0"  # This stands in for the id of a job that may not exist yet.
 _FIELD = re.compile(r"\{([^{}]+?)(?::0?([1-9]))?\}")
 
 Field = Callable[[RowJob, str], object]  # A field is computed from a row and its job's id.
@@ -40,14 +41,14 @@ def stem_for(row: RowJob, job_id: str, spell: Spelling = str, *, with_preset: bo
     label = _cut("-".join(words), _LABEL_BYTES).strip("-")
     take = f"-take{row.row.take}" if row.row.take > 1 else ""
     preset = "-" + _cut(downloads.safe_name(row.preset), _LABEL_BYTES) if with_preset else ""
-    return f"{label or 'row'}{preset}{take}-{short(job_id)}"
+    return f"{label or 'row'}{preset}{take}-{short_id(job_id)}"
 
 
 class Namer:
     """Making one checks the template, which is why it is made before anything is paid for."""
 
     def __init__(self, plan: LocalPlan, template: str | None) -> None:
-        self._template = template
+        self._template, self._rows = template, plan.rows
         self._fields = _fields(plan)
         self._with_preset = plan.compares
         if template is None:
@@ -73,12 +74,17 @@ class Namer:
         stem, unmarked = (self._stem(row, job_id, spell) for spell in (str, _without_marks))
         return unmarked if unmarked != stem and is_saved_as(job_id, unmarked) else stem
 
+    def for_jobs(self) -> dict[str, str]:
+        """Returns the names that --name gives, by the rows' keys, for the jobs to keep."""
+        rows = self._rows if self._template else ()
+        return {row.key: self._stem(row, _ANY_JOB, str).replace(_ANY_JOB, JOB_IN_A_NAME) for row in rows}
+
     def _stem(self, row: RowJob, job_id: str, spell: Spelling) -> str:
         """Rows that would share a name each get their job's id, whatever their order."""
         if self._template is None:
             return stem_for(row, job_id, spell, with_preset=self._with_preset)
         stem = self._filled(row, job_id, spell)
-        return f"{stem}-{short(job_id)}" if self._rows_named[spell, stem.casefold()] > 1 else stem
+        return f"{stem}-{short_id(job_id)}" if self._rows_named[spell, stem.casefold()] > 1 else stem
 
     def files(self, stem: str, job: Job) -> list[str]:
         if self._template is None or len(job.files) != 1:
@@ -117,7 +123,7 @@ def _fields(plan: LocalPlan) -> dict[str, Field]:
     ours: dict[str, Field] = {
         "key": lambda row, _: row.row.key or "",
         "row": lambda row, _: row.row.number,
-        "job": lambda _, job_id: short(job_id),
+        "job": lambda _, job_id: short_id(job_id),
         "sheet": lambda *_: plan.path.stem,
         "preset": lambda row, _: row.preset,
     }

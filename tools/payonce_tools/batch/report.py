@@ -86,9 +86,10 @@ def as_json(
         edits = {"outdated": row.plan.outdated, "changes": row.plan.changes}
         outcome = {name: it for name, it in row_result(run, row, results).items() if name != "output"}
         files = results[row.key].files if row.key in results else []
-        seconds = comparison.seconds(run.jobs[row.key]) if row.key in run.jobs else None
+        job = run.jobs.get(row.key)
+        measured = {"seconds": job and comparison.seconds(job), "columns": run.columns(row)}
         # Here the estimate is the plan's, which is what this run can pay for the row.
-        return {**given, **outcome, **planned, **edits, "files": files, "seconds": seconds}
+        return {**given, **outcome, **planned, **edits, "files": files, **measured}
 
     paying = {action: len(batch.having(action)) for action in get_args(Action)}
     states = Counter(row.plan.state for row in batch.rows)

@@ -7,15 +7,16 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
 
 from payonce.core.presets import Param
 from payonce.sheets.cells import shielded, unwrapped
-from payonce.sheets.columns import RESULT_PREFIX, TAKE, Matcher, is_result_column
+from payonce.sheets.columns import RESULT_PREFIX, TAKE, Matcher, fold, is_result_column
 from payonce.sheets.model import Row, Sheet
 from payonce_client import downloads, whole_files
 from payonce_tools.batch.place import Place
-from payonce_tools.terminal import output
+from payonce_tools.terminal import comparison
 
 FIELDS = ("status", "job_id", "cost_usd", "files", "output", "error", "preset", "estimate_usd", "seconds")
 _NUMBERS = ("cost_usd", "estimate_usd", "seconds")
@@ -27,25 +28,40 @@ _JOB_CELL = re.compile(rb'"[a-z_]+"[,;]"(job_[0-9a-f]{32})"[,;]"[0-9.,]*"')
 _QUOTED_HEADER = re.compile(rb'"payonce_output"[,;]"payonce_error"')
 
 
-def render(sheet: Sheet, params: Mapping[str, Param], results: Sequence[Mapping[str, str | None]]) -> bytes:
-    """`results` has the FIELDS of each row."""
+def render(
+    sheet: Sheet,
+    params: Mapping[str, Param],
+    results: Sequence[Mapping[str, str | None]],
+    outputs: Sequence[Mapping[str, object]] = (),
+) -> bytes:
+    """For each row, `results` has the FIELDS, and `outputs` the values of its preset's `columns`."""
     # Where people save with semicolons, their spreadsheet opens nothing else, and wants decimal commas.
     semicolons = sheet.delimiter == ";"
-    columns = list(_own_columns(sheet, params))
+    matcher, names = Matcher(params, sheet.chosen), list(dict.fromkeys(itertools.chain(*outputs)))
+    columns = list(_own_columns(sheet, matcher, names))
     text = io.StringIO()
     # Every cell is quoted, since some programs split at any delimiter that they know.
     writer = csv.writer(text, delimiter=";" if semicolons else ",", quoting=csv.QUOTE_ALL)
     takes = any(row.take > 1 for row in sheet.rows)
-    writer.writerow([*(shielded(_text(sheet, header)) for header, _ in columns), *[TAKE] * takes, *COLUMNS])
-    for row, result in zip(sheet.rows, results, strict=True):
-        own = [_cell(sheet, row, header, name) for header, name in columns] + [str(row.take)] * takes
+    headers = [shielded(_text(sheet, header)) for header, _ in columns]
+    writer.writerow(
+        [*headers, *[TAKE] * takes, *COLUMNS, *(_header_of(it, headers, matcher) for it in names)]
+    )
+    for row, result, found in zip(sheet.rows, results, outputs or [{}] * len(results), strict=True):
         # The user's own cells stay as they are, since the rows' keys are made from them.
-        ours = {name: "\n".join(map(output.plain, (result[name] or "").split("\n"))) for name in FIELDS}
-        if semicolons:
-            ours |= {name: ours[name].replace(".", ",") for name in _NUMBERS}
-        writer.writerow(shielded(cell.replace("\0", "")) for cell in (*own, *ours.values()))
+        own = [shielded(_cell(sheet, row, *column).replace("\0", "")) for column in columns]
+        ours = [Decimal(it) if (it := result[name]) and name in _NUMBERS else it for name in FIELDS]
+        added = (comparison.csv_cell(it, decimal_comma=semicolons) for it in (*ours, *map(found.get, names)))
+        writer.writerow([*own, *[row.take] * takes, *added])
     # Without the byte-order mark, Excel reads UTF-8 as the local code page.
     return text.getvalue().encode("utf-8-sig", errors="replace")
+
+
+def _header_of(name: str, headers: Sequence[str], matcher: Matcher) -> str:
+    """A preset's column gives way to the sheet's own, and must not be read as a parameter in a later run."""
+    resembled = set(matcher.resembled(name)) - matcher.names_in(headers)
+    is_taken = fold(name) in map(fold, headers) or matcher.name_of(name) or resembled
+    return f"{RESULT_PREFIX}output_{name}" if is_taken else name
 
 
 def save(place: Place, data: bytes, is_ours: Callable[[str], bool]) -> Path:
@@ -99,15 +115,17 @@ def _is_as_we_wrote_it(path: Path) -> bool:
         return _QUOTED_HEADER.search(file.read(256 * 1024)) is not None
 
 
-def _own_columns(sheet: Sheet, params: Mapping[str, Param]) -> Iterator[tuple[str, str | None]]:
+def _own_columns(sheet: Sheet, matcher: Matcher, outputs: Sequence[str]) -> Iterator[tuple[str, str | None]]:
     """Yields each header with the parameter that it gives, once, since JSON rows may spell a parameter in
     several ways.
     """
-    matcher, given = Matcher(params, sheet.chosen), set()
+    given, is_after_ours = set(), False
     for header in sheet.columns:
         name = matcher.name_of(header)
+        is_after_ours |= header == COLUMNS[0]
         if name is None:
-            if not is_result_column(header):
+            # A results file that is run as a sheet has its preset's columns written afresh.
+            if not is_result_column(header) and not (is_after_ours and header in outputs):
                 yield header, None
         elif name not in given:
             given.add(name)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from payonce.core.request import JobRequest
 from payonce.sheets.jobs import RowJob
 from payonce.sheets.plan import PlannedRow
 from payonce_client import Job, Refused
@@ -13,6 +14,7 @@ from payonce_tools.connection.api import unthrottled
 from payonce_tools.connection.remote import Connection
 from payonce_tools.terminal import job_text
 from payonce_tools.terminal.progress import Meter
+from payonce_wire import JOB_IN_A_NAME, short_id
 
 NOT_STARTED = "not_started"
 
@@ -29,6 +31,7 @@ class Run:
     troubles: dict[str, str] = field(default_factory=dict)
     # These jobs may be at their providers, and must end before their rows are redone.
     awaited: dict[str, Job] = field(default_factory=dict)
+    download_names: dict[str, str] = field(default_factory=dict)  # The keys are the rows' keys.
 
     @classmethod
     def of(cls, client: Connection, plan: LocalPlan, *, with_output: bool) -> "Run":
@@ -43,6 +46,9 @@ class Run:
 
     def status(self, row: RowJob) -> str:
         return self.jobs[row.key].status if row.key in self.jobs else NOT_STARTED
+
+    def columns(self, row: RowJob) -> dict[str, object]:
+        return (self.jobs[row.key].columns if row.key in self.jobs else None) or {}
 
     def statuses(self) -> Counter[str]:
         return Counter(map(self.status, self.plan.rows))
@@ -75,7 +81,7 @@ class Run:
         uploads = {file.sha256: file for row in paying for file in self.plan.files_of(row)}
         for file in meter.track("Uploading", list(uploads.values())):
             file.upload(self.client)
-        rows = [row for row in batch.rows if batch.request(row) or batch.action(row) == "retry"]
+        rows = [row for row in batch.rows if self._request(row) or batch.action(row) == "retry"]
         # Rows whose old jobs are still to be sent go first, and a refusal does not stop those.
         rows.sort(key=lambda row: batch.action(row) in ("new", "retry") or row.plan.holds is None)
         for row in meter.track("Starting", rows):
@@ -118,9 +124,18 @@ class Run:
                 file.upload(self.client)
             self._pay(row)
 
+    def _request(self, row: PlannedRow) -> JobRequest | None:
+        """A row that has its job is also sent if its file or download has another name now, which is free."""
+        request, name = self.plan.batch.request(row), self.download_names.get(row.key)
+        job = self.jobs.get(row.key)
+        if request is None and job and not job.erased and not row.plan.outdated:
+            had_name = name is None or name.replace(JOB_IN_A_NAME, short_id(job.id)) == job.download_name
+            request = None if had_name and row.request.file_names in (None, job.file_names) else row.request
+        return request and msgspec.structs.replace(request, download_name=name)
+
     def _pay(self, row: PlannedRow) -> None:
         action, seen = self.plan.batch.action(row), self.jobs.get(row.key)
-        if request := self.plan.batch.request(row):
+        if request := self._request(row):
             job = unthrottled(self.client.submit, key=row.key, **msgspec.to_builtins(request))
             self.started += job.created
             if job.outdated and action in ("new", "replace"):

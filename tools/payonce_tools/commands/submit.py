@@ -16,6 +16,7 @@ from payonce.config.model import Uploads
 from payonce.core import strict_json
 from payonce.core.job import digest
 from payonce.core.plans import Wanted
+from payonce.core.presets import FILE_URL
 from payonce.core.request import RESULT_PREFIX, IfOutdated, JobRequest, check_key, upload_id_for
 from payonce_client import Client, Refused, SubmittedJob, Unavailable, job_request, sources
 from payonce_client.job_request import id_unsent
@@ -26,6 +27,7 @@ from payonce_tools.connection.remote import Connection
 from payonce_tools.terminal import arguments, cost, outdated, output, progress, spend_text
 from payonce_tools.terminal.exits import Exit, Failure, misuse
 from payonce_tools.terminal.options import Json, Tags, Timeout, Wait
+from payonce_wire import media_types
 
 _REUSED = "idempotency_key_reused"
 _JSON = "A JSON object, @FILE, or - for standard input."
@@ -272,12 +274,22 @@ def _with_files(
 ) -> dict[str, Any]:
     """Returns the request's fields that can name a file, with each path replaced by its upload's id."""
 
+    def is_result(path: Path) -> bool:
+        return str(path).startswith(f"{RESULT_PREFIX}job_")
+
     def named(path: Path) -> str:
-        return path.as_posix() if str(path).startswith(f"{RESULT_PREFIX}job_") else upload(path)
+        return path.as_posix() if is_result(path) else upload(path)
 
     filled = params and {name: named(it) if isinstance(it, Path) else it for name, it in params.items()}
     ids = {name: named(path) for name, path in files.items()}
-    return {"params": filled, "upload_id": ids.pop(None, None), "files": ids or None}
+    paths = {name or FILE_URL: it for name, it in ((params or {}) | files).items() if isinstance(it, Path)}
+    names = {name: media_types.shown_name(it.name) for name, it in paths.items() if not is_result(it)}
+    return {
+        "params": filled,
+        "upload_id": ids.pop(None, None),
+        "files": ids or None,
+        "file_names": names or None,
+    }
 
 
 def _show_dry_run(client: Connection, plan: wire.Plan, choice: str | None, *, as_json: bool) -> None:

@@ -1,4 +1,4 @@
-"""`payonce usage`: the last days' spend, or a month's report."""
+"""`payonce usage`: the last days' spend, or a report on a month or on chosen jobs."""
 
 import csv
 import sys
@@ -9,7 +9,8 @@ from typing import Annotated
 from typer import Option
 
 from payonce.sheets.cells import shielded
-from payonce_client import Amounts, Report, ReportRow, Spend, Usage
+from payonce_client import Amounts, Filters, Report, ReportRow, Spend, Usage
+from payonce_tools.commands.filters import with_filters
 from payonce_tools.connection.connect import connect
 from payonce_tools.terminal import output, spend_text
 from payonce_tools.terminal.exits import misuse
@@ -20,34 +21,31 @@ _UNSPLIT = "(earlier, not split)"
 _MEANING = "Stated is the provider's own figure. Attempts without one are estimated, or else unknown."
 
 
+@with_filters
 def usage(
+    *,
     days: Annotated[
         int | None, Option(min=1, metavar="N", help="How many UTC days, today included. 7 by default.")
     ] = None,
     month: Annotated[str | None, Option(metavar="YYYY-MM", help="Report on this UTC month instead.")] = None,
     by: Annotated[
         str | None,
-        Option(
-            metavar="NAMES", help="Split a month by owner, provider, preset, day or tag:NAME, with commas."
-        ),
+        Option(metavar="NAMES", help="Split by owner, provider, preset, day or tag:NAME, with commas."),
     ] = None,
-    owner: Annotated[str | None, Option(metavar="NAME", help="Only this owner's month.")] = None,
-    visitor: Annotated[str | None, Option(metavar="ID", help="Only the month of this user of yours.")] = None,
-    as_csv: Annotated[bool, Option("--csv", help="Print a month as CSV.")] = False,
+    filters: Filters,
+    as_csv: Annotated[bool, Option("--csv", help="Print the report as CSV.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Show spend: the last days', or a month's by owner, provider, preset, tag or day."""
-    monthly = as_csv or any(it is not None for it in (month, by, owner, visitor))
-    if monthly and days is not None:
-        raise misuse(
-            "--days does not go with --month, --by, --owner, --visitor or --csv: they report on a month."
-        )
+    """Show spend: the last days', a month's, or that of the jobs which filters choose in any month."""
+    is_report = as_csv or month is not None or by is not None or any(filters.values())
+    if is_report and days is not None:
+        raise misuse("--days does not go with --month, --by, --csv or a filter. For a period, use --since.")
     if as_csv and as_json:
         raise misuse("Give either --csv or --json.")
     client = connect()
     found = (
-        client.spend(month, by=("provider" if by is None else by).split(","), owner=owner, visitor=visitor)
-        if monthly
+        client.spend(month, by=("provider" if by is None else by).split(","), **filters)
+        if is_report
         else client.usage(days=days or 7)
     )
     if as_json:
@@ -58,7 +56,7 @@ def usage(
     elif as_csv:
         _print_csv(found)
     else:
-        _print_month(found)
+        _print_report(found)
 
 
 def _print_days(found: Usage, period: str) -> None:
@@ -88,17 +86,18 @@ def _amounts(spends: Sequence[Spend]) -> Amounts:
     )
 
 
-def _print_month(report: Report) -> None:
+def _print_report(report: Report) -> None:
     if report.rows:
         headers = (*(it.upper() for it in report.by), "JOBS", "ATTEMPTS", *spend_text.COLUMNS)
         rows = [(*_names(it, "(none)"), it.jobs, it.attempts, *spend_text.cells(it)) for it in report.rows]
         output.print_table(headers, rows)
         output.say()
         jobs = counted(report.total.jobs, "job")
-        output.say(f"Total for {report.month} (UTC): {jobs}, {spend_text.phrase(report.total)}")
+        period = f"{report.month} (UTC)" if report.month else "all months"
+        output.say(f"Total for {period}: {jobs}, {spend_text.phrase(report.total)}")
         output.note(_MEANING, "dim")
     else:
-        output.note(f"No jobs in {report.month}.")
+        output.note(f"No jobs in {report.month}." if report.month else "No jobs.")
     for cap in report.caps:
         output.note(spend_text.cap(cap), "yellow" if cap.near else "dim")
 

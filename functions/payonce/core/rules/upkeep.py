@@ -89,7 +89,8 @@ def clear_content(job: Job, now: float) -> Job:
     """Clears the user's content from an ended job, whether or not it is held in a blob."""
     if not job.terminal:
         return job
-    return job.with_request(order=None, summary=None, metadata=None).with_result(output=None, files=None)
+    job = job.with_request(order=None, summary=None, metadata=None, file_names={}, download_name=None)
+    return job.with_result(output=None, files=None)
 
 
 def discount_absence(job: Job, now: float) -> Job:

@@ -62,6 +62,16 @@ def join(job: Job, now: float, *, batch: str | None) -> Job:
     return replace(job, batches=(*(job.batches or ()), batch)[-_MOST_BATCHES:])
 
 
+def rename(job: Job, now: float, *, file_names: dict[str, str] | None, download_name: str | None) -> Job:
+    """Follows a row whose file or download has been renamed. An erased job takes no name back."""
+    if job.request.order is None:
+        return job
+    return job.with_request(
+        file_names=file_names or job.request.file_names,
+        download_name=download_name or job.request.download_name,
+    )
+
+
 def release(job: Job, now: float, *, batches: Collection[str]) -> Job:
     if not job.batches or not may_cost_more(job):
         return job
