@@ -89,10 +89,12 @@ def test_the_results_file_run_again_pays_only_for_a_preset_or_a_line_that_is_new
     assert charges(stack) == 12 + 6 + 3
 
 
-def test_a_results_file_in_s3_runs_only_its_folders_preset():
+@pytest.mark.parametrize("ours", ["payonce_preset,payonce_take", "Payonce Preset,PAYONCE_TAKE"])
+def test_a_results_file_in_s3_runs_only_its_folders_preset(ours):
     world = World(RIVALS)
+    world.take_sheet("a.csv", "prompt,payonce_take\nRain,1\nRain,2", "fast")
 
-    world.take_sheet("a.csv", "prompt,payonce_preset\nRain,fast\nRain,slow\nSnow,fast\nSnow,slow", "fast")
+    world.take_sheet("b.csv", f"prompt,{ours}\nRain,fast,1\nRain,slow,1\nRain,fast,2.0\nRain,slow,2", "fast")
 
     world.final_ledger()
     assert world.paid_for == ["fast", "fast"]

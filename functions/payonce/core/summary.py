@@ -1,6 +1,6 @@
 """One line that tells a request from the others in a list."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from payonce.core import presets
@@ -15,13 +15,18 @@ def line(order: Order, files: Sequence[InputFile]) -> str:
     given = order.input if order.values is None else order.values
     blanks = {file.blank for file in files}
     fields = [(name, it) for name, it in _fields("", given) if name not in blanks]
-    lead = max((it for it in fields if _is_prose(it[1])), key=_prominence, default=None)
+    lead = main_text(fields)
     parts = [
         *([lead[1]] if lead else []),
         *(file.key.rpartition("/")[2] for file in files if file.key.startswith("inbox/")),
         *(f"{it[0]}={presets.as_text(it[1])[:CHARACTERS]}" for it in fields[:20] if it is not lead),
     ]
     return _joined(parts)
+
+
+def main_text(fields: Iterable[tuple[str, Any]]) -> tuple[str, str] | None:
+    """Picks the field that is most likely the prompt."""
+    return max((it for it in fields if _is_prose(it[1])), key=_prominence, default=None)
 
 
 def with_files(text: str | None, names: Collection[str]) -> str | None:

@@ -20,6 +20,7 @@ PRESET = RESULT_PREFIX + "preset"
 _LONGEST_HEADER = 200
 _ANY = "HEADER"
 _TAG = re.compile(rf"(?i:tag): *({tags.NAME_PATTERN})")
+_RESULT = re.compile(r"(?i:payonce)(?:[\s_-]|[A-Z])")
 _JOINERS = re.compile(r"[\s_-]+")
 _WORD = re.compile(r"[^\W\d_]+")
 _REMARKS = {"note", "notes", "comment", "comments", "remark", "remarks", "old", "previous"}
@@ -32,7 +33,12 @@ def fold(header: str) -> str:
 
 def is_result_column(header: str) -> bool:
     """Whether a results file adds this column, in which case it is never a misspelt parameter."""
-    return trim(header).lower().startswith(RESULT_PREFIX)
+    return _RESULT.match(trim(header)) is not None
+
+
+def header_for(name: str, headers: Iterable[str]) -> str:
+    """Finds one of our own columns however it has been respelt, since missing it would pay for rows again."""
+    return next((header for header in headers if fold(header) == fold(name)), name)
 
 
 def tag_name(header: str) -> str | None:

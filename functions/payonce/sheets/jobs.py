@@ -10,9 +10,9 @@ from msgspec import Struct
 from payonce.core import limits, tags
 from payonce.core.presets import FILE_URL, Param, Value
 from payonce.core.request import JobRequest, upload_id_for
-from payonce.sheets.columns import PRESET, TAKE
+from payonce.sheets.columns import PRESET, TAKE, header_for
 from payonce.sheets.files import is_result, paths_of
-from payonce.sheets.identity import row_keys
+from payonce.sheets.identity import canonical, canonical_key, row_keys
 from payonce.sheets.model import Problem, Row, Sheet, SheetError
 from payonce.sheets.text import trim
 from payonce_wire import media_types
@@ -48,13 +48,18 @@ def lines_for(preset: str, sheet: Sheet) -> Sheet:
     So a preset that the file names takes its own lines, and any other takes each row once. A line that names
     no preset is every preset's.
     """
-    names = [trim(row.cells.get(PRESET, "")) for row in sheet.rows]
+    column = header_for(PRESET, sheet.columns)
+    names = [trim(row.cells.get(column, "")) for row in sheet.rows]
     if preset in names:
         rows = [row for row, name in zip(sheet.rows, names, strict=True) if name in (preset, "")]
     else:
         rows, seen, taken = [], Counter[object](), Counter[object]()
         for row, name in zip(sheet.rows, names, strict=True):
-            same = (row.key, row.take, *row.values.items())
+            same = (
+                canonical_key(row),
+                row.take,
+                *((param, canonical(it)) for param, it in row.values.items()),
+            )
             seen[name, same] += 1
             if not name or seen[name, same] > taken[same]:
                 taken[same] += bool(name)

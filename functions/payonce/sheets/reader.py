@@ -15,7 +15,7 @@ from payonce.sheets.cells import (
     read_value,
     unwrapped,
 )
-from payonce.sheets.columns import KEY, TAKE, Matcher, tag_name
+from payonce.sheets.columns import KEY, TAKE, Matcher, header_for, is_result_column, tag_name
 from payonce.sheets.delimited import read_delimited
 from payonce.sheets.json_rows import read_json
 from payonce.sheets.model import Problem, RawTable, Record, Row, Sheet, SheetError, shown
@@ -70,7 +70,8 @@ def check_size(size: int) -> None:
 def sheet_of(table: RawTable, matcher: Matcher, how_read: str) -> Sheet:
     params = matcher.params
     mark = decimal_mark(_number_cells(table, params), table.usual_decimal_mark)
-    rows = tuple(_row(record, table, params, mark) for record in table.records)
+    take_column = header_for(TAKE, table.columns)
+    rows = tuple(_row(record, table, params, mark, take_column) for record in table.records)
     if table.problems:
         raise SheetError(*sorted(table.problems, key=lambda problem: problem.row or 0))
     if not rows:
@@ -79,7 +80,9 @@ def sheet_of(table: RawTable, matcher: Matcher, how_read: str) -> Sheet:
     return Sheet(tuple(table.columns), rows, notes, table.delimiter, matcher.chosen)
 
 
-def _row(record: Record, table: RawTable, params: Mapping[str, Param], mark: str | None) -> Row:
+def _row(
+    record: Record, table: RawTable, params: Mapping[str, Param], mark: str | None, take_column: str
+) -> Row:
     """Reads one row's values, and adds whatever is wrong with them to `table.problems`."""
 
     def refuse(message: str, column: str | None = None) -> None:
@@ -121,16 +124,16 @@ def _row(record: Record, table: RawTable, params: Mapping[str, Param], mark: str
     values = {name: values[name] for name in params if name in values}
     cells = {column: str(record.cells.get(column, "")) for column in table.columns}
     files = tuple(name for name in values if params[name].type == "file")
-    tagged, take = _tags(record, table), _take(record, table)
+    tagged, take = _tags(record, table), _take(record, table, take_column)
     return Row(record.number, cells, key, values, files, record.sources, tagged, take)
 
 
-def _take(record: Record, table: RawTable) -> int:
+def _take(record: Record, table: RawTable, column: str) -> int:
     """Reads the row's take. A results file states each row's, so running it again is still the same batch."""
-    text = trim(record.cells.get(TAKE, "")) or "1"
-    if re.fullmatch("[1-9][0-9]{0,4}", text):
-        return int(text)
-    table.problems.append(Problem(f"{shown(text)} must be a whole number from 1", record.number, TAKE))
+    text = trim(record.cells.get(column, "")) or "1"
+    if whole := re.fullmatch("([1-9][0-9]{0,4})(?:[.,]0)?", text):
+        return int(whole[1])
+    table.problems.append(Problem(f"{shown(text)} must be a whole number from 1", record.number, column))
     return 1
 
 
@@ -158,7 +161,8 @@ def _number_cells(table: RawTable, params: Mapping[str, Param]) -> list[str]:
 
 def _notes(table: RawTable, mark: str | None) -> list[str]:
     notes = ["Numbers have a decimal comma."] if mark == "," else []
-    used = {column for record in table.records for column in record.sources.values()} | {TAKE}
+    used = {column for record in table.records for column in record.sources.values()}
+    used.update(filter(is_result_column, table.columns))
     if ignored := [shown(column) for column in table.columns if not (column in used or tag_name(column))]:
         notes.append(f"Ignored columns, which are not parameters: {', '.join(ignored)}.")
     return notes

@@ -122,7 +122,7 @@ def _own_columns(sheet: Sheet, matcher: Matcher, outputs: Sequence[str]) -> Iter
     given, is_after_ours = set(), False
     for header in sheet.columns:
         name = matcher.name_of(header)
-        is_after_ours |= header == COLUMNS[0]
+        is_after_ours |= fold(header) == fold(COLUMNS[0])
         if name is None:
             # A results file that is run as a sheet has its preset's columns written afresh.
             if not is_result_column(header) and not (is_after_ours and header in outputs):
