@@ -109,12 +109,10 @@ export interface ListQuery {
   limit?: number;
 }
 
-export interface SpendQuery {
-  /** A UTC month, such as `2026-12`. The default is this one. */
+export interface SpendQuery extends Omit<ListQuery, "cursor" | "limit"> {
+  /** A UTC month, such as `2026-12`. The default is this one, or all if a filter says more than whose jobs. */
   month?: string;
   by?: ("owner" | "provider" | "preset" | "day" | `tag:${string}`)[];
-  owner?: string;
-  visitor?: string;
   /** Leaves out the attempts that are still queued. */
   sent_only?: boolean;
 }

@@ -1,6 +1,8 @@
 """One sheet with several presets: one preview, one limit and one results file."""
 
 import json
+from collections import Counter
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ from payonce_tools.connection.api import BatchClient
 from payonce_tools.terminal import hidden_rows
 from tests.batches.command import batch, connected, rows, said, table
 from tests.batches.sheets import RIVALS, charges
+from tests.chains import studio
 from tests.sheets.workbooks import xlsx
 from tests.stack.driver import on_both_homes
 from tests.world import World
@@ -122,6 +125,19 @@ def test_downloads_say_their_preset_and_one_presets_run_leaves_the_others_alone(
 
     batch(SHEET.replace("again,Rain,\n", ""), "--preset fast -y --download out --name {scene}-{preset}")
     assert (names("out/earlier"), len(names()), charges(stack)) == (["again-fast"], 5, 6)
+
+
+def test_a_step_that_two_presets_share_is_paid_for_and_counted_once(deploy, monkeypatch, tmp_path):
+    chain = studio.PRESETS[studio.PRESETS.index("[presets.shot]") :]
+    rival = chain.replace("presets.shot", "presets.rival").replace("{{motion}}", "slowly {{motion}}")
+    stack = connected(deploy(studio.config_text(more=rival)), monkeypatch, tmp_path)
+
+    output = said(batch("prompt,motion\nfox,pan\nowl,zoom", "--preset shot --preset rival -y --wait"))
+
+    models = Counter(charge.body["model"] for charge in stack.ledger)
+    assert (models["painter"], models["animator"]) == (2, 4)
+    assert "that step is paid for once" in output
+    assert f"Cost of these jobs: ${sum(Decimal(charge.usd) for charge in stack.ledger)}." in output
 
 
 def test_the_record_has_each_rows_order_and_take(stack):

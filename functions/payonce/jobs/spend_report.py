@@ -158,7 +158,10 @@ def _days_kept(svc: Services) -> list[str]:
 
 
 def _day_of(svc: Services, moment: float) -> str:
-    return svc.clock.date(moment).date().isoformat()
+    """A moment far from now is brought nearer, since the calendar has no day before year 1 or after 9999."""
+    reach = 2 * usage.KEPT_DAYS * 86_400 * svc.clock.speed
+    now = svc.clock.now()
+    return svc.clock.date(min(max(moment, now - reach), now + reach)).date().isoformat()
 
 
 def _is_current_attempt(svc: Services, latest: SpendRecord) -> bool:

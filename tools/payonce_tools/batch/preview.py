@@ -71,6 +71,12 @@ def cautions(plan: LocalPlan, others: Sequence[unsent.Group]) -> Iterator[str]:
         yield f"Repeats of another row: {_numbers(repeats)}. Each is paid for as a job of its own."
     if plan.rekeyed:
         yield _rekeyed(plan)
+    steps = Counter(name for part in plan.parts.values() for name in {it.preset for it in part.preset.steps})
+    if batch.to_pay and (shared := sorted(name for name, count in steps.items() if count > 1)):
+        yield (
+            f"Several presets have a step with {', '.join(shared)}. Where a row asks the same of it, that "
+            "step is paid for once, so the cost may be below this estimate."
+        )
     yield from _outdated(batch)
     if batch.to_withdraw:
         yield f"To be withdrawn, unpaid: {dropped_work(batch.to_withdraw)}."

@@ -3,17 +3,19 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
 from payonce.sheets.files import paths_of
 from payonce.sheets.jobs import RowJob
 from payonce.sheets.plan import Action, PlannedRow
-from payonce_client import Provider
+from payonce_client import Job, Provider, Refused
 from payonce_tools.batch import preview
 from payonce_tools.batch.collect import RowResult
 from payonce_tools.batch.run import Run
 from payonce_tools.connection import unsent
+from payonce_tools.connection.api import unthrottled
 from payonce_tools.terminal import comparison, cost, job_text, output, spend_text
 from payonce_tools.terminal.spend_text import counted
 
@@ -40,7 +42,7 @@ def print_outcome(run: Run, providers: Sequence[Provider], results_path: Path | 
     if run.plan.compares:
         _print_comparison(run)
     output.say(f"Started {counted(run.started, 'job')}. Now: {tally(run)}.", "bold")
-    if spent := [job.spend for job in run.jobs.values() if job.spend]:
+    if spent := [job.spend for job in _paid_jobs(run) if job.spend]:
         so_far = " so far" if any(job.steps and not job.terminal for job in run.jobs.values()) else ""
         unpaid = " That includes what is queued, and not paid yet." if run.statuses()["queued"] else ""
         output.say(f"Cost of these jobs{so_far}: {spend_text.phrase(spend_text.total(spent))}.{unpaid}")
@@ -131,6 +133,21 @@ def as_json(
         "results_file": results_path and str(results_path),
         "rows": [row_json(row) for row in batch.rows],
     }
+
+
+def _paid_jobs(run: Run) -> Iterator[Job]:
+    """Chains of two presets may share a step, and then their steps stand in for them, each once."""
+    uses = Counter(step.job_id for job in run.jobs.values() for step in job.steps or () if step.job_id)
+    step_ids: set[str] = set()
+    for job in run.jobs.values():
+        own = [step.job_id for step in job.steps or () if step.job_id]
+        if any(uses[step_id] > 1 for step_id in own):
+            step_ids.update(own)
+        else:
+            yield job
+    for step_id in step_ids:
+        with suppress(Refused):  # The step may have expired before its chain.
+            yield unthrottled(run.client.get, step_id)
 
 
 def _print_comparison(run: Run) -> None:
