@@ -26,10 +26,10 @@ def test_each_starter_preset_has_a_price_and_runs(provider, deploy):
     config = load_config(Path("payonce.toml"))
     assert f"{provider.upper()}_API_KEY" in said
     assert f"--preset {next(iter(config.presets))} " in said
-    # These two bill by time, which no request states.
-    unpriced = list(config.presets) if provider in ("runpod", "assemblyai") else []
+    # These bill by time, which no request states.
+    unpriced = [name for name in config.presets if provider == "runpod" or name == "transcribe"]
     assert (list(config.providers), unpriced_presets(config)) == ([provider], unpriced)
-    assert ("about $" in said) == (not unpriced)
+    assert ("about $" in said) == (next(iter(config.presets)) not in unpriced)
 
     stack, jobs = deploy(Path("payonce.toml").read_text(), speed=1000), []
     for name, preset in config.presets.items():

@@ -19,8 +19,18 @@ from tests.stack.driver import SELFIE
 
 FIVE = {"duration": 5}
 TEXT = [{"type": "text", "text": "a fox"}]
+# As JSON, with a model's name, this is about 100 bytes, and so 34 tokens.
+CHAT = {"max_tokens": 1000, "messages": [{"role": "user", "content": "A fox?"}]}
 # Each worked out from its source.
 EXAMPLES = [
+    ("anthropic", None, {"model": "claude-haiku-4-5", **CHAT}, "0.005034"),
+    ("anthropic", None, {"model": "claude-haiku-4-5", **CHAT, "max_tokens": None}, None),
+    ("anthropic", None, {"model": "claude-haiku-4-5", **CHAT, "tools": [{"type": "web_search_1"}]}, None),
+    ("elevenlabs", None, {"model_id": "eleven_v4", "text": "é" * 1000}, "0.08"),
+    ("openai", "audio/speech", {"model": "tts-1", "input": "a" * 1000}, "0.015"),
+    ("openai", "audio/transcriptions", {"model": "gpt-transcribe", "file": "x"}, None),
+    ("openai", "chat/completions", {"model": "gpt-6-luna", **CHAT, "n": 2}, "0.001004"),
+    ("openai", "chat/completions", {"model": "gpt-6-luna", **CHAT, "service_tier": "priority"}, None),
     ("bfl", "flux-2-pro", {"width": 1024, "height": 768}, "0.03"),
     ("bfl", "flux-2-pro", {"width": 2048}, None),
     ("bfl", "flux-2-pro", {"input_image": "x"}, None),

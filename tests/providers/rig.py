@@ -21,7 +21,7 @@ ENDPOINTS = {
     "runpod": "black-forest-labs-flux-1-schnell",
 }
 # Gemini answers at once unless it is asked not to, and the rig is for following a job.
-INPUTS = {"gemini": {"background": True}}
+INPUTS = {"gemini": {"background": True}, "elevenlabs": {"voice_id": "voice1"}}
 
 
 def describe(kind, **overrides):

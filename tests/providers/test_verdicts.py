@@ -48,6 +48,14 @@ def vertex(**response):
 
 # Each row has the replies of one read in order, the verdict, and words that a person must be shown.
 ANSWERS = {
+    "anthropic": [
+        ([{"content": [{"type": "text", "text": "A fox."}], "stop_reason": "end_turn"}], SAVED, ""),
+        ([{"content": [], "stop_reason": "end_turn"}], "failed", "empty"),
+        ([{"content": [{"type": "text", "text": "A"}], "stop_reason": "new_one"}], "failed", "new_one"),
+        ([{"content": [{"type": "tool_use", "input": {}}], "stop_reason": "tool_use"}], OUTPUT_ONLY, ""),
+        ([{"id": "msg_1"}], "unconfirmed", "no result"),
+    ],
+    "elevenlabs": [(["the sound"], SAVED, ""), ([(202, {})], "unconfirmed", "not a result")],
     "assemblyai": [
         ([{"status": "completed", "text": "Hello."}], OUTPUT_ONLY, ""),
         ([{"status": "completed", "text": "", "words": []}], OUTPUT_ONLY, ""),

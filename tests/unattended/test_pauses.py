@@ -106,7 +106,7 @@ def test_every_provider_pauses(name, fault):
     world.provider.inject("submit", fault, times=None)
 
     for number in range(6):
-        request = {"provider": name, "input": {"model": "m", "prompt": str(number)}}
+        request = {"provider": name, "input": {"model": "m", "prompt": str(number), "voice_id": "v"}}
         endpoint = {"endpoint": getattr(endpoints[0], "example", endpoints[0])} if endpoints else {}
         world.start(str(number), request | endpoint)
         world.clock.run_for(0.5)

@@ -116,7 +116,9 @@ class ScriptedProvider(Provider):
     ) -> Accepted:
         return Accepted(Handle(reply.body.decode(), self.resolve_endpoint(endpoint)))
 
-    def read_answer(self, reply: HttpReply) -> Reading:
+    def read_answer(
+        self, reply: HttpReply, endpoint: str | None = None, input: Mapping[str, Any] | None = None
+    ) -> Reading:
         return self._ledger.endings.get(reply.body.decode(), RUNNING)
 
     def read(self, handle: Handle, credentials: Credentials) -> Reading | Unreadable:

@@ -20,6 +20,7 @@ from payonce.core.presets import Preset
 from payonce.core.validation import Validator, suggestion
 from payonce.net.connection import NetworkSettings
 from payonce.net.guard import AddressRefused, check_url, is_loopback
+from payonce.providers import answer_fields
 from payonce.providers.description import builtin_names, is_builtin, parse_description, with_builtin
 from payonce.providers.engine import Provider
 from payonce.providers.submits import UNDELIVERABLE
@@ -135,6 +136,7 @@ class _Reader(Validator):
         )
         for name, preset in all_presets.items():
             self.check_preset_fits(f"presets.{name}", preset, config)
+            self.problems.extend(f"presets.{name}.{problem}" for problem in _field_problems(preset, config))
             if preset.public and caps:
                 self.check_public_is_capped(f"presets.{name}", caps)
         return config
@@ -199,8 +201,11 @@ class _Reader(Validator):
             except AddressRefused as error:
                 self.problems.append(f"{path}.callback_url: {error}")
         if not preset.steps and (provider := config.providers.get(preset.provider)):
+            # A blank in a field that goes in the path is checked once it is filled.
+            in_path = provider.description.submit.path_fields
+            filled = {name: "value" for name in in_path if presets.blanks(preset.input.get(name))}
             try:
-                Provider(preset.provider, provider.description).check(preset.endpoint, preset.input)
+                Provider(preset.provider, provider.description).check(preset.endpoint, preset.input | filled)
             except Rejected as error:
                 # An undeliverable preset's new jobs are refused, but the config must load for jobs already
                 # paid for.
@@ -247,6 +252,27 @@ class _Reader(Validator):
             if not _NAME.fullmatch(name):
                 self.problems.append(f"{path}.{name}: a name is up to 64 letters, digits, '-' and '_'")
         return {name: self.table(f"{path}.{name}", table) for name, table in tables.items()}
+
+
+def _field_problems(chain: Preset, config: Config) -> Iterator[str]:
+    """Finds the fields that a chain's steps ask of an earlier step's output, and that it cannot have."""
+    by_step = {step.name: config.presets.get(step.preset) for step in chain.steps}
+    for index, step in enumerate(chain.steps):
+        takes = preset.params if (preset := by_step[step.name]) else {}
+        for name in (name for name in step.params if name in takes):
+            wanted_type = takes[name].type if presets.whole_blank(step.params[name]) else "string"
+            for blank in sorted(presets.blanks(step.params[name])):
+                found = chains.reference(blank)
+                if found is None or found.path is None or (source := by_step.get(found.step)) is None:
+                    continue
+                for option in (source, *presets.fallbacks(source, config.presets).values()):
+                    provider = config.providers.get(option.provider)
+                    if provider and (
+                        problem := answer_fields.problem(
+                            provider.description, option, found.path, wanted_type
+                        )
+                    ):
+                        yield f"steps[{index}].params.{name}: {{{{{blank}}}}} {problem}"
 
 
 def _is_https(url: str) -> bool:

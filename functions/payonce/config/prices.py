@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from payonce.config import expected_usage
 from payonce.core import money
 from payonce.providers import expressions
 
@@ -26,10 +27,13 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     model: OneOrMore = ()
     when: str | None = None
 
-    usd: Any  # This is an amount, inside one level of tables for each of `by`.
+    usd: Any = None  # This is an amount, inside one level of tables for each of `by`.
     by: OneOrMore = ()
     per: OneOrMore = ()
     plus_usd: Decimal = Decimal(0)
+    # In place of `usd`, this has a rate for each count of a description's `usage`, such as input tokens.
+    usd_per_million: dict[str, Decimal] = {}
+    max_input_tokens: int | None = None
 
     source: str | None = None
     as_of: date | None = None
@@ -38,15 +42,18 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     def __post_init__(self) -> None:
         money.check_dollars("plus_usd", self.plus_usd)
 
-    def of(self, endpoint: str | None, input: Mapping[str, Any]) -> Decimal | None:
+    def of(
+        self, endpoint: str | None, input: Mapping[str, Any], missing_characters: int | None = 0
+    ) -> Decimal | None:
         """Prices a request.
 
         Returns None if the price is for other requests, or needs a field that is missing.
         """
-        if not (_allows(self.endpoint, endpoint) and _allows(self.model, input.get("model"))):
+        if not self.is_for(endpoint, input):
             return None
-        if self.when and not expressions.is_true(expressions.evaluate(self.when, input)):
-            return None
+        if self.usd_per_million:
+            usage = missing_characters is not None and expected_usage.of_request(input, missing_characters)
+            return self.of_usage(usage) if usage else None
         rate = self.usd
         for expression in _each(self.by):
             chosen = str(expressions.evaluate(expression, input)).casefold()
@@ -59,12 +66,34 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
             usd *= quantity
         return money.amount(usd + self.plus_usd)
 
+    def is_for(self, endpoint: str | None, input: Mapping[str, Any]) -> bool:
+        if not (_allows(self.endpoint, endpoint) and _allows(self.model, input.get("model"))):
+            return False
+        return not self.when or expressions.is_true(expressions.evaluate(self.when, input))
+
+    def of_usage(self, usage: Mapping[str, float]) -> Decimal | None:
+        """Returns None if anything was used that has no rate here, since the sum would then be too low."""
+        used = {name: Decimal(str(count)) for name, count in usage.items() if count}
+        if not used or not used.keys() <= self.usd_per_million.keys():
+            return None
+        input_tokens = sum(count for name, count in used.items() if "input" in name)
+        if self.max_input_tokens is not None and input_tokens > self.max_input_tokens:
+            return None
+        millionths = sum((count * self.usd_per_million[name] for name, count in used.items()), Decimal(0))
+        return money.amount(millionths / 1_000_000 + self.plus_usd)
+
     def problems(self) -> Iterator[str]:
         for key in ("when", "by", "per"):
             for expression in _each(getattr(self, key) or ()):
                 if problem := expressions.problem(expression):
                     yield f"{key}: {problem}"
-        yield from _rate_problems("usd", self.usd, _each(self.by))
+        if not self.usd_per_million:
+            missing = ["usd: is required, or else usd_per_million"]
+            yield from missing if self.usd is None else _rate_problems("usd", self.usd, _each(self.by))
+        elif self.usd is not None or self.by or self.per:
+            yield "usd_per_million: cannot go with usd, by or per"
+        for name, rate in self.usd_per_million.items():
+            yield from _rate_problems(f"usd_per_million.{name}", rate, ())
 
 
 @functools.cache

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from payonce.core import presets
+from payonce.core import json_text, presets
 from payonce.core.job import digest
 from payonce.core.presets import FILE_URL, Param, Preset, Step, Value
 
@@ -46,7 +46,10 @@ def params_used(steps: Sequence[Step]) -> dict[str, list[str]]:
 
 
 def field_at(output: Any, path: Sequence[str]) -> Value | None:
+    """Follows the path through objects and lists, and into text that is JSON."""
     for name in path:
+        if isinstance(output, str):
+            output = json_text.parse(output)
         if isinstance(output, list):
             output = {str(index): it for index, it in enumerate(output)}
         output = output.get(name) if isinstance(output, dict) else None

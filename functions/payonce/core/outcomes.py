@@ -111,6 +111,7 @@ class Reading(Struct, frozen=True):
     error_message: str | None = None
     cost_usd: str | None = None
     cost_pending: bool = False  # The provider will state the cost on a later read.
+    usage: dict[str, float] | None = None  # These are the counts that were billed, such as input tokens.
     kept: dict[str, str] = {}
 
 

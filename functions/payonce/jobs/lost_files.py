@@ -88,7 +88,7 @@ def _ask_provider(svc: Services, job: Job) -> Sequence[RemoteFile]:
     reply = job.attempt.handle.reply
     if reply and svc.home.results.head(reply) is None:
         raise _Lost("the provider's stored reply is gone too.")
-    seen = watch.read(svc, job.provider, job.attempt.handle)
+    seen = watch.read(svc, job.provider, job.attempt.handle, job=job)
     if isinstance(seen, Reading):
         return seen.files
     if not isinstance(seen, Unreadable):

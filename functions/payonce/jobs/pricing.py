@@ -46,6 +46,8 @@ class Purchase(NamedTuple):
     fallbacks: tuple["Purchase", ...] = ()
     # If its preset has been edited since, it has no `preset`, and this is what was estimated for it before.
     earlier_usd: Decimal | None = None
+    # Text that is not given yet may add this many characters. It is None if some of it has no `max_length`.
+    missing_characters: int | None = 0
 
 
 @dataclass
@@ -79,6 +81,18 @@ def estimate(config: Config, purchase: Purchase, quotes: Quotes | None = None) -
     fixed = None if fixed_usd is None else Estimate(money.to_micros(fixed_usd), "config")
     known = own or _vendors_price(config, purchase, quotes)
     return max(filter(None, (fixed, known)), key=lambda it: it.micros, default=None)
+
+
+def cost_of_usage(config: Config, purchase: Purchase, usage: Mapping[str, float]) -> str | None:
+    """Works out what a job cost from the counts in its response.
+
+    Where a price of the user's is for the request, the shipped list is not used, even if that gives no cost.
+    """
+    for table in (config.prices.get(purchase.provider, ()), _shipped(config, purchase.provider)):
+        if fitting := [price for price in table if price.is_for(purchase.endpoint, purchase.input or {})]:
+            costs = (price.of_usage(usage) for price in fitting)
+            return next((money.to_usd(money.to_micros(usd)) for usd in costs if usd is not None), None)
+    return None
 
 
 def total(config: Config, purchases: Iterable[Purchase], quotes: Quotes | None = None) -> Estimate | None:
@@ -189,9 +203,12 @@ def no_estimate(purchase: Purchase) -> Rejected:
 def _vendors_price(config: Config, purchase: Purchase, quotes: Quotes | None) -> Estimate | None:
     if quotes and purchase.input is not None and (usd := quotes.of(purchase)) is not None:
         return Estimate(money.to_micros(usd), "provider", date.fromisoformat(quotes.svc.clock.today()))
-    # A user's own description may have a built-in's name, and has none of its prices.
-    is_builtin = isinstance(config.provider(purchase.provider).description, Builtin)
-    return _look_up(prices.shipped(purchase.provider) if is_builtin else (), purchase, "table")
+    return _look_up(_shipped(config, purchase.provider), purchase, "table")
+
+
+def _shipped(config: Config, provider: str) -> tuple[prices.Price, ...]:
+    """A user's own description may have a built-in's name, and has none of its prices."""
+    return prices.shipped(provider) if isinstance(config.provider(provider).description, Builtin) else ()
 
 
 def _chains_behind(svc: Services, step: Job) -> list[Job]:
@@ -249,7 +266,10 @@ def _of_one(
     files = [param for param in values if preset.params[param].type == "file"]
     order = Order(preset.input, values)
     blanks = [presets.FILE_URL, *files, *missing]
-    purchase = of_order(preset.provider, endpoint, name, order, blanks)._replace(resubmits=resubmits)
+    lengths = [param.max_length for param in missing.values() if param.type == "string"]
+    purchase = of_order(preset.provider, endpoint, name, order, blanks)._replace(
+        resubmits=resubmits, missing_characters=None if None in lengths else sum(filter(None, lengths))
+    )
     return _as_pinned(config, purchase, order, preset.estimate_usd)
 
 
@@ -261,7 +281,9 @@ def _as_pinned(config: Config, purchase: Purchase, order: Order, earlier_usd: De
 
 
 def _look_up(table: Iterable[prices.Price], purchase: Purchase, source: EstimateSource) -> Estimate | None:
+    if purchase.input is None:
+        return None
     for price in table:
-        if purchase.input is not None and (usd := price.of(purchase.endpoint, purchase.input)) is not None:
+        if (usd := price.of(purchase.endpoint, purchase.input, purchase.missing_characters)) is not None:
             return Estimate(money.to_micros(usd), source, price.as_of)
     return None

@@ -11,7 +11,7 @@ from payonce.core.job import Blob, Job, JobError
 from payonce.core.outcomes import Handle, Reading, SlowDown, Unreadable
 from payonce.core.pacing.waits import next_wait
 from payonce.core.rules import upkeep, watching
-from payonce.jobs import pausing, stored_replies
+from payonce.jobs import pausing, pricing, stored_replies
 from payonce.jobs.pace import learn_from
 from payonce.jobs.services import Services
 from payonce.store.blobs import records_prefix
@@ -28,15 +28,22 @@ def read_result(svc: Services, job: Job) -> Seen:
     """The preset is taken as it is now, so that correcting its `needs_files` lets a paid job go on."""
     assert job.attempt.handle
     preset = svc.config.presets.get(job.attempt.fallback or job.request.preset or "")
-    return read(svc, job.provider, job.attempt.handle, preset.needs_files if preset else None)
+    return read(svc, job.provider, job.attempt.handle, preset.needs_files if preset else None, job)
 
 
-def read(svc: Services, name: str, handle: Handle, needs_files: bool | None = None) -> Seen:
+def read(
+    svc: Services, name: str, handle: Handle, needs_files: bool | None = None, job: Job | None = None
+) -> Seen:
+    """Reads the provider's job. A stored reply needs our `job` too, whose input says what was asked for."""
     if name not in svc.config.providers:
         return Unreadable("other", removed(name))
     provider = svc.provider(name).needing_files(needs_files)
     if handle.reply:
-        stored = provider.read_answer(stored_replies.read(svc, handle.reply))
+        purchase = job and pricing.of_job(svc, job)
+        reply = stored_replies.read(svc, handle.reply)
+        stored = provider.read_answer(reply, handle.endpoint, purchase.input if purchase else None)
+        if purchase and isinstance(stored, Reading) and stored.usage and stored.cost_usd is None:
+            stored = replace(stored, cost_usd=pricing.cost_of_usage(svc.config, purchase, stored.usage))
         if not provider.description.is_polled or (isinstance(stored, Reading) and stored.state != "running"):
             return stored
     credentials = svc.secrets.credentials(name)

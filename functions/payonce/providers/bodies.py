@@ -78,11 +78,16 @@ def form(body: dict[str, Any], files: Mapping[str, File] = {}) -> Body:
 
 
 def _form_fields(body: dict[str, Any], files: Mapping[str, File]) -> Iterator[tuple[str, str | File]]:
-    """Yields a field for each file in a list. A form has no null, so a null field is left out."""
+    """Yields a field for each file in a list, and for each text in a list whose name ends in `[]`.
+
+    A form has no null, so a null field is left out.
+    """
     for name, value in body.items():
         items = value if isinstance(value, list) and value else [value]
         if all(isinstance(item, str) and item in files for item in items):
             yield from ((name, files[item]) for item in items)
+        elif name.endswith("[]") and all(isinstance(item, str) for item in items):
+            yield from ((name, item) for item in items)
         elif isinstance(value, str | File):
             yield name, value
         elif value is not None:

@@ -13,19 +13,21 @@ import msgspec
 
 from payonce.core.errors import ConfigError, Rejected
 from payonce.core.merge_patch import merge_patch
-from payonce.core.validation import Validator
+from payonce.core.validation import Validator, suggestion
 from payonce.net import origins
 from payonce.net.transport import fits_header
 from payonce.providers import expressions, routes
 from payonce.providers.schema import (
     ALWAYS_ANSWERED,
     STATES,
+    AnswerKeys,
     ApiCall,
     Builtin,
     Description,
     Endpoint,
     Expression,
     ResultCall,
+    Submit,
     normal_status,
 )
 
@@ -55,14 +57,18 @@ def is_builtin(name: str, table: dict[str, Any]) -> bool:
 
     polled = has("submit", "path", "id") and has("poll", "path", "state", "running", "succeeded")
     is_whole = polled or has("submit", "path", "answers_at_once")
-    return name in builtin_names() and not is_whole
+    return name in builtin_names() and not is_whole and "extends" not in table
 
 
 def with_builtin(name: str, table: dict[str, Any]) -> dict[str, Any]:
-    """Lays the user's table over the built-in of that name. Tables merge, and any other value replaces."""
-    if not is_builtin(name, table):
+    """Lays the user's table over the built-in of that name, or the one that it `extends`.
+
+    Tables merge, and any other value replaces.
+    """
+    base = name if is_builtin(name, table) else table.get("extends")
+    if base not in builtin_names():
         return dict(table)
-    builtin = tomllib.loads((_BUILTIN / f"{name}.toml").read_text(encoding="utf-8"))
+    builtin = tomllib.loads((_BUILTIN / f"{base}.toml").read_text(encoding="utf-8"))
     base_url = str(table.get("base_url", builtin["base_url"])).rstrip("/")
     if base_url != builtin["base_url"] and not routes.is_on(builtin.get("hosts", ()), base_url):
         # A proxy or a mock stands in for all of the vendor's hosts, so its key never goes to one of them.
@@ -100,6 +106,10 @@ def _answer_as_poll(submit: dict[str, Any]) -> dict[str, Any]:
 
 
 def _shape_problems(table: dict[str, Any], where: str, neighbours: Iterable[str]) -> Iterator[str]:
+    if "extends" in table and table["extends"] not in builtin_names():
+        hint = suggestion(str(table["extends"]), builtin_names())
+        yield f"{where}.extends: must be the name of a built-in provider{hint}"
+        return
     submit = table.get("submit")
     at_once = isinstance(submit, dict) and submit.get("answers_at_once") is True
     validator = Validator({Expression: expressions.problem})
@@ -197,6 +207,7 @@ def _named_values(description: Description) -> Problems:
     tables = {
         "settings": description.settings,
         "submit.keep": description.submit.keep,
+        "submit.path_fields": description.submit.path_fields,
         "poll.keep": description.poll.keep,
     }
     for key, table in tables.items():
@@ -220,19 +231,24 @@ def _hosts(description: Description) -> Problems:
 
 def _answer(description: Description) -> Problems:
     submit = description.submit
+    own = {
+        f"endpoints[{index}].answer": endpoint.answer
+        for index, endpoint in enumerate(description.endpoints)
+        if isinstance(endpoint, Endpoint) and endpoint.answer
+    }
     if description.is_polled:
-        for key in (*_OF_AN_ANSWER, "is_file"):
+        yield from ((key, "needs submit.answers_at_once = true and no [poll]") for key in own)
+        for key in AnswerKeys.__struct_fields__:
             if getattr(submit, key):
                 yield (
                     f"submit.{key}",
                     "needs answers_at_once = true and no [poll]; otherwise it belongs to a later call",
                 )
         return
-    if bool(submit.output or submit.files) == submit.is_file:
-        yield (
-            "submit.answers_at_once",
-            "needs `output` or `files`, or else `is_file`, to say what the result is",
-        )
+    answers: dict[str, Submit | AnswerKeys] = {"submit.answers_at_once": submit, **own}
+    for key, answer in answers.items():
+        if bool(answer.output or answer.files) == answer.is_file:
+            yield key, "needs `output` or `files`, or else `is_file`, to say what the result is"
     for key in ("keep", "poll_url", "reference_field"):
         if getattr(submit, key):
             yield f"submit.{key}", "cannot go with answers_at_once, which has no later call"
@@ -368,13 +384,14 @@ def _paths(description: Description) -> Problems:
         for one in description.endpoints
     ]
     shared = set.intersection(*groups) if groups else settings
-    plain = []
+    plain, fields = [], set(description.submit.path_fields)
     for index, endpoint in enumerate(description.endpoints):
         if isinstance(endpoint, Endpoint) and endpoint.path:
-            yield from _path(f"endpoints[{index}].path", endpoint.path, groups[index])
+            yield from _path(f"endpoints[{index}].path", endpoint.path, groups[index] | fields)
         else:
             plain.append(groups[index])
-    yield from _path("submit.path", description.submit.path, set.intersection(*plain) if plain else shared)
+    in_submit = set.intersection(*plain) if plain else shared
+    yield from _path("submit.path", description.submit.path, in_submit | fields)
 
     kept = {*description.submit.keep, *description.poll.keep}
     calls: dict[str, ApiCall] = {"poll": description.poll} if description.is_polled else {}

@@ -176,14 +176,17 @@ class Provider:
         handle = Handle(provider_job_id, self.resolve_endpoint(endpoint))
         return Handle(self._values(handle)["id"], handle.endpoint)
 
-    def read_answer(self, reply: HttpReply) -> Reading | Unreadable:
+    def read_answer(
+        self, reply: HttpReply, endpoint: str | None = None, input: Mapping[str, Any] | None = None
+    ) -> Reading | Unreadable:
         """Reads the stored reply of an API that answers at once."""
         if not self.description.submit.answers_at_once:
             return Unreadable(
                 "other", f"This job's result is stored, but {self.name} no longer answers_at_once."
             )
-        seen = readings.from_answer(self.description, Answer(reply, self.description.poll, Credentials("")))
-        return readings.judged(self.description, seen) if isinstance(seen, Reading) else seen
+        own = routes.for_endpoint(self.description, self.resolve_endpoint(endpoint))
+        seen = readings.from_answer(own, Answer(reply, own.poll, Credentials(""), input))
+        return readings.judged(own, seen) if isinstance(seen, Reading) else seen
 
     def read(self, handle: Handle, credentials: Credentials) -> Reading | SlowDown | Unreadable:
         deadline = time.monotonic() + _SEVERAL_READS_SECONDS

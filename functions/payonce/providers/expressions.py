@@ -1,27 +1,49 @@
-"""JMESPath, with five functions of our own: http_status, header, links, last_match and from_json."""
+"""JMESPath, with some functions of our own. docs/descriptions.md lists them."""
 
 import difflib
 import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import jmespath
-import msgspec
 from jmespath import functions
 from jmespath.exceptions import JMESPathError
 
-from payonce.core import limits, strict_json
+from payonce.core import json_text, limits, strict_json
 from payonce.providers import files
 
 _SEARCHED_CHARACTERS = 4000
 _TOO_DEEP = f"the expression is nested more than {limits.CONFIG_DEPTH} levels deep"
 
 
+class Bodies(NamedTuple):
+    """What `request()` and `response_text()` give."""
+
+    request: object = None
+    response: bytes = b""
+
+
+_NO_BODIES = Bodies()
+
+
 class _Functions(functions.Functions):
-    def __init__(self, status: int | None, headers: Mapping[str, str]) -> None:
+    def __init__(self, status: int | None, headers: Mapping[str, str], bodies: Bodies) -> None:
         self._status = status
         self._headers = headers
+        self._bodies = bodies
+
+    @functions.signature()
+    def _func_request(self) -> object:
+        return self._bodies.request
+
+    @functions.signature()
+    def _func_response_text(self) -> str:
+        return self._bodies.response.decode("utf-8-sig", "replace")
+
+    @functions.signature({"types": ["number", "null"]}, {"types": ["array"]})
+    def _func_subtract(self, total: float | None, parts: list[float | None]) -> float | None:
+        return None if total is None else total - sum(filter(None, parts))
 
     @functions.signature()
     def _func_http_status(self) -> int | None:
@@ -35,9 +57,9 @@ class _Functions(functions.Functions):
     def _func_links(self, value: object) -> list[Any]:
         return list(files.links_in(value))
 
-    @functions.signature({"types": ["string"]})
-    def _func_from_json(self, text: str) -> Any:
-        return msgspec.json.decode(text)
+    @functions.signature({"types": []})
+    def _func_from_json(self, text: object) -> Any:
+        return json_text.parse(text)
 
     @functions.signature({"types": []}, {"types": ["string"]})
     def _func_last_match(self, text: object, pattern: str) -> Any:
@@ -46,16 +68,28 @@ class _Functions(functions.Functions):
 
 
 def evaluate(
-    expression: str | None, data: object, status: int | None = None, headers: Mapping[str, str] | None = None
+    expression: str | None,
+    data: object,
+    status: int | None = None,
+    headers: Mapping[str, str] | None = None,
+    bodies: Bodies = _NO_BODIES,
 ) -> Any:
     """Returns the expression's value, or None if the data has a shape that it cannot work on."""
     if not expression:
         return None
-    options = jmespath.Options(custom_functions=_Functions(status, headers or {}))
+    options = jmespath.Options(custom_functions=_Functions(status, headers or {}, bodies))
     try:
         return jmespath.search(expression, data, options)
     except (ValueError, TypeError, ArithmeticError, RecursionError, re.error):
         return None
+
+
+def field_names(expression: str | None) -> list[str] | None:
+    """Returns the names of the object that the expression ends by building, or None if it builds none."""
+    node: Any = jmespath.compile(expression or "@").parsed
+    while node["type"] in ("pipe", "subexpression", "and_expression"):
+        node = node["children"][-1]
+    return [pair["value"] for pair in node["children"]] if node["type"] == "multi_select_dict" else None
 
 
 def is_true(value: object) -> bool:

@@ -1,5 +1,6 @@
 """Turns a status reply, and any further replies that it calls for, into one reading of a job."""
 
+import hashlib
 import json
 import math
 from collections.abc import Callable, Mapping
@@ -10,10 +11,11 @@ from msgspec.structs import replace
 
 from payonce.core import limits, redact
 from payonce.core.outcomes import Reading, RemoteFile, SlowDown, Unreadable
-from payonce.providers import files, outputs
+from payonce.providers import expressions, files, outputs, raw_audio
 from payonce.providers.replies import Answer
 from payonce.providers.routes import Unfilled
-from payonce.providers.schema import STATES, Description, Read, ResultCall, normal_status
+from payonce.providers.schema import STATES, Description, Read, ResultCall, Submit, normal_status
+from payonce_wire import media_types
 
 OUTPUT_BYTES = 40 * limits.MB  # A few copies of an output must fit in the smallest function's memory.
 
@@ -58,22 +60,58 @@ def read(description: Description, fetch: Fetch, url_of: UrlOf) -> Reading | Tro
 
 def from_answer(description: Description, answer: Answer) -> Reading | Unreadable:
     """Reads the reply to the submit itself, for an API that answers at once."""
-    poll = description.poll
+    poll, submit = description.poll, description.submit
     if description.is_polled:
         seen = from_status(description, answer)
         return Unreadable("other", answer.summary()) if isinstance(seen, SlowDown) else seen
     reading = _overruled(poll, answer, Reading("succeeded", "answered"))
-    if answer.status == 202 or not (answer.is_json or description.submit.is_file):
+    answer = answer.as_result()
+    text = answer.pick(submit.text)
+    if answer.status == 202 or not (answer.is_json or submit.is_file or isinstance(text, str)):
         return Unreadable("other", answer.summary("The reply is not a result. It was"))
-    if description.submit.is_file and reading.state == "succeeded" and answer.reply.body:
-        file = RemoteFile("", answer.reply.headers.get("content-type"), content=answer.reply.body)
+    if submit.is_file and reading.state == "succeeded" and answer.reply.body:
+        served, content = answer.reply.headers.get("content-type"), answer.reply.body
+        content_type = answer.label(answer.found(submit.file_type)) or served
+        if not (served or "").startswith(("text/", "application/json")):  # An error page is no samples.
+            content_type, content = raw_audio.playable(content_type, content)
+        file = RemoteFile("", content_type, content=content)
         return replace(reading, files=(file,), cost_usd=cost(description, answer.pick(poll.cost)))
-    filled = _filled(description, poll, answer, reading)
-    if isinstance(filled, Reading) and filled.state == "succeeded" and not has_result(description, filled):
+    if not isinstance(filled := _filled(description, poll, answer, reading), Reading):
+        return filled
+    if filled.state == "failed":
+        filled = replace(
+            filled,
+            error_code=answer.label(answer.found(submit.failure_code)) or filled.error_code,
+            error_message=answer.text(answer.found(submit.failure_message)) or filled.error_message,
+        )
+    elif not has_result(description, filled):
         return Unreadable(
             "no_result", answer.summary("The reply has no result. It was"), cost_usd=filled.cost_usd
         )
-    return filled
+    return replace(
+        filled,
+        files=(*filled.files, *_text_file(submit, answer, text)),
+        usage=_usage(answer.pick(submit.usage)),
+    )
+
+
+def _text_file(submit: Submit, answer: Answer, text: object) -> list[RemoteFile]:
+    """The text of a failed answer is saved too, since it is paid for."""
+    if not (isinstance(text, str) and text.strip()):
+        return []
+    content = answer.clean(text).encode()
+    content_type = answer.label(answer.found(submit.file_type)) or "text/plain"
+    # With its hash stated, the text is taken as the result even if it reads like an error page.
+    sha256, name = hashlib.sha256(content).hexdigest(), f"text{media_types.ending_for(content_type)}"
+    return [RemoteFile("", content_type, sha256=sha256, name=name, content=content)]
+
+
+def _usage(picked: object) -> dict[str, float] | None:
+    """Returns the counts that the reply states, or None if it states none or one makes no sense."""
+    stated = picked if isinstance(picked, dict) else {}
+    counts = {name: count for name, count in stated.items() if expressions.is_true(count)}
+    are_sound = all(type(count) in (int, float) and 0 <= count < 10**12 for count in counts.values())
+    return counts if are_sound and any(counts.values()) else None
 
 
 def from_status(description: Description, answer: Answer) -> Reading | Trouble:

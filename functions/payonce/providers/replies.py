@@ -73,8 +73,11 @@ def _as_text(value: object) -> str:
 
 
 class Answer:
-    def __init__(self, reply: HttpReply, call: ApiCall | None, credentials: Credentials) -> None:
+    def __init__(
+        self, reply: HttpReply, call: ApiCall | None, credentials: Credentials, request: object = None
+    ) -> None:
         self.reply = reply
+        self._bodies = expressions.Bodies(request, reply.body)
         self.status = reply.status
         self.ok = 200 <= reply.status < 300
         self._secrets = (credentials.api_key.strip(), credentials.webhook_secret)
@@ -87,6 +90,12 @@ class Answer:
         """Returns the same reply as another call describes it, without parsing it again."""
         other = copy.copy(self)
         other._describe(call)
+        return other
+
+    def as_result(self) -> "Answer":
+        """Returns the reply with `{}` for a body that is not JSON, since JMESPath builds nothing on null."""
+        other = copy.copy(self)
+        other._root = self._root if self.is_json else {}
         return other
 
     def _describe(self, call: ApiCall | None) -> None:
@@ -129,7 +138,7 @@ class Answer:
         return replace(file, url=url, name=self.clean(file.name), content_type=self.clean(file.content_type))
 
     def hint(self, expression: str | None) -> object:
-        described, header = self._found(expression), _retry_after(self.reply.headers)
+        described, header = self.found(expression), _retry_after(self.reply.headers)
         for hint in (described, header) if self.ok else (header, described):
             if isinstance(hint, str):
                 return self.label(hint)
@@ -138,13 +147,13 @@ class Answer:
         return None
 
     def error_code(self) -> str | None:
-        return self.label(self._found(self._call.error_code if self._call else None)) or self.label(
+        return self.label(self.found(self._call.error_code if self._call else None)) or self.label(
             self._on(_USUAL_CODE, self._body)
         )
 
     def reason(self) -> str | None:
         """Returns the provider's reason why the job or the request failed."""
-        return self.text(self._found(self._call.error_message if self._call else None)) or self.text(
+        return self.text(self.found(self._call.error_message if self._call else None)) or self.text(
             self._on(_USUAL_REASON, self._body)
         )
 
@@ -175,10 +184,10 @@ class Answer:
             return {self.clean(name): self.clean(item, depth + 1) for name, item in value.items()}
         return value
 
-    def _found(self, expression: str | None) -> Any:
+    def found(self, expression: str | None) -> Any:
         """`condition && 'text'` gives false, not null, when it has nothing to say."""
         value = self.pick(expression)
         return None if value is False else value
 
     def _on(self, expression: str | None, data: object) -> Any:
-        return expressions.evaluate(expression, data, self.status, self.reply.headers)
+        return expressions.evaluate(expression, data, self.status, self.reply.headers, self._bodies)

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlencode, urlsplit
 
+from msgspec.structs import asdict, replace
+
 from payonce.core import redact
 from payonce.core.errors import Rejected
 from payonce.net.origins import origin
-from payonce.providers.schema import Description
+from payonce.providers.schema import Description, Endpoint
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
@@ -53,6 +55,30 @@ def route_for(description: Description, endpoint: str | None) -> SubmitRoute:
     examples = ", ".join(one if isinstance(one, str) else one.example for one in description.endpoints)
     problem = "An endpoint is required" if endpoint is None else f"Unknown endpoint {endpoint[:80]!r}"
     raise Rejected("invalid_endpoint", redact.message(f"{problem}. This provider takes: {examples}"))
+
+
+def for_endpoint(description: Description, endpoint: str | None) -> Description:
+    """Returns the description with the endpoint's own `answer` keys, if it has any, in the submit's place."""
+    for option in description.endpoints:
+        if option == endpoint:
+            break
+        if isinstance(option, Endpoint) and re.fullmatch(option.pattern, endpoint or "", re.ASCII):
+            if (own := option.answer) is None:
+                break
+            poll = replace(description.poll, output=own.output, files=own.files, failed_when=own.failed_when)
+            return replace(description, submit=replace(description.submit, **asdict(own)), poll=poll)
+    return description
+
+
+def path_values(description: Description, input: Mapping[str, object]) -> dict[str, str]:
+    """Returns the fields of the input that go in the submit's path, each as one safe segment."""
+    values = {}
+    for name, default in description.submit.path_fields.items():
+        value = default if input.get(name) is None else input[name]
+        if not isinstance(value, str) or "/" in value or not _is_safe(value, _ENDPOINT):
+            raise Rejected("invalid_input", f"The input needs `{name}`, made of letters, digits and _.:@~-")
+        values[name] = value
+    return values
 
 
 def job_id(description: Description, value: object) -> str | None:

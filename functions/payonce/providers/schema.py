@@ -35,6 +35,21 @@ class OAuth(DescriptionTable, frozen=True, kw_only=True):
     secret_in: Literal["header", "body"] = "header"
 
 
+class AnswerKeys(DescriptionTable, frozen=True, kw_only=True):
+    """How to read a reply that is itself the result. An endpoint's own replace all of these in [submit]."""
+
+    output: Expression | None = None
+    files: Expression | None = None
+    text: Expression | None = None
+    is_file: bool = False
+    file_type: Expression | None = None
+    failed_when: Expression | None = None
+    failure_code: Expression | None = None
+    failure_message: Expression | None = None
+    usage: Expression | None = None
+    json_schema: Expression | None = None  # This is evaluated on a preset's input.
+
+
 class Endpoint(DescriptionTable, frozen=True, kw_only=True):
     """A family of endpoints. The pattern's named groups become placeholders."""
 
@@ -43,6 +58,7 @@ class Endpoint(DescriptionTable, frozen=True, kw_only=True):
     path: str | None = None
     body: Expression | None = None
     multipart: bool | None = None
+    answer: AnswerKeys | None = None
 
 
 class Undeliverable(DescriptionTable, frozen=True, kw_only=True):
@@ -64,6 +80,7 @@ class ApiCall(DescriptionTable, frozen=True, kw_only=True):
 class Submit(ApiCall, frozen=True, kw_only=True):
     method: Literal["POST", "PUT"] = "POST"
     multipart: bool = False
+    path_fields: dict[str, str] = {}  # These fields of the input go in the path. Each has its default, or "".
     headers: dict[str, str] = {}
     id: Expression | None = None  # This is required unless the API answers at once.
     keep: dict[str, Expression] = {}
@@ -85,10 +102,17 @@ class Submit(ApiCall, frozen=True, kw_only=True):
     # This marks a refusal that the vendor itself has not said is unpaid.
     second_hand: Expression | None = None
     answers_at_once: bool = False
+    # The keys from here on are those of AnswerKeys.
     output: Expression | None = None
     files: Expression | None = None
-    failed_when: Expression | None = None
+    text: Expression | None = None
     is_file: bool = False
+    file_type: Expression | None = None
+    failed_when: Expression | None = None
+    failure_code: Expression | None = None
+    failure_message: Expression | None = None
+    usage: Expression | None = None
+    json_schema: Expression | None = None
 
     @property
     def honours_key(self) -> bool:
@@ -193,6 +217,8 @@ class Quote(FreeCall, frozen=True, kw_only=True):
 
 class Description(DescriptionTable, frozen=True, kw_only=True):
     base_url: str
+    extends: str | None = None
+    self_hosted: bool = False  # Other servers speak this API, so one on loopback may need no key.
     submit: Submit
     poll: Poll  # This also reads a stored reply, and is made from [submit] if the API has no status call.
     result: tuple[ResultCall, ...] = ()
@@ -204,6 +230,7 @@ class Description(DescriptionTable, frozen=True, kw_only=True):
     quote: Quote | None = None
     max_inline_bytes: Annotated[int, Meta(ge=0)] = 0
     inline_as: Literal["data_uri", "base64"] = "data_uri"
+    inline_type_field: str | None = None
     send_files_by: tuple[FileRoute, ...] = ()
     auth: Auth = Auth()
     oauth: OAuth | None = None

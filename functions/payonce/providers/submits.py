@@ -61,7 +61,11 @@ def prepare(
         if expressions.is_true(expressions.evaluate(rule.when, input)):
             message = f"This request would be charged for, and its result could not be saved. {rule.reason}"
             raise Rejected(UNDELIVERABLE, message, status=422)
-    url = routes.url_for(description, route.path, route.values)
+    in_path = routes.path_values(description, input)
+    url = routes.url_for(description, route.path, route.values | in_path)
+    input = {name: value for name, value in input.items() if name not in in_path}
+    if description.inline_type_field:
+        input = _with_types(input, description.inline_type_field, attachments)
     body = expressions.evaluate(route.body, {**route.values, "input": input}) if route.body else input
     if not isinstance(body, dict):
         raise Rejected(
@@ -98,6 +102,17 @@ def prepare(
         key_field=submit.key_field if marked else None,
         bare_base64=description.inline_as == "base64",
     )
+
+
+def _with_types(value: Any, field: str, attachments: Sequence[Attachment]) -> Any:
+    """Puts each inline file's media type beside it, unless the input states one there."""
+    if isinstance(value, list):
+        return [_with_types(item, field, attachments) for item in value]
+    if not isinstance(value, dict):
+        return value
+    file = next((one for one in attachments if one.marker in value.values()), None)
+    types = {field: bodies.plain_type(file.content_type)} if file else {}
+    return types | {name: _with_types(item, field, attachments) for name, item in value.items()}
 
 
 def _with_field(body: dict[str, Any], field: str | None, value: str) -> dict[str, Any] | None:
@@ -137,7 +152,8 @@ def outcome(
         return Unknown(answer.summary(), hint)
     job_id = answer.job_id(description, answer.pick(submit.id))
     if submit.answers_at_once and not (job_id and description.is_polled):
-        seen = readings.from_answer(description, answer.read_as(description.poll))
+        own = routes.for_endpoint(description, endpoint)
+        seen = readings.from_answer(own, answer.read_as(own.poll))
         if isinstance(seen, Unreadable):
             return Unknown(seen.message, hint)
         if seen.state != "running":

@@ -23,8 +23,11 @@ from payonce_tools.simulator.dialect import Dialect
 from payonce_tools.simulator.faults import Canned, Delay, Drip, Drop, Fault, Truncate, Unreachable
 from payonce_tools.simulator.handler import Handler, read_form
 from payonce_tools.simulator.server import SimulatorServer
+from payonce_tools.simulator.vendors.anthropic import Anthropic
+from payonce_tools.simulator.vendors.elevenlabs import ElevenLabs
 from payonce_tools.simulator.vendors.fal import Fal
 from payonce_tools.simulator.vendors.luma import Luma
+from payonce_tools.simulator.vendors.openai import OpenAi
 from payonce_tools.simulator.vendors.openrouter import OpenRouter
 from payonce_tools.simulator.vendors.replicate import Replicate
 from payonce_tools.simulator.vendors.runway import Runway
@@ -38,6 +41,9 @@ _VENDORS: dict[str, type[Dialect]] = {
     "runway": Runway,
     "luma": Luma,
     "openrouter": OpenRouter,
+    "openai": OpenAi,
+    "anthropic": Anthropic,
+    "elevenlabs": ElevenLabs,
 }
 KINDS = (*builtin_names(), "selfie")
 
