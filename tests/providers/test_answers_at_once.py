@@ -10,7 +10,6 @@ import pytest
 
 from payonce.core import limits
 from payonce.core.errors import Stalled, TransientError
-from payonce.homes import retries
 from payonce.jobs import lost_ids, stored_replies
 from payonce.jobs.view import saved_files
 from payonce.providers.engine import Provider
@@ -173,7 +172,7 @@ def test_on_aws_a_reply_is_held_through_an_outage_for_as_long_as_the_function_li
         write(self, key, *arguments)
 
     monkeypatch.setattr(bucket, "write", write)
-    monkeypatch.setattr(retries, "time", SimpleNamespace(sleep=world.clock.spend))
+    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=world.clock.spend))
     assert outcome(world.services, world.provider, run(world)) == (status, 1)
 
 
