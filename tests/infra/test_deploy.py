@@ -9,6 +9,7 @@ import json
 import os
 import re
 import shlex
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
@@ -208,6 +209,55 @@ def test_a_file_in_the_inbox_is_charged_once_and_reaches_the_provider(deployed):
     (charge,) = deployed.charges("move")
     assert charge.provider_job_id == job["provider_job_id"]
     assert requests.get(charge.body["image_url"], timeout=60).content == photo
+
+
+def test_the_doctor_proves_the_deployment_and_names_a_trigger_that_is_switched_off(deployed):
+    def doctor(patience):
+        # ministack's API has a name under localhost, which not every machine's resolver knows.
+        script = f"""
+import socket
+from payonce_tools import cli
+from payonce_tools.doctor import end_to_end, on_aws
+resolve, inbox = socket.getaddrinfo, on_aws.through_the_inbox
+socket.getaddrinfo = lambda host, *more, **named: resolve("127.0.0.1", *more, **named)
+on_aws.through_the_inbox = lambda *it: setattr(end_to_end, "PATIENCE_SECONDS", {patience}) or inbox(*it)
+cli.main()
+"""
+        command = (
+            sys.executable,
+            "-c",
+            script,
+            "doctor",
+            "--end-to-end",
+            "--stack",
+            "PayOnce/Jobs",
+            "--json",
+        )
+        done = subprocess.run(
+            command, cwd=deployed.folder, env=deployed.environment, capture_output=True, check=False
+        )
+        assert done.stdout, done.stderr
+        return {it["check"]: it for it in json.loads(done.stdout)["findings"]}
+
+    def problems(findings):
+        return {check: it["message"] for check, it in findings.items() if it["status"] == "problem"}
+
+    before = len(deployed.provider.ledger), deployed.call("GET", "/v1/usage").json()["usage"]
+    findings = doctor(240)
+    assert (problems(findings), findings.keys() >= {"erase", "inbox", "alarms"}) == ({}, True)
+
+    events = deployed.client("events")
+    (rule,) = (
+        it["Name"]
+        for it in events.list_rules()["Rules"]
+        if deployed.outputs["JobsInboxBucket"] in it.get("EventPattern", "")
+    )
+    events.disable_rule(Name=rule)
+    try:
+        assert list(problems(doctor(10))) == ["inbox"]
+    finally:
+        events.enable_rule(Name=rule)
+    assert (len(deployed.provider.ledger), deployed.call("GET", "/v1/usage").json()["usage"]) == before
 
 
 def test_two_deployments_in_one_stack_share_no_keys(deployed):

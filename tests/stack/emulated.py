@@ -32,6 +32,22 @@ class EmulatedDriver(User, LocalStack):
             )
         )
 
+    def as_cloudformation_stack(self, name):
+        """Makes a stack with the construct's outputs, and gives the variables that lead a command to it."""
+        settings = self.settings
+        outputs = {
+            "ApiUrl": self.api_url,
+            "TableName": settings.table,
+            "SecretPrefix": settings.secret_prefix,
+            "Providers": ",".join(self.simulators),
+            "InboxBucket": settings.inbox_bucket,
+            "ResultsBucket": settings.results_bucket,
+            "AlarmTopicArn": self.aws.client("sns").create_topic(Name=name)["TopicArn"],
+        }
+        template = {"Resources": {}, "Outputs": {f"Jobs{key}": {"Value": it} for key, it in outputs.items()}}
+        self.aws.client("cloudformation").create_stack(StackName=name, TemplateBody=json.dumps(template))
+        return {"AWS_ENDPOINT_URL": self.aws_endpoint}
+
     def put_file(self, key, data):
         return self.s3.put_object(Bucket=self.settings.inbox_bucket, Key=key, Body=data)["VersionId"]
 

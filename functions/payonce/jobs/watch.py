@@ -35,7 +35,7 @@ def read(
     svc: Services, name: str, handle: Handle, needs_files: bool | None = None, job: Job | None = None
 ) -> Seen:
     """Reads the provider's job. A stored reply needs our `job` too, whose input says what was asked for."""
-    if name not in svc.config.providers:
+    if not svc.config.can_call(name):
         return Unreadable("other", removed(name))
     provider = svc.provider(name).needing_files(needs_files)
     if handle.reply:
@@ -96,7 +96,7 @@ def read_cost(svc: Services, job: Job) -> Job:
 def poll(svc: Services, job: Job, execution: str, number: int, retries: int) -> Job:
     """Makes the workflow's poll `number`, which is one read of the provider and one write."""
     assert job.attempt.handle
-    if job.provider not in svc.config.providers:
+    if not svc.config.can_call(job.provider):
         return svc.jobs.change(job, watching.give_up, JobError("unknown_provider", removed(job.provider)))
     seen = read_result(svc, job)
     # A reply that says when to come back goes through the Wait, since Retry could not obey it.

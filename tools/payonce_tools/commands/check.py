@@ -14,7 +14,7 @@ from payonce.providers.description import builtin_names
 from payonce_tools.terminal import output
 from payonce_tools.terminal.config_file import mistakes_in
 from payonce_tools.terminal.exits import Exit, misuse
-from payonce_tools.terminal.options import Json
+from payonce_tools.terminal.options import STACK_HELP, Json
 
 _VALUE_CHARACTERS = 200
 _STYLES = {"ok": "green", "warning": "yellow", "problem": "red"}
@@ -43,12 +43,22 @@ def check(
         _describe(config, _load(config), as_json=as_json)
 
 
-def doctor(as_json: Json = False) -> None:
+def doctor(
+    end_to_end: Annotated[
+        bool,
+        Option("--end-to-end", help="Also run a job from upload to erasure, at a free stand-in provider."),
+    ] = False,
+    stack: Annotated[
+        str | None,
+        Option(metavar="NAME", help=f"Use AWS credentials, and check the alarms too. {STACK_HELP}"),
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """Check the config, the keys, and the folder or deployment. Nothing is spent."""
     from payonce_tools.doctor.checkup import checkup
 
     findings = []
-    for finding in checkup():
+    for finding in checkup(end_to_end=end_to_end, stack_name=stack):
         findings.append(finding)
         if not as_json:
             status = output.text(f"{finding.status:9}", _STYLES[finding.status])

@@ -4,12 +4,9 @@ import os
 import shlex
 import shutil
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from importlib import metadata
 from pathlib import Path
-from typing import Literal
-
-from msgspec import Struct
 
 from payonce.config.load import load_config
 from payonce.config.model import Config
@@ -20,12 +17,18 @@ from payonce.homes.embedded.database import Database
 from payonce.homes.embedded.folder import DATABASE, Folder
 from payonce.homes.embedded.secrets import variable
 from payonce.homes.embedded.table import SqliteTable
+from payonce.net.guard import is_loopback
+from payonce.store import keys
 from payonce_client import PayonceError, Unavailable
-from payonce_tools.connection import connect
+from payonce_tools.connection import aws, connect
 from payonce_tools.connection.remote import Connection
+from payonce_tools.doctor import on_aws
+from payonce_tools.doctor.end_to_end import Trial, until_broken
+from payonce_tools.doctor.findings import Finding, ok, problem, warning
 from payonce_tools.doctor.prices import has_dollar_cap, unpriced_presets
 from payonce_tools.host.host import read_config
-from payonce_tools.terminal.exits import OLDER_DEPLOYMENT
+from payonce_tools.terminal.exits import OLDER_DEPLOYMENT, Failure
+from payonce_tools.terminal.options import DEFAULT_STACK
 
 _CONFIG = Path("payonce.toml")
 _EXPORT = (
@@ -34,82 +37,100 @@ _EXPORT = (
 # These leave room for one video, and for a batch of them.
 _LEAST_BYTES, _COMFORTABLE_BYTES = 100 * limits.MB, 1024 * limits.MB
 _JOBS_NAMED = 5
+_KEY_WORKS = "Its key works."
 _RESTORE = "Stop payonce, and restore the folder from a backup. Do not delete it: it knows what was paid for."
 
 
-class Finding(Struct, frozen=True):
-    check: str
-    status: Literal["ok", "warning", "problem"]
-    message: str
-    fix: str | None = None
-
-
-def _ok(check: str, message: str) -> Finding:
-    return Finding(check, "ok", message)
-
-
-def _warning(check: str, message: str, fix: str) -> Finding:
-    """Makes a finding that does not stop jobs from running."""
-    return Finding(check, "warning", message, fix)
-
-
-def _problem(check: str, message: str, fix: str) -> Finding:
-    return Finding(check, "problem", message, fix)
-
-
-def checkup() -> Iterator[Finding]:
+def checkup(*, end_to_end: bool, stack_name: str | None) -> Iterator[Finding]:
     """Runs the checks in order. One that fails stops only those that depend on it."""
-    if data := connect.local_folder():
-        yield from _on_this_machine(data)
+    if stack_name is None and (data := connect.local_folder()):
+        yield from _on_this_machine(data, end_to_end=end_to_end)
         return
     # A deployment's config is inside it, so there need not be one here.
     config = (yield from _check_config(_CONFIG, load_config)) if _CONFIG.exists() else None
-    if not os.environ.get("PAYONCE_URL", "").strip():
+    has_url = stack_name is None and bool(os.environ.get("PAYONCE_URL", "").strip())
+    if not (has_url or stack_name or end_to_end):
         message = "PAYONCE_URL is not set, and there is no data folder here or above."
-        yield _problem("home", message, f"Run `payonce init --local`. Or, for a deployment: {_EXPORT}")
+        yield problem("home", message, f"Run `payonce init --local`. Or, for a deployment: {_EXPORT}")
         return
     try:
-        client = connect.connect()
-        yield from _check_deployment(client, is_local=False)
-        if config:
-            yield from _check_same_config(client, config)
+        if has_url:
+            client = connect.connect()
+            stack = _stack_at(client.url) if end_to_end else None
+            yield from _at_a_url(client, config, stack, end_to_end=end_to_end)
+            return
+        stack = aws.Stack(stack_name or DEFAULT_STACK)
+        with aws.explaining_aws_errors(), keys.temporary_admin_key(stack.table, "payonce doctor") as key:
+            yield from _at_a_url(Connection(stack.api_url, key), config, stack, end_to_end=end_to_end)
+    except Failure as error:
+        yield problem("aws", error.message, "Use the credentials, Region and stack that you deployed with.")
     except Unavailable as error:
-        yield _problem("api", error.message, "Check PAYONCE_URL, the network, and that the deployment is up.")
+        yield problem("api", error.message, "Check PAYONCE_URL, the network, and that the deployment is up.")
     except PayonceError as error:
         if error.code == "no_such_route":
-            yield _problem("version", *OLDER_DEPLOYMENT)
+            yield problem("version", *OLDER_DEPLOYMENT)
         else:
-            yield _problem("api", error.message, _EXPORT)
+            yield problem("api", error.message, _EXPORT)
 
 
-def _on_this_machine(data: Path) -> Iterator[Finding]:
+def _stack_at(url: str) -> aws.Stack | None:
+    """Returns the default stack, if AWS credentials reach it and its API is the one at this URL."""
+    with suppress(Failure):
+        if not is_loopback(url) and (stack := aws.Stack(DEFAULT_STACK)).api_url == url:
+            return stack
+    return None
+
+
+def _at_a_url(
+    client: Connection, config: Config | None, stack: aws.Stack | None, *, end_to_end: bool
+) -> Iterator[Finding]:
+    with_keys = yield from _check_deployment(client, is_local=False)
+    if config:
+        yield from _check_same_config(client, config)
+    if end_to_end:
+        trial = Trial(client, origins=config.access.cors_origins if config else (), providers=with_keys)
+        yield from until_broken(trial.through_the_api())
+        if stack:
+            yield from until_broken(on_aws.through_the_inbox(trial, stack))
+        elif not is_loopback(client.url):
+            fix = "Run this with AWS credentials and --stack NAME."
+            yield warning("inbox", "The inbox bucket and the alarms were not checked.", fix)
+    if stack:
+        with aws.explaining_aws_errors():
+            yield on_aws.alarms(stack)
+
+
+def _on_this_machine(data: Path, *, end_to_end: bool) -> Iterator[Finding]:
     config = yield from _check_config(data.parent / _CONFIG, read_config)
     of_folder = list(_check_folder(data))
     yield from of_folder
     yield _check_disk(data)
     if config and all(it.status != "problem" for it in of_folder):
-        yield from _check_deployment(connect.connect(), is_local=True)
+        client = connect.connect(engine=end_to_end)
+        yield from _check_deployment(client, is_local=True)
+        if end_to_end:
+            yield from until_broken(Trial(client, origins=(), providers=()).through_the_api())
 
 
 def _check_config(path: Path, read: Callable[[Path], Config]) -> Generator[Finding, None, Config | None]:
     """Yields the config's findings, and returns the config if it can be used."""
     if not path.exists():
-        yield _problem("config", f"There is no {path}.", "Write one with `payonce init --provider NAME`.")
+        yield problem("config", f"There is no {path}.", "Write one with `payonce init --provider NAME`.")
         return None
     try:
         config = read(path)
     except ConfigError as error:
         for mistake in error.problems:
-            yield _problem("config", mistake.removeprefix(f"{path}: "), f"Correct that in {path}.")
+            yield problem("config", mistake.removeprefix(f"{path}: "), f"Correct that in {path}.")
         return None
     if config.providers:
-        yield _ok("config", f"{path} is valid.")
+        yield ok("config", f"{path} is valid.")
     else:
-        yield _problem("config", f"{path} names no provider.", "Add a preset, or a [providers.NAME] table.")
+        yield problem("config", f"{path} names no provider.", "Add a preset, or a [providers.NAME] table.")
     for name, provider in config.providers.items():
         for setting in (it for it, value in provider.description.settings.items() if not value):
             fix = f"Set settings.{setting} under [providers.{name}]."
-            yield _problem("config", f"{name} needs your {setting}, and refuses jobs without it.", fix)
+            yield problem("config", f"{name} needs your {setting}, and refuses jobs without it.", fix)
     yield from _prices(config)
     return config
 
@@ -121,35 +142,35 @@ def _prices(config: Config) -> Iterator[Finding]:
         if preset.steps:
             fix = "Give each of its steps' presets a price."
         if has_dollar_cap(config):
-            yield _problem("prices", f"{name} has no price, so a cap in dollars refuses its jobs.", fix)
+            yield problem("prices", f"{name} has no price, so a cap in dollars refuses its jobs.", fix)
         else:
-            yield _warning("prices", f"{name} has no price, so its jobs have no estimate.", fix)
+            yield warning("prices", f"{name} has no price, so its jobs have no estimate.", fix)
     if config.presets and not unpriced:
-        yield _ok("prices", "Every preset has a price.")
+        yield ok("prices", "Every preset has a price.")
 
 
 def _check_folder(path: Path) -> Iterator[Finding]:
     if not os.access(path, os.R_OK | os.W_OK | os.X_OK):
-        yield _problem("folder", f"This user cannot write to {path}.", "Run payonce as the folder's owner.")
+        yield problem("folder", f"This user cannot write to {path}.", "Run payonce as the folder's owner.")
         return
     if os.name == "posix" and path.stat().st_mode & 0o077:
-        yield _warning("folder", f"Other users can open {path}, which holds keys.", f"Run: chmod 700 {path}")
+        yield warning("folder", f"Other users can open {path}, which holds keys.", f"Run: chmod 700 {path}")
     try:
         with closing(Folder(path)) as folder, closing(Database(folder)) as database:
             verdict = database.read("PRAGMA quick_check(1)")[0][0]
             successor = SqliteTable(database).successor
     except Rejected as error:
         newer = error.code == "newer_data_folder"
-        yield _problem("folder", error.message, "Install the newer payonce." if newer else _RESTORE)
+        yield problem("folder", error.message, "Install the newer payonce." if newer else _RESTORE)
     except Stalled as error:
-        yield _problem("folder", str(error), "Then run `payonce doctor` again.")
+        yield problem("folder", str(error), "Then run `payonce doctor` again.")
     else:
         if verdict != "ok":
-            yield _problem("folder", f"{DATABASE} is damaged: {verdict}", _RESTORE)
+            yield problem("folder", f"{DATABASE} is damaged: {verdict}", _RESTORE)
         elif successor:
-            yield _problem("folder", f"Its jobs have moved to {successor}.", "Set PAYONCE_URL to that.")
+            yield problem("folder", f"Its jobs have moved to {successor}.", "Set PAYONCE_URL to that.")
         else:
-            yield _ok(
+            yield ok(
                 "folder",
                 f"{path} has a sound database, and payonce {metadata.version('payonce')} reads its format.",
             )
@@ -159,41 +180,42 @@ def _check_disk(path: Path) -> Finding:
     free = shutil.disk_usage(path).free
     message = f"{free // limits.MB:,} MB is free."
     if free >= _COMFORTABLE_BYTES:
-        return _ok("disk", message)
+        return ok("disk", message)
     fix = "Free some space, or erase old results with `payonce delete JOB`."
-    return (_problem if free < _LEAST_BYTES else _warning)("disk", message, fix)
+    return (problem if free < _LEAST_BYTES else warning)("disk", message, fix)
 
 
-def _check_deployment(client: Connection, *, is_local: bool) -> Iterator[Finding]:
-    """Checks through the API, so that the checks are the same on either home."""
+def _check_deployment(client: Connection, *, is_local: bool) -> Generator[Finding, None, list[str]]:
+    """Checks through the API, as on either home, and returns the providers whose API keys work."""
     role = client.me().role
     if not is_local:
-        yield _ok("api", f"{client.url} answers, and takes PAYONCE_API_KEY as {role}.")
+        yield ok("api", f"{client.url} answers, and takes the API key as {role}.")
     if role != "admin":
-        yield _warning("keys", "Providers' keys were not tried.", "Run this with an admin key.")
+        yield warning("keys", "Providers' keys were not tried.", "Run this with an admin key.")
     if role not in ("admin", "server"):
-        return
+        return []
     providers = client.providers()
-    for provider in providers if role == "admin" else ():
-        yield _key(client, provider.name, is_local=is_local)
+    tried = [_key(client, provider.name, is_local=is_local) for provider in providers if role == "admin"]
+    yield from tried
     for provider in providers:
         if provider.paused:
             fix = f"Mend that, then run: payonce continue {shlex.quote(provider.name)}"
-            yield _problem(provider.name, f"It is paused: {provider.paused}", fix)
+            yield problem(provider.name, f"It is paused: {provider.paused}", fix)
     yield _saved_files(client) if is_local else _callback_secret(client)
     for status in NEEDS_ATTENTION:
         if client.page(status=status, limit=1).jobs:
-            yield _warning("jobs", f"Some are {status}.", f"See them with: payonce list --status {status}")
+            yield warning("jobs", f"Some are {status}.", f"See them with: payonce list --status {status}")
+    return [finding.check for finding in tried if finding.message == _KEY_WORKS]
 
 
 def _saved_files(client: Connection) -> Finding:
     jobs = client.list(status="succeeded")
     gone = [job.id for job in jobs if job.error and job.files and not job.steps]
     if not gone:
-        return _ok("results", "Every saved file is there.")
+        return ok("results", "Every saved file is there.")
     named = ", ".join(gone[:_JOBS_NAMED]) + (", ..." if gone[_JOBS_NAMED:] else "")
     fix = "Put them back from a backup, or fetch them again at no cost with `payonce resume JOB`."
-    return _warning("results", f"Jobs whose saved files are gone: {len(gone):,} ({named}).", fix)
+    return warning("results", f"Jobs whose saved files are gone: {len(gone):,} ({named}).", fix)
 
 
 def _check_same_config(client: Connection, config: Config) -> Iterator[Finding]:
@@ -202,7 +224,7 @@ def _check_same_config(client: Connection, config: Config) -> Iterator[Finding]:
     deployed = {it.name for it in client.presets().presets} | {it.name for it in client.providers()}
     if missing := sorted({*config.presets, *config.providers} - deployed):
         message = f"payonce.toml has what the deployment lacks: {', '.join(missing)}."
-        yield _warning("config", message, "Deploy again, or restart `payonce serve`.")
+        yield warning("config", message, "Deploy again, or restart `payonce serve`.")
 
 
 def _key(client: Connection, name: str, *, is_local: bool) -> Finding:
@@ -211,19 +233,19 @@ def _key(client: Connection, name: str, *, is_local: bool) -> Finding:
     try:
         found = client.check_provider(name)
     except Unavailable as error:
-        return _problem(name, f"Its key could not be tried. {error.message}", "See the deployment's logs.")
+        return problem(name, f"Its key could not be tried. {error.message}", "See the deployment's logs.")
     if found.key == "works":
-        return _ok(name, "Its key works.")
+        return ok(name, _KEY_WORKS)
     if found.key == "unchecked":
-        return _ok(name, "Not tried, since it has no call that is free.")
+        return ok(name, "Not tried, since it has no call that is free.")
     if found.key == "refused":
-        return _problem(name, f"Its key was refused. {found.reason}", fix)
+        return problem(name, f"Its key was refused. {found.reason}", fix)
     if found.key != "missing":
         advice = "Check the network, its base_url and the provider's status page."
-        return _problem(name, f"Its key could not be tried. {found.reason}", advice)
+        return problem(name, f"Its key could not be tried. {found.reason}", advice)
     if is_local and _can_pay(client, name):
-        return _ok(name, "Not tried: this command has no key for it, and `payonce serve` has.")
-    return _problem(name, "It has no key.", fix)
+        return ok(name, "Not tried: this command has no key for it, and `payonce serve` has.")
+    return problem(name, "It has no key.", fix)
 
 
 def _can_pay(client: Connection, provider: str) -> bool:
@@ -239,5 +261,5 @@ def _callback_secret(client: Connection) -> Finding:
         client.callback_secret()
     except Unavailable:
         fix = "Restore the secret whose name ends in `callbacks`, in Secrets Manager."
-        return _problem("secrets", "The secret that signs callbacks cannot be read.", fix)
-    return _ok("secrets", "The secret that signs callbacks can be read.")
+        return problem("secrets", "The secret that signs callbacks cannot be read.", fix)
+    return ok("secrets", "The secret that signs callbacks can be read.")

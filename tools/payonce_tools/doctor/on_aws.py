@@ -1,0 +1,53 @@
+"""The checks that need AWS credentials: the inbox bucket's trigger, and who hears the alarms."""
+
+import json
+import secrets
+from collections.abc import Iterator
+
+from payonce.core.errors import TransientError
+from payonce.core.job import STAND_IN
+from payonce.inbox.intake import INBOX_PREFIX
+from payonce.store.blobs import report_key
+from payonce_tools.connection.aws import Stack
+from payonce_tools.doctor import end_to_end
+from payonce_tools.doctor.end_to_end import Broken, Trial, soon
+from payonce_tools.doctor.findings import Finding, ok, warning
+from payonce_wire import media_types
+
+
+def through_the_inbox(trial: Trial, stack: Stack) -> Iterator[Finding]:
+    key, content = f"{INBOX_PREFIX}{STAND_IN}/{secrets.token_hex(8)}", secrets.token_bytes(64)
+    try:
+        stack.inbox.write(key, [content], media_types.UNKNOWN)
+    except TransientError as error:
+        raise Broken("inbox", str(error), "Use AWS credentials that may write to the inbox bucket.") from None
+    try:
+        if not soon(lambda: stack.results.head(report_key(key)), bool):
+            message = f"A file in the inbox bucket had no report after {end_to_end.PATIENCE_SECONDS} seconds."
+            cause = (
+                "If it has none, check that the bucket sends events to EventBridge, and that the FileArrived "
+                "rule and the inbox queue's trigger are enabled. A new bucket can need 15 minutes."
+            )
+            raise Broken("inbox", message, f"{trial.log('inbox')} {cause}")
+        report = json.loads(b"".join(stack.results.read(report_key(key))))
+        if not report["accepted"]:
+            raise Broken("inbox", f"The file was refused: {report['error']['message']}", trial.log("inbox"))
+        with trial.part("inbox", "api"):
+            job = trial.client.get(report["job_id"])
+        with trial.removing(job):
+            list(trial.workflow_steps(trial.wait(job), content))
+        yield ok("inbox", "A file in the inbox bucket started a job, which succeeded.")
+    finally:
+        for bucket, name in ((stack.inbox, key), (stack.results, report_key(key))):
+            bucket.delete(bucket.versions(name))
+
+
+def alarms(stack: Stack) -> Finding:
+    confirmed, pending = stack.alarm_subscriptions()
+    if confirmed:
+        return ok("alarms", f"Subscribers to the alarms: {confirmed}.")
+    if pending:
+        fix = "Follow the link in the e-mail from AWS Notifications."
+        return warning("alarms", "Alarms go to nobody, since their subscription is not confirmed.", fix)
+    fix = "Give PayOnce an `alarm_email` in app.py and deploy, or subscribe to the AlarmTopicArn output."
+    return warning("alarms", "Alarms go to nobody, so a job that needs a person could go unnoticed.", fix)
