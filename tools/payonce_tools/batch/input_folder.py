@@ -10,6 +10,7 @@ from payonce.core.presets import FILE_URL, Param
 from payonce.sheets.model import Problem, Row, Sheet, SheetError
 from payonce_tools.batch import download_folder
 from payonce_tools.batch.place import Place
+from payonce_tools.export.files import MARKER
 from payonce_tools.terminal.spend_text import counted
 from payonce_wire import media_types
 
@@ -45,7 +46,7 @@ def read(place: Place, params: Mapping[str, Param], uploadable: Collection[str],
         Row(number, {column: path}, None, {name: path}, (name,), {name: column})
         for number, path in enumerate(paths, 1)
     )
-    return Sheet((column,), tuple(rows), (f"Each file in the folder is one {column}.", *notes), ",")
+    return Sheet((column,), tuple(rows), ("Each file in the folder is a row.", *notes), ",")
 
 
 def _file_param(params: Mapping[str, Param]) -> str:
@@ -62,7 +63,7 @@ def _file_param(params: Mapping[str, Param]) -> str:
 
 
 def _files_in(place: Place, notes: list[str]) -> Iterator[Path]:
-    """Yields the files in a fixed order, less the hidden ones and those that payonce saved from them."""
+    """Yields the files in a fixed order, less hidden ones, exports and the folder's own downloads."""
 
     def refuse(error: OSError) -> None:
         raise SheetError(Problem(f"{error.filename} cannot be read: {error.strerror}"))
@@ -70,7 +71,9 @@ def _files_in(place: Place, notes: list[str]) -> Iterator[Path]:
     saved: set[Path] = set()
     for top, folders, names in os.walk(place.path, onerror=refuse):
         saved.update(download_folder.saved_from(place, Path(top)))
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        folders[:] = sorted(
+            name for name in folders if not name.startswith(".") and not Path(top, name, MARKER).exists()
+        )
         links = (path for name in folders if (path := Path(top, name)).is_symlink())
         notes += [f"Left out {path}, which is a link to a folder." for path in links]
         paths = (Path(top, name) for name in sorted(names) if not name.startswith("."))

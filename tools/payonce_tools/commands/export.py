@@ -1,0 +1,24 @@
+"""`payonce export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from payonce_client import Filters
+from payonce_tools.commands.filters import with_filters
+from payonce_tools.export.command import run_export
+from payonce_tools.terminal.options import Json
+
+
+@with_filters
+def export(
+    directory: Annotated[
+        Path, typer.Argument(metavar="DIR", file_okay=False, help="A new folder, or an earlier export.")
+    ],
+    *,
+    filters: Filters,
+    as_json: Json = False,
+) -> None:
+    """Save jobs' files, a CSV and a page that compares them, in a folder that needs no server."""
+    raise typer.Exit(run_export(directory, filters, as_json=as_json))

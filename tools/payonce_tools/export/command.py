@@ -1,0 +1,96 @@
+"""The steps of `payonce export`, in order."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from payonce_client import Filters, Job, Refused, whole_files
+from payonce_tools.connection.api import unthrottled
+from payonce_tools.connection.connect import connect
+from payonce_tools.connection.remote import Connection
+from payonce_tools.export import contents, files, page, table
+from payonce_tools.terminal import output, spend_text
+from payonce_tools.terminal.exits import Exit, Failure
+from payonce_tools.terminal.progress import Meter
+from payonce_tools.terminal.spend_text import counted
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_AT_ONCE = 8
+_PROBLEMS_SHOWN = 10
+
+
+def run_export(directory: Path, filters: Filters, *, as_json: bool) -> Exit:
+    _check_is_free(directory)
+    client = connect()
+    with Meter() as meter:
+        jobs = _read(client, meter, [job.id for job in client.list(**filters)][::-1])
+        if not jobs:
+            raise Failure("No job matches these filters, so nothing was exported.", code="no_jobs")
+        unread = dict.fromkeys(contents.step_ids(jobs)).keys() - {job.id for job in jobs}
+        sections = contents.sections_of(
+            contents.entries_of(client, jobs + _read(client, meter, sorted(unread)))
+        )
+        entries = [entry for section in sections for row in section.rows for entry in row]
+        downloads = files.downloads_of(entries)
+        directory.mkdir(parents=True, exist_ok=True)
+        (directory / files.MARKER).touch()
+        list(_each(meter, "Saving", lambda it: it.save(client, directory), list(downloads.values())))
+    whole_files.write(directory / table.NAME, table.render(entries, downloads))
+    whole_files.write(directory / page.NAME, page.Page(directory, downloads).render(entries, sections))
+
+    saved = {directory / it.path for it in downloads.values() if not it.problem}
+    problems = [f"{it.job.id}: {it.problem}" for it in downloads.values() if it.problem]
+    spent = spend_text.total(job.spend for job in contents.paid_jobs(entries) if job.spend)
+    if as_json:
+        counts = {"jobs": len(entries), "files": len(saved)}
+        output.print_json(
+            {"page": str(directory / page.NAME), **counts, "spend": spent, "problems": problems}
+        )
+    else:
+        what = f"{counted(len(entries), 'job')} and {counted(len(saved), 'file')}"
+        output.say(f"Exported {what}. Cost of these jobs: {spend_text.phrase(spent)}.")
+        output.say(f"Open {directory / page.NAME}")
+    for problem in problems[:_PROBLEMS_SHOWN]:
+        output.note(problem, "red")
+    if unfinished := sum(not entry.job.terminal for entry in entries):
+        output.note(
+            f"Not finished yet: {counted(unfinished, 'job')}. Export again to add the results.", "yellow"
+        )
+    if others := sum(it.is_file() and it not in saved for it in (directory / files.FOLDER).rglob("[!.]*")):
+        where = f"{directory / files.FOLDER} also has {counted(others, 'file')}"
+        output.note(
+            f"{where} that this export does not use. Check them before you send the folder.", "yellow"
+        )
+    return Exit.ERROR if problems else Exit.OK
+
+
+def _check_is_free(directory: Path) -> None:
+    if not (directory / files.MARKER).exists() and any(directory.glob("[!.]*")):
+        message = f"{directory} has other files in it, and an export is a folder to send to someone."
+        raise Failure(message, "Name a new folder, or an earlier export.", code="file_exists")
+
+
+def _read(client: Connection, meter: Meter, job_ids: Sequence[str]) -> list[Job]:
+    """A list has neither requests nor outputs. A job that has expired since it was named is left out."""
+
+    def read(job_id: str) -> Job | None:
+        try:
+            return unthrottled(client.get, job_id)
+        except Refused as error:
+            if error.status != 404:
+                raise
+            return None
+
+    return [job for job in _each(meter, "Reading", read, job_ids) if job]
+
+
+def _each(meter: Meter, what: str, work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        futures = [pool.submit(work, item) for item in items]
+        try:
+            yield from (future.result() for future in meter.track(what, futures))
+        finally:
+            pool.shutdown(cancel_futures=True)  # Otherwise Ctrl-C would wait for every item.

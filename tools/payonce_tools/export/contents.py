@@ -1,0 +1,149 @@
+"""Reads the jobs of an export, and arranges them as rows against presets and takes."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from payonce.core import presets, summary
+from payonce.core.plans import Wanted
+from payonce.core.tags import BATCH
+from payonce_client import Job
+from payonce_tools.connection.api import BatchClient
+
+OTHER_JOBS = "Other jobs"
+_LINK = re.compile(r"(https?:[\\/]+)(?:[^\s\\/\"]*@)?([^\s\\/?#\"]*)[^\s\"]*", re.IGNORECASE)
+
+
+class Position(NamedTuple):
+    """Where a job stands in its sheet, as the batch's record says."""
+
+    sheet_id: str
+    sheet: str
+    row: int
+    take: int
+
+
+@dataclass
+class Entry:
+    """A job that stands by itself in the export. A chain is one entry, which holds its steps."""
+
+    job: Job
+    steps: list[Job]
+    position: Position | None
+
+    @property
+    def preset(self) -> str:
+        return self.job.preset or " ".join(filter(None, (self.job.provider, self.job.endpoint)))
+
+    @property
+    def row_key(self) -> str | None:
+        key = (self.job.metadata or {}).get("row_key")
+        return None if key is None else str(key)
+
+    @property
+    def prompt(self) -> str:
+        request = self.job.request
+        if request is None or request.params is None:
+            return self.job.summary or ""
+        files = {file.name for file in request.files}
+        lead = summary.main_text(param for param in request.params.items() if param[0] not in files)
+        return lead[1] if lead else ""
+
+    @property
+    def title(self) -> str:
+        return (
+            self.row_key
+            or ", ".join(self.job.file_names.values())
+            or self.prompt
+            or self.job.summary
+            or "Untitled"
+        )
+
+
+@dataclass
+class Section:
+    title: str
+    rows: list[list[Entry]] = field(default_factory=list)
+
+    @property
+    def presets(self) -> list[str]:
+        return list(dict.fromkeys(entry.preset for row in self.rows for entry in row))
+
+
+def without_links(text: str) -> str:
+    """Keeps only the host of each link, since its path, query or password may give access to something."""
+    return _LINK.sub(r"\1\2/…", text)
+
+
+def values_of(job: Job) -> dict[str, presets.Value]:
+    """Returns the job's params, with each file's name in place of its upload's id."""
+    if job.request is None:
+        return {}
+    files = {file.name: file.source or "a file" for file in job.request.files}
+    return {**(job.request.params or {}), **files, **job.file_names}
+
+
+def step_ids(jobs: Iterable[Job]) -> Iterator[str]:
+    return (step.job_id for job in jobs for step in job.steps or () if step.job_id)
+
+
+def paid_jobs(entries: Iterable[Entry]) -> list[Job]:
+    """A chain's cost is its steps', and a step that several chains share was paid for once."""
+    jobs = (job for entry in entries for job in (entry.job, *entry.steps) if not job.steps)
+    return list({job.id: job for job in jobs}.values())
+
+
+def entries_of(client: BatchClient, jobs: Sequence[Job]) -> list[Entry]:
+    """Keeps the jobs' order. A step has an entry of its own only if none of its chains is among the jobs."""
+    positions, by_id = _positions(client, jobs), {job.id: job for job in jobs}
+    steps = {job.id: dict.fromkeys(step_ids([job])) for job in jobs if job.steps}
+    for job in jobs:  # A chain no longer lists the steps that followed an earlier pick.
+        for chain_id in steps.keys() & set(job.step_of):
+            steps[chain_id][job.id] = None
+    nested = {step_id for ids in steps.values() for step_id in ids}
+    return [
+        Entry(job, [by_id[it] for it in steps.get(job.id, ()) if it in by_id], positions.get(job.id))
+        for job in jobs
+        if job.id not in nested
+    ]
+
+
+def sections_of(entries: Sequence[Entry]) -> list[Section]:
+    """Makes a section of each sheet, and a last one of the jobs that no sheet holds now.
+
+    Rows meet by their titles and not by their numbers, since a sheet may be sorted between two presets' runs.
+    """
+    sections: dict[str, Section] = {}
+    rows: dict[tuple[str, str, int], list[Entry]] = {}
+    repeats: Counter[tuple[str, str, str, int]] = Counter()
+    # Filters may choose some of a sheet's rows, so only those that are here are counted.
+    for entry in sorted(
+        entries, key=lambda it: (it.position is None, it.position[1:] if it.position else ())
+    ):
+        sheet_id, sheet, _, take = entry.position or ("", OTHER_JOBS, 0, 1)
+        repeats[same := (sheet_id, entry.title, entry.preset, take)] += entry.position is not None
+        if (row := (sheet_id, entry.title, repeats[same])) not in rows:
+            rows[row] = []
+            sections.setdefault(sheet_id, Section(sheet)).rows.append(rows[row])
+        rows[row].append(entry)
+    return list(sections.values())
+
+
+def _positions(client: BatchClient, jobs: Sequence[Job]) -> dict[str, Position]:
+    """Reads the batches' records. A job that two sheets share goes with the one that made it."""
+    by_id, found = {job.id: job for job in jobs}, dict[str, Position]()
+    keys, used = {job.key.partition("~")[0] for job in jobs}, {job.preset for job in jobs}
+    for batch in (batch for batch in client.batches() if batch.preset in used):
+        record = client.read_batch(batch.id)
+        # A sheet outside a project is named by its whole path, which the reader has no need to see.
+        name = posixpath.basename(batch.name)
+        rows = [row for row in record.rows if row.key in keys] if record else []
+        # A row that was redone has several jobs, and its plan names the current one.
+        for row, plan in zip(rows, client.plans([Wanted(row.key) for row in rows]).plans, strict=True):
+            job = by_id.get(plan.job_id or "")
+            if job and (job.id not in found or name.partition(" (")[0] == job.tags.get(BATCH)):
+                found[job.id] = Position(batch.sheet, name, row.number, row.take)
+    return found

@@ -1,0 +1,58 @@
+"""Saves the result files of an export."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from payonce_client import Client, Job, PayonceError, ResultFile, downloads
+from payonce_tools.export.contents import Entry, without_links
+from payonce_wire import short_id
+
+FOLDER = "files"
+# This file marks a folder as an export, in which payonce may replace the page and the table.
+MARKER = ".payonce-export"
+# Windows cannot unpack a zip whose paths are long.
+_LABEL_BYTES = 48
+
+
+@dataclass
+class Download:
+    job: Job
+    file: ResultFile
+    path: Path  # The path starts at the export's folder.
+    problem: str | None = None
+
+    def save(self, client: Client, directory: Path) -> None:
+        """A file that cannot be saved does not stop the others, and the page says why it is missing."""
+        try:
+            reread = partial(client.restore, self.job)
+            downloads.download(
+                self.file, directory / self.path, reread=reread, overwrite=False, on_progress=None
+            )
+        except PayonceError as error:
+            # The message may name this machine's folders.
+            self.problem = f"{self.file.name} was not saved: {error.code}"
+
+
+def downloads_of(entries: Sequence[Entry]) -> dict[str, Download]:
+    """Names each file once, by its S3 object's name, since a chain's files are also its last step's."""
+    found: dict[str, Download] = {}
+    for entry in entries:
+        for download in _downloads(entry):
+            found.setdefault(download.file.key, download)
+    return found
+
+
+def _downloads(entry: Entry) -> Iterator[Download]:
+    """The job's id is in every name, so that no export ever has to replace a file."""
+    text = entry.job.download_name or without_links(entry.title)
+    label = (
+        "-".join(downloads.replace_symbols(text, " ").split()).encode()[:_LABEL_BYTES].decode(errors="ignore")
+    )
+    folder = Path(FOLDER, downloads.safe_name(entry.preset))
+    for job in (job for job in (entry.job, *entry.steps) if job.status == "succeeded"):
+        paths = downloads.paths_for(
+            job, folder if job is entry.job else folder / "steps", f"{label}-{short_id(job.id)}-"
+        )
+        yield from (Download(job, file, path) for file, path in zip(job.files, paths, strict=True))

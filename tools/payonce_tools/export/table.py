@@ -1,0 +1,62 @@
+"""jobs.csv, which has a line for each job of an export."""
+
+import csv
+import io
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+
+from payonce_client import Job
+from payonce_tools.export.contents import Entry, values_of, without_links
+from payonce_tools.export.files import Download
+from payonce_tools.terminal import comparison
+
+NAME = "jobs.csv"
+
+
+def render(entries: Sequence[Entry], downloads: Mapping[str, Download]) -> bytes:
+    lines = {job.id: _line(entry, job, downloads) for entry in entries for job in (entry.job, *entry.steps)}
+    jobs = {job.id: job for entry in entries for job in (entry.job, *entry.steps)}
+    taken = set(next(iter(lines.values())))
+    for kind, values in (
+        ("param", values_of),
+        ("output", lambda job: job.columns or {}),
+        ("tag", lambda job: job.tags),
+    ):
+        for job_id, line in lines.items():
+            for name, value in values(jobs[job_id]).items():
+                line[f"{kind}:{name}" if kind == "tag" or name in taken else name] = value
+        taken.update(*lines.values())
+    headers = list(dict.fromkeys(name for line in lines.values() for name in line))
+    writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL)
+    for cells in (headers, *(map(line.get, headers) for line in lines.values())):
+        writer.writerow(without_links(comparison.csv_cell(cell)) for cell in cells)
+    # Without the byte-order mark, Excel reads UTF-8 as the local code page.
+    return text.getvalue().encode("utf-8-sig", errors="replace")
+
+
+def _line(entry: Entry, job: Job, downloads: Mapping[str, Download]) -> dict[str, object]:
+    """A chain's line has no cost, since its steps have lines too, and so each column can be summed."""
+    own = [downloads[file.key] for file in job.files if file.key in downloads]
+    spend, position = None if job.steps else job.spend, entry.position
+    errors = [f"{job.error.code}: {job.error.message}" if job.error else None, *(it.problem for it in own)]
+    return {
+        "sheet": position and position.sheet,
+        "row": position and position.row,
+        "key": entry.row_key,
+        "take": position and position.take,
+        "preset": job.preset,
+        "provider": job.provider,
+        "status": job.status,
+        "stated_usd": spend and Decimal(spend.stated_usd),
+        "estimated_usd": spend and Decimal(spend.estimated_usd),
+        "unknown": spend and spend.unknown,
+        "time_seconds": comparison.seconds(job),
+        "files": "\n".join(it.path.as_posix() for it in own if not it.problem),
+        # Beside a file, the output is the provider's own record of it.
+        "output": None if job.files else job.output,
+        "error": "\n".join(filter(None, errors)),
+        "job_id": job.id,
+        "step_of": "\n".join(job.step_of),
+        "created_at": job.created_at,
+        "summary": job.summary,
+    }
