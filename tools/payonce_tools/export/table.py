@@ -52,8 +52,8 @@ def _line(entry: Entry, job: Job, downloads: Mapping[str, Download]) -> dict[str
         "unknown": spend and spend.unknown,
         "time_seconds": comparison.seconds(job),
         "files": "\n".join(it.path.as_posix() for it in own if not it.problem),
-        # Beside a file, the output is the provider's own record of it.
-        "output": None if job.files else job.output,
+        # Beside an image or a video, the output is only the provider's own record of that file.
+        "output": job.output if all(it.content_type.startswith("text/") for it in job.files) else None,
         "error": "\n".join(filter(None, errors)),
         "job_id": job.id,
         "step_of": "\n".join(job.step_of),
