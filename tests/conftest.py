@@ -6,7 +6,10 @@ import signal
 import pytest
 from hypothesis import settings
 
+from payonce.homes.embedded.secrets import variable
 from payonce.homes.telemetry import logger
+from payonce.providers import usual_keys
+from payonce.providers.description import builtin_names
 from payonce_client import homes
 from payonce_tools.connection import waiting
 from payonce_tools.dev import emulator
@@ -14,6 +17,13 @@ from tests.sizes import size
 from tests.stack.driver import Driver
 
 emulator.forget_real_credentials()
+for _name in (*map(variable, builtin_names()), *usual_keys.VARIABLES.values()):
+    os.environ.pop(_name, None)
+# The tests that install packages may need the machine's proxy. No host that a test makes up may go to it.
+if any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in os.environ):
+    _direct = "localhost,127.0.0.1,::1,.invalid,.test,.example,example.com"
+    _skipped = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
+    os.environ["no_proxy"] = os.environ["NO_PROXY"] = "*" if _skipped == "*" else f"{_direct},{_skipped}"
 # A saver would outlive its test, and move the jobs that the test has left standing. Its own tests turn it on.
 os.environ["PAYONCE_SAVER"] = "off"
 settings.register_profile(

@@ -178,3 +178,11 @@ def test_a_migration_waits_for_a_savers_jobs_and_leaves_no_saver_behind(saving, 
         until(lambda: project.statuses() == {"a": "succeeded"})
         (carried,) = migration.migrate(host.home, host.services, to, print)["carried"]
         assert (carried.status, running(project)) == ("succeeded", [])
+
+
+def test_a_saver_reads_with_the_vendors_own_variable(saving):
+    project = saving("fal")
+    project.environment["FAL_KEY"] = project.environment.pop("FAL_API_KEY")
+    assert ANNOUNCED in stopped_once_paid(project, SUBMIT("fal", "a"), 1).text
+    assert ["fal" in saver.providers for saver in running(project)] == [True]
+    assert finished_by_the_saver(project) == {"a": "succeeded"}

@@ -12,6 +12,8 @@ from payonce.config.load import load_config, parse_config
 from payonce.core.errors import ConfigError, TransientError
 from payonce.net.connection import NetworkSettings
 from payonce.net.guard import AddressRefused
+from payonce.net.origins import Origin
+from payonce.net.proxy import chosen
 from payonce.net.transport import HttpRequest, HttpTransport, NeverConnected
 from payonce.net.web import Web
 
@@ -127,3 +129,71 @@ def test_a_bundle_is_looked_for_beside_the_config_and_only_when_used(tmp_path):
     with pytest.raises(ConfigError) as raised:
         HttpTransport(network)
     assert f"network.ca_bundle: {tmp_path / 'roots.pem'}: No such file" in str(raised.value)
+
+
+def web_in(environment, connected, address=PUBLIC):
+    """Only the proxy is reached. Any other connection is noted and refused."""
+
+    def only_loopback(host, port, timeout):
+        connected.append(host)
+        if host != "127.0.0.1":
+            raise ConnectionRefusedError
+        return socket.create_connection((host, port), timeout)
+
+    return Web(
+        allow_loopback=False, environment=environment, resolver=lambda _: [address], connector=only_loopback
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "scheme", "bundle"),
+    [("HTTPS_PROXY", "http://", "REQUESTS_CA_BUNDLE"), ("https_proxy", "", "CURL_CA_BUNDLE")],
+)
+def test_the_usual_variables_give_the_proxy_and_the_certificates(proxy, certificate, name, scheme, bundle):
+    environment = {name: f"{scheme}me:SECRET%401@127.0.0.1:{proxy.port}", bundle: str(certificate)}
+    assert web_in(environment, []).post("https://files.test/hook", b"{}", {}) == 200
+    with pytest.raises(AddressRefused):
+        web_in(environment, [], "10.0.0.5").post("https://files.test/hook", b"{}", {})
+    (asked,) = proxy.requests
+    assert asked.startswith(f"CONNECT {PUBLIC}:443 ")
+    assert LOGIN in asked
+
+
+@pytest.mark.parametrize(
+    ("no_proxy", "is_direct"),
+    [
+        ("*", True),
+        ("other.org, .TEST", True),
+        ("files.test:443", True),
+        ("files.test:8443", False),
+        ("iles.test,,.", False),
+    ],
+)
+def test_no_proxy_goes_by_the_name_that_was_asked_for(proxy, no_proxy, is_direct):
+    connected, environment = [], {"HTTPS_PROXY": f"http://127.0.0.1:{proxy.port}", "NO_PROXY": no_proxy}
+    with pytest.raises(TransientError):  # The site's certificate is not trusted here.
+        web_in(environment, connected).post("https://files.test/hook", b"{}", {})
+    assert connected == [PUBLIC if is_direct else "127.0.0.1"]
+
+
+def test_no_proxy_takes_ranges_and_the_configs_proxy_comes_first():
+    environment = {"HTTPS_PROXY": "http://shell.test:1", "no_proxy": "10.0.0.0/8"}
+    assert chosen(None, environment).skips(Origin("https", "10.1.2.3", 443))
+    assert chosen("http://config.test:1", environment).origin.host == "config.test"
+
+
+@pytest.mark.parametrize(
+    "url", ["socks5://me:SECRET@127.0.0.1:1", "https://me:SECRET@127.0.0.1:1", "me:SECRET"]
+)
+def test_a_proxy_variable_that_cannot_be_used_is_named_and_is_not_gone_around(url):
+    connected = []
+    with pytest.raises(TransientError, match="HTTPS_PROXY must be") as raised:
+        web_in({"HTTPS_PROXY": url}, connected).post("https://files.test/hook", b"{}", {})
+    assert (connected, "SECRET" in str(raised.value)) == ([], False)
+
+
+def test_a_bundle_that_cannot_be_read_is_named(proxy, tmp_path):
+    environment = {"HTTPS_PROXY": f"127.0.0.1:{proxy.port}", "REQUESTS_CA_BUNDLE": str(tmp_path / "none")}
+    outcome = HttpTransport(environment=environment)(HttpRequest("POST", "https://files.test/jobs"))
+    assert isinstance(outcome, NeverConnected)
+    assert "REQUESTS_CA_BUNDLE" in outcome.reason

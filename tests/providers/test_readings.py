@@ -282,7 +282,8 @@ def each_text_replaced(value, text):
             yield copy
 
 
-@pytest.mark.parametrize("kind", builtin_names())
+# The reply of ElevenLabs is a sound, which has no fields.
+@pytest.mark.parametrize("kind", [name for name in builtin_names() if name != "elevenlabs"])
 def test_our_key_in_any_field_of_a_real_reply_reaches_nothing_that_is_stored(kind):
     rig, replies = Rig(kind), {}
     if not rig.provider.description.oauth:

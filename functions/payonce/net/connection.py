@@ -1,22 +1,20 @@
 """A connection that obeys one deadline and notes when its first byte leaves, and how one is dialled."""
 
-import base64
 import errno
 import functools
 import http.client
 import io
 import os
-import re
 import socket
 import ssl
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from ipaddress import ip_address
+from pathlib import Path
 from typing import Any
-from urllib.parse import unquote_to_bytes
 
 import certifi
 import urllib3
@@ -24,7 +22,7 @@ from msgspec import Struct
 from urllib3.connection import HTTPConnection
 
 from payonce.core.errors import ConfigError
-from payonce.net import guard, origins
+from payonce.net import guard, proxy
 from payonce.net.origins import Origin
 
 Resolver = Callable[[str], Sequence[str]]
@@ -35,6 +33,7 @@ FAILURES = (OSError, ValueError, http.client.HTTPException, urllib3.exceptions.H
 _CONNECT_SECONDS = 10
 _NEXT_ADDRESS_SECONDS = 5  # One dead address must leave time to try the next.
 _GRACE_SECONDS = 0.25
+_BUNDLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 
 class NetworkSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -44,18 +43,18 @@ class NetworkSettings(Struct, frozen=True, forbid_unknown_fields=True):
     ca_bundle: str | None = None
 
     def __post_init__(self) -> None:
-        if self.proxy is not None and not (self.proxy.startswith("http://") and self.proxy_origin):
-            raise ValueError("proxy must be http://HOST:PORT or http://USER:PASSWORD@HOST:PORT")
+        if self.proxy is not None and proxy.Proxy(self.proxy).origin is None:
+            raise ValueError(f"proxy must be {proxy.FORM}")
 
     def __repr__(self) -> str:
         return "Settings(...)"
 
-    @property
-    def proxy_origin(self) -> Origin | None:
-        return origins.origin(re.sub("//.*@", "//", self.proxy or ""))
+
+class SettingFailed(OSError):
+    """A setting of this machine's kept a connection from being made. The message is safe to show."""
 
 
-class ProxyFailed(OSError):
+class ProxyFailed(SettingFailed):
     """The proxy gave no tunnel. The message is ours, since the proxy's own could quote the password."""
 
 
@@ -183,7 +182,8 @@ class _TimedReader(io.RawIOBase):
 class Dialer:
     """Opens sockets.
 
-    With `strict_end`, a TLS stream that is cut raises, so it cannot pass for a whole body.
+    With `strict_end`, a TLS stream that is cut raises, so it cannot pass for a whole body. Only on one
+    machine is there an `environment`, whose proxy and certificate variables apply.
     """
 
     def __init__(
@@ -193,12 +193,14 @@ class Dialer:
         connector: Connector = system_connector,
         *,
         strict_end: bool = False,
+        environment: Mapping[str, str] = {},
     ) -> None:
         self._settings, self._resolver, self._connector = settings, resolver, connector
-        self._proxy, self._strict_end = settings.proxy_origin, strict_end
+        self._proxy, self._strict_end = proxy.chosen(settings.proxy, environment), strict_end
+        self._bundles = tuple((name, environment[name]) for name in _BUNDLES if environment.get(name))
         if settings.ca_bundle:
             try:
-                self._tls()
+                ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(settings.ca_bundle)
             except OSError as error:
                 raise ConfigError(f"network.ca_bundle: {settings.ca_bundle}: {error.strerror}") from None
 
@@ -230,7 +232,7 @@ class Dialer:
         if addresses is None:
             # Behind a proxy, this machine may have no DNS for the outside.
             addresses = (
-                [origin.host] if self._is_proxied(origin.host) else self.resolve(origin.host, deadline)
+                [origin.host] if self._proxy_for(origin, origin.host) else self.resolve(origin.host, deadline)
             )
         for address in addresses[:-1]:
             with suppress(OSError):
@@ -247,46 +249,54 @@ class Dialer:
                 )
         return sock, address
 
-    def _is_proxied(self, host: str) -> bool:
-        return self._proxy is not None and not guard.is_loopback(f"http://{Origin('http', host, 80).netloc}")
+    def _proxy_for(self, origin: Origin, address: str) -> proxy.Proxy | None:
+        if self._proxy is None or self._proxy.skips(origin):
+            return None
+        return None if guard.is_loopback(f"http://{Origin('http', address, 80).netloc}") else self._proxy
 
     def _reach(self, origin: Origin, address: str, deadline: Deadline) -> socket.socket:
-        if (proxy := self._proxy) is None or not self._is_proxied(address):
+        if (through := self._proxy_for(origin, address)) is None:
             return self._connector(address, origin.port, deadline.next_step())
-        login = str(self._settings.proxy).removeprefix("http://").rpartition("@")[0]
-        basic = base64.b64encode(unquote_to_bytes(login if ":" in login else f"{login}:")).decode()
+        if (gateway := through.origin) is None:
+            raise ProxyFailed(f"HTTPS_PROXY must be {proxy.FORM}")
         target = f"[{address}]:{origin.port}" if ":" in address else f"{address}:{origin.port}"
-        tunnel = Connection(proxy.host, proxy.port)
-        tunnel.call = OutgoingCall("CONNECT", proxy, target, deadline)
+        tunnel = Connection(gateway.host, gateway.port)
+        tunnel.call = OutgoingCall("CONNECT", gateway, target, deadline)
         try:
             tunnel.sock, _ = Dialer(NetworkSettings(), self._resolver, self._connector).connect(
-                proxy, None, deadline
+                gateway, None, deadline
             )
             tunnel.putrequest("CONNECT", target, skip_host=True, skip_accept_encoding=True)
             tunnel.putheader("Host", target)
-            if login:
-                tunnel.putheader("Proxy-Authorization", f"Basic {basic}")
+            if through.authorization:
+                tunnel.putheader("Proxy-Authorization", through.authorization)
             tunnel.endheaders()
             # `getresponse` would close the socket, since the proxy's answer states no length.
             with tunnel.response_class(tunnel.sock, "CONNECT") as answer:
                 answer.begin()
         except FAILURES as error:
             tunnel.close()
-            raise ProxyFailed(f"the proxy {proxy.host} failed ({type(error).__name__})") from None
+            raise ProxyFailed(f"the proxy {gateway.host} failed ({type(error).__name__})") from None
         if answer.status != 200:
             tunnel.close()
-            raise ProxyFailed(f"the proxy {proxy.host} answered {answer.status}")
+            raise ProxyFailed(f"the proxy {gateway.host} answered {answer.status}")
         return tunnel.sock
 
     def _tls(self) -> ssl.SSLContext:
-        return _tls(os.environ.get("SSL_CERT_FILE"), self._settings.ca_bundle)
+        own = (("network.ca_bundle", self._settings.ca_bundle),) if self._settings.ca_bundle else ()
+        return _tls(os.environ.get("SSL_CERT_FILE"), own + self._bundles)
 
 
 @functools.cache
-def _tls(roots: str | None, more_roots: str | None) -> ssl.SSLContext:
-    context = ssl.create_default_context(cafile=roots or certifi.where())
-    if more_roots:
-        context.load_verify_locations(more_roots)
+def _tls(roots: str | None, more_roots: tuple[tuple[str, str], ...]) -> ssl.SSLContext:
+    """Each of `more_roots` is the name of a setting, and the file or folder of certificates that it gives."""
+    setting = "SSL_CERT_FILE"
+    try:
+        context = ssl.create_default_context(cafile=roots or certifi.where())
+        for setting, path in more_roots:  # noqa: B007
+            context.load_verify_locations(*((None, path) if Path(path).is_dir() else (path,)))
+    except OSError as error:
+        raise SettingFailed(f"the certificates in {setting} cannot be read ({error.strerror})") from None
     # Some Python releases hide a cut connection, the only sign that a body of no stated length is short.
     context.options &= ~getattr(ssl, "OP_IGNORE_UNEXPECTED_EOF", 0)
     return context

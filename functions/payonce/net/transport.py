@@ -4,7 +4,7 @@ import io
 import re
 import ssl
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -66,8 +66,8 @@ def fits_header(value: str) -> bool:
 
 
 class HttpTransport:
-    def __init__(self, settings: NetworkSettings | None = None) -> None:
-        self._dialer = Dialer(settings or NetworkSettings())
+    def __init__(self, settings: NetworkSettings | None = None, environment: Mapping[str, str] = {}) -> None:
+        self._dialer = Dialer(settings or NetworkSettings(), environment=environment)
 
     @cached_property
     def _adapter(self) -> "Adapter":

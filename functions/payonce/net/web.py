@@ -50,11 +50,14 @@ class Web:
         *,
         allow_loopback: bool,
         settings: NetworkSettings | None = None,
+        environment: Mapping[str, str] = {},
         resolver: Resolver = connection.system_resolver,
         connector: Connector = connection.system_connector,
     ) -> None:
         self._allow_loopback = allow_loopback
-        self._dialer = Dialer(settings or NetworkSettings(), resolver, connector, strict_end=True)
+        self._dialer = Dialer(
+            settings or NetworkSettings(), resolver, connector, strict_end=True, environment=environment
+        )
 
     @cached_property
     def _adapter(self) -> "Adapter":
@@ -134,7 +137,7 @@ def _failures_as_transient(host: str) -> Iterator[None]:
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise TransientError(f"{host} sent a compressed file that is short or damaged") from None
     except connection.FAILURES as error:
-        why = error if isinstance(error, connection.ProxyFailed) else type(error).__name__
+        why = error if isinstance(error, connection.SettingFailed) else type(error).__name__
         raise TransientError(f"the call to {host} failed or stopped short ({why})") from None
 
 

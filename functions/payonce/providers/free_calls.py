@@ -23,7 +23,8 @@ def check_key(provider: Provider, credentials: Credentials, seconds: float) -> K
     description, call = provider.description, provider.description.key_check
     if not credentials.api_key:
         # A server on this machine may need no key.
-        may_lack_one = guard.is_loopback(description.base_url) and not (call or description.oauth)
+        asks_for_one = (call or description.oauth) and not description.self_hosted
+        may_lack_one = guard.is_loopback(description.base_url) and not asks_for_one
         return KeyState("unchecked" if may_lack_one else "missing")
     if isinstance(refusal := provider.authorize(credentials), Refused):
         return KeyState("refused" if refusal.kind == "auth" else "no_answer", refusal.message)

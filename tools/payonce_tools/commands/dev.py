@@ -36,8 +36,11 @@ def dev(
     """Rehearse the AWS deployment on an emulator. It keeps nothing."""
     if not 0 < speed <= _FASTEST:
         raise misuse(f"--speed must be above 0, and at most {_FASTEST}.")
+    from payonce.providers import usual_keys  # It is slow to import.
+
     for name in real or ():
-        if not os.environ.get(variable(name), "").strip():
+        names = (variable(name), usual_keys.VARIABLES.get(name, ""))
+        if not any(os.environ.get(one, "").strip() for one in names):
             raise misuse(f"--real {name} needs its key in {variable(name)}.")
     check_outputs_file(outputs)
     # The emulator is on loopback, which a proxy could not reach.

@@ -12,6 +12,7 @@ from payonce.config.load import read_toml
 from payonce.core.errors import ConfigError
 from payonce.homes.embedded.secrets import variable
 from payonce.net.guard import is_loopback
+from payonce.providers import usual_keys
 from payonce_tools.commands import starter
 from payonce_tools.commands.serve import explaining_port, outputs_file, wait_for
 from payonce_tools.connection import connect
@@ -136,7 +137,9 @@ def standing(providers: Providers, name: str) -> Text:
             f"no key: set {variable(name)} and add --real {name} for {url}, or drop base_url to simulate it",
             "yellow",
         )
-    return output.text(f"REAL, and costs money: {url}, with {variable(name)}", "bold red")
+    usual = usual_keys.VARIABLES.get(name, "")
+    source = usual if os.environ.get(usual) and not os.environ.get(variable(name)) else variable(name)
+    return output.text(f"REAL, and costs money: {url}, with {source}", "bold red")
 
 
 def _print_unfinished(stack: LocalStack) -> None:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
+from payonce.config.load import parse_config
 from payonce.core import limits, owners
 from payonce.core.clock import Clock
 from payonce.core.job import Job
@@ -15,6 +16,7 @@ from payonce.jobs import search
 from payonce.jobs.services import Services
 from payonce.net.guard import is_loopback
 from payonce.net.web import Web
+from payonce.providers import usual_keys
 from payonce.store import keys
 from payonce_tools.dev import emulator, patches, providers, resources
 from payonce_tools.dev.delivery import EventSources
@@ -39,7 +41,13 @@ def usable_keys(
         if isinstance(table, dict) and is_loopback(str(table.get("base_url")))
     ]
     names = {variable(name, kind) for name in (*real, *on_loopback) for kind in ("API_KEY", "WEBHOOK_SECRET")}
-    return {name: value for name, value in environment.items() if name in names}
+    keys = {name: value for name, value in environment.items() if name in names}
+    for name in usual_keys.VARIABLES.keys() & set(real):
+        table = tables.get(name, {}) if isinstance(tables, dict) else {}
+        description = parse_config({"providers": {name: table}}).provider(name).description
+        if (usual := usual_keys.variable_for(name, description)) and not keys.get(variable(name), "").strip():
+            keys[variable(name)] = environment.get(usual, "")
+    return {name: value for name, value in keys.items() if value}
 
 
 class LocalStack:

@@ -19,12 +19,13 @@ from payonce.homes.embedded.bucket import ROUTE
 from payonce.homes.embedded.engine import Engine
 from payonce.homes.embedded.folder import Folder
 from payonce.homes.embedded.home import EmbeddedHome, KnownProvider
-from payonce.homes.embedded.secrets import variable
+from payonce.homes.embedded.secrets import KeyRule, variable
 from payonce.homes.embedded.states import StateMachine
 from payonce.jobs.services import Services
 from payonce.net.guard import is_loopback
 from payonce.net.transport import Exchange, HttpRequest, HttpTransport, NeverConnected, Transport
 from payonce.net.web import Web
+from payonce.providers import usual_keys
 from payonce.providers.description import builtin_names
 from payonce.providers.schema import Builtin
 from payonce.store import keys
@@ -36,7 +37,8 @@ _CHORES_SECONDS = limits.CALLBACK_HTTP_SECONDS + 5
 
 def read_config(path: Path, environment: Mapping[str, str] = os.environ) -> Config:
     """A built-in provider needs no table of its own: its key in the environment is enough."""
-    with_keys = [name for name in builtin_names() if environment.get(variable(name), "").strip()]
+    given = {name for name, value in environment.items() if value.strip()}
+    with_keys = [name for name in builtin_names() if given & {variable(name), usual_keys.VARIABLES.get(name)}]
     return parse_with_builtins(read_toml(path), with_keys)
 
 
@@ -56,10 +58,15 @@ def open_home(
 
 
 def _known_providers(config: Config) -> dict[str, KnownProvider]:
-    return {STAND_IN: KnownProvider(may_lack_a_key=True, has_slots=False)} | {
+    return {STAND_IN: KnownProvider(KeyRule(is_optional=True), has_slots=False)} | {
         name: KnownProvider(
-            may_lack_a_key=not isinstance(provider.description, Builtin)
-            and is_loopback(provider.description.base_url),
+            key=KeyRule(
+                is_optional=(
+                    provider.description.self_hosted or not isinstance(provider.description, Builtin)
+                )
+                and is_loopback(provider.description.base_url),
+                usual_variable=usual_keys.variable_for(name, provider.description),
+            ),
             has_slots=provider.account.max_in_flight is not None,
         )
         for name, provider in config.providers.items()
@@ -197,8 +204,9 @@ class Host:
 
     def _use(self, services: Services) -> Callable[[str], Services]:
         """Switches to these services, and returns a function that gives each handler its own."""
-        network = services.config.network
-        transport, web = HttpTransport(network), Web(allow_loopback=False, settings=network)
+        network, environment = services.config.network, self.home.environment
+        transport = HttpTransport(network, environment)
+        web = Web(allow_loopback=False, settings=network, environment=environment)
         self._connected = transport, web
         self.services: Services = replace(services, web=web, transport=transport)
         in_the_engine = replace(self.services, transport=stalling_when_offline(transport))

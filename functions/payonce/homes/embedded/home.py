@@ -14,7 +14,7 @@ from payonce.homes import interfaces
 from payonce.homes.embedded.bucket import FolderBucket, VersionedBucket
 from payonce.homes.embedded.database import Database, stopping
 from payonce.homes.embedded.folder import Folder
-from payonce.homes.embedded.secrets import FolderSecrets, variable
+from payonce.homes.embedded.secrets import FolderSecrets, KeyRule, variable
 from payonce.homes.embedded.settled_time import settled_time
 from payonce.homes.embedded.states import StateMachine
 from payonce.homes.embedded.table import SqliteTable
@@ -26,7 +26,7 @@ _POLLS_A_SECOND = 64
 
 
 class KnownProvider(NamedTuple):
-    may_lack_a_key: bool  # This is true of the user's own server on this machine.
+    key: KeyRule
     has_slots: bool
 
 
@@ -52,6 +52,7 @@ class EmbeddedHome:
     ) -> None:
         self.folder = folder
         self.clock = clock
+        self.environment = environment
         self.deployment = folder.deployment
         self.database = database = Database(folder)
         self.items = SqliteTable(database)
@@ -91,7 +92,7 @@ class EmbeddedHome:
         return math.ceil(self.clock.speed * max(1, self.timers.executions / _POLLS_A_SECOND))
 
     def know(self, providers: Mapping[str, KnownProvider]) -> None:
-        self.keys.know({name: it.may_lack_a_key for name, it in providers.items()})
+        self.keys.know({name: it.key for name, it in providers.items()})
         self.providers_with_slots = [name for name, it in providers.items() if it.has_slots]
 
     def serve(self, url: str, *, is_public: bool) -> None:

@@ -1,8 +1,9 @@
-"""Providers' keys on one machine: from the environment, or else as `payonce secrets set` stored them."""
+"""Providers' keys on one machine: from <PROVIDER>_API_KEY, or as stored, or from the vendor's variable."""
 
 import math
 from collections.abc import Mapping
 from threading import Lock
+from typing import NamedTuple
 
 from cachetools import TTLCache, cached
 
@@ -17,6 +18,11 @@ def variable(provider: str, suffix: str = "API_KEY") -> str:
     return f"{provider.upper().replace('-', '_')}_{suffix}"
 
 
+class KeyRule(NamedTuple):
+    is_optional: bool = False  # This is true of the user's own server on this machine.
+    usual_variable: str | None = None  # This is the vendor's own, where it may be used.
+
+
 class FolderSecrets:
     def __init__(self, folder: Folder, database: Database, environment: Mapping[str, str]) -> None:
         self._folder = folder
@@ -26,8 +32,8 @@ class FolderSecrets:
         self._callable = cached(TTLCache(1, _CACHE_SECONDS), lock=Lock())(self._find_callable)
         self.know({})
 
-    def know(self, providers: Mapping[str, bool]) -> None:
-        """Takes the config's providers, each with whether it may do without a key."""
+    def know(self, providers: Mapping[str, KeyRule]) -> None:
+        """Takes the config's providers, each with the rule for its key."""
         self._providers = providers
         self._credentials.cache_clear()
         self._callable.cache_clear()
@@ -55,14 +61,16 @@ class FolderSecrets:
             given = self._environment.get(variable(provider, field.upper()), "").strip()
             return given or self._database.setting(f"{field}:{provider}") or ""
 
-        return Credentials(find("api_key"), find("webhook_secret") or None)
+        usual = self._providers.get(provider, KeyRule()).usual_variable
+        usual_key = self._environment.get(usual, "").strip() if usual else ""
+        return Credentials(find("api_key") or usual_key, find("webhook_secret") or None)
 
     def _find_callable(self) -> frozenset[str]:
         return frozenset(filter(self._can_call, self._providers))
 
     def _can_call(self, provider: str) -> bool:
         has_key = bool(self.credentials(provider, fresh=True).api_key)
-        if not self._providers.get(provider):
+        if not self._providers.get(provider, KeyRule()).is_optional:
             return has_key
         # Once any process has had a key for this provider, one without a key would only be refused.
         if has_key:

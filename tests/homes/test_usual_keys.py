@@ -1,0 +1,81 @@
+"""The vendors' own variables for keys, and servers that need no key."""
+
+from contextlib import closing
+
+import pytest
+
+from payonce.config.load import parse_config
+from payonce.homes.embedded.folder import Folder
+from payonce.net.transport import HttpRequest
+from payonce.providers import usual_keys
+from payonce_tools.dev.stack import usable_keys
+from payonce_tools.host.host import Host, open_home, read_config
+
+LOOPBACK, ELSEWHERE = "http://127.0.0.1:1", "https://gateway.example"
+
+
+def home_for(path, name, table, environment):
+    return closing(
+        open_home(Folder(path, create=True), parse_config({"providers": {name: table}}), environment)
+    )
+
+
+@pytest.mark.parametrize("name", usual_keys.VARIABLES)
+def test_each_variable_is_for_its_vendor_as_shipped(name):
+    description = parse_config({"providers": {name: {}}}).provider(name).description
+    assert usual_keys.variable_for(name, description) == usual_keys.VARIABLES[name]
+
+
+def test_the_vendors_variable_comes_last(tmp_path):
+    environment = {"FAL_KEY": " usual "}
+    with home_for(tmp_path, "fal", {"base_url": LOOPBACK}, environment) as home:
+        assert (home.keys.credentials("fal").api_key, home.may_call("fal")) == ("usual", True)
+        home.keys.store("fal", "api_key", "stored")
+        assert home.keys.credentials("fal").api_key == "stored"
+        environment["FAL_API_KEY"] = "ours"
+        assert home.keys.credentials("fal", fresh=True).api_key == "ours"
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        {"base_url": ELSEWHERE},
+        {"base_url": "https://queue.fal.run.example"},
+        {"base_url": LOOPBACK, "hosts": ["gateway.example"]},
+        {"base_url": LOOPBACK, "hosts": ["*.localhost.example"]},
+        {"base_url": LOOPBACK, "upload": {"base_url": ELSEWHERE}},
+        {"base_url": LOOPBACK, "key_check": {"base_url": ELSEWHERE}},
+        {"base_url": LOOPBACK, "extends": "luma"},
+    ],
+)
+def test_the_vendors_variable_is_not_used_where_its_key_could_go_to_someone_else(table):
+    description = parse_config({"providers": {"fal": table}}).provider("fal").description
+    assert usual_keys.variable_for("fal", description) is None
+
+
+def test_the_vendors_variable_stands_for_a_table_and_dev_uses_it_only_when_told_to(tmp_path):
+    (path := tmp_path / "payonce.toml").write_text("")
+    assert list(read_config(path, {"FAL_KEY": "k", "ARK_API_KEY": " "}).providers) == ["fal"]
+    document = {"providers": {"fal": {"base_url": LOOPBACK}}}
+    assert usable_keys(document, {"FAL_KEY": "k"}, []) == {}
+    assert usable_keys(document, {"FAL_KEY": "k"}, ["fal"]) == {"FAL_API_KEY": "k"}
+
+
+@pytest.mark.parametrize(
+    ("name", "table", "may_call"),
+    [
+        ("openai", {"base_url": LOOPBACK}, True),
+        ("local", {"base_url": LOOPBACK, "extends": "openai"}, True),
+        ("openai", {"base_url": ELSEWHERE}, False),
+        ("openai", {}, False),
+    ],
+)
+def test_a_server_with_openais_api_needs_no_key_on_loopback(tmp_path, name, table, may_call):
+    with home_for(tmp_path, name, table, {}) as home:
+        assert home.may_call(name) == may_call
+
+
+def test_a_hosts_requests_follow_its_environments_proxy(tmp_path):
+    folder, environment = Folder(tmp_path, create=True), {"HTTPS_PROXY": "socks5://127.0.0.1:1"}
+    with Host.open(folder, parse_config({}), print, environment) as host:
+        assert "HTTPS_PROXY" in host.services.transport(HttpRequest("GET", "https://api.invalid")).reason
