@@ -17,13 +17,14 @@ TARGET = Path(__file__).parents[1] / "clients/payonce_browser/replies.d.ts"
 # The JavaScript client's methods return these. The types inside them are found from here.
 _REPLIES = (
     *(wire.StartedJob, wire.CanceledJob, wire.ErasedJob, wire.JobPage, wire.Preview, wire.Plan),
-    *(wire.Batch, wire.Report, wire.Identity, wire.Token, wire.Erasure),
+    *(wire.Batch, wire.Report, wire.Identity, wire.Token, wire.Erasure, wire.Pick),
 )
 # TypeScript programs already know these types by other names than Python programs do.
 _NAMES = {
     "Amounts": "Spend",
     "CanceledJob": "CancelResult",
     "Estimate": "Price",
+    "Pick": "PickResult",  # TypeScript has a `Pick` of its own.
     "Preview": "LinkPreview",
     "Report": "SpendReport",
     "ReportTotal": "SpendTotal",

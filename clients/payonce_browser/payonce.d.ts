@@ -1,5 +1,5 @@
 import type { CancelResult, ErasedJob, Identity, Job, JobPage, LinkPreview, Plan } from "./replies.js";
-import type { SpendReport, StartedJob, Status } from "./replies.js";
+import type { PickResult, SpendReport, StartedJob, Status, Step } from "./replies.js";
 
 export * from "./replies.js";
 
@@ -177,6 +177,11 @@ export class Payonce<Data = Blob> {
   erase(job: Job | string): Promise<ErasedJob>;
   /** Pays for one new attempt after the failed one that `job` shows, however often it is called. */
   retry(job: Job, options?: Repeatable): Promise<Job>;
+  /**
+   * Picks one of a step's takes, and pays for its chain's later steps. A repeat pays nothing.
+   * If the step has another pick, `replaces` must be that take's id. A dry run gives it, and the price.
+   */
+  pick(take: Step | Job | string, options?: { replaces?: string | null; dryRun?: boolean }): Promise<PickResult>;
   /** Settles an `unconfirmed` job; admin keys only. A resubmit may be charged again. */
   resolve(job: Job, choice: Resolution, options?: Repeatable): Promise<Job>;
   /** What an id is at the job's provider, and which job holds it. Nothing changes; admin keys only. */

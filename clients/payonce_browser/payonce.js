@@ -229,6 +229,10 @@ export class Payonce {
     return this.#change(job, "retry", { attempt }, (now) => now.attempt > attempt, key);
   }
 
+  pick(take, { replaces, dryRun } = {}) {
+    return this.request("POST", `${pathOf(take.job_id ?? take)}/pick`, { replaces, dry_run: dryRun });
+  }
+
   async resolve(job, choice, { key } = {}) {
     const attempt = attemptOf(job, "resolve");
     const isDone = (now) => {

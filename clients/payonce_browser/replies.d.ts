@@ -48,6 +48,11 @@ export interface Bill {
   jobs: number;
   /** This is what those jobs would reserve under the caps. */
   reserves: Amount;
+  /**
+   * The bill stops at a chain's next pick. This is the price of the steps after it, which the pick pays
+   * for.
+   */
+  after_pick?: Price;
 }
 
 /** Why a job is not being sent. Only an API key sees it. */
@@ -140,12 +145,12 @@ export interface Job {
   tier: string | null;
   status: Status;
   terminal: boolean;
-  /** A `gave_up` or `unconfirmed` job has not ended, and waits for a person. */
+  /** A `gave_up` or `unconfirmed` job, or a chain that needs a pick, has not ended and waits for a person. */
   needs_attention: boolean;
   next_poll_after_seconds: number | null;
   /** The expected time left is known once enough jobs like this one have been timed. */
   eta_seconds: number | null;
-  waiting_for: "slot" | "provider" | null;
+  waiting_for: "slot" | "provider" | "pick" | null;
   blocker: Blocker | null;
   provider: string;
   endpoint: string | null;
@@ -233,6 +238,17 @@ export interface MonthlyCap {
   near: boolean;
 }
 
+/** What picking a take did, or in a dry run what it would do. */
+export interface PickResult {
+  take_id: string;
+  /** This is the id of the take that was the step's pick until now. */
+  replaces: string | null;
+  /** This is null if the take is the pick already. */
+  to_pay: Bill | null;
+  /** These chains go on from the take. There is one, unless several share the step. */
+  chains: Job[];
+}
+
 /**
  * How a wanted job stands, and what is left to pay for. A field that would be false, empty or null is
  * left out, except `recorded`, which is left out when true.
@@ -259,6 +275,8 @@ export interface Plan {
   waits_for?: string;
   /** Withdrawing the job's unsent work would free this much under today's caps. */
   holds?: Amount;
+  /** This is true if the chain waits for a pick, or will. `to_pay` covers only what comes before it. */
+  needs_pick?: boolean;
   /** This is false if starting the job would change something, even where that is free. */
   recorded?: boolean;
   /** These are the ids of the batches that want the job. */
@@ -351,7 +369,7 @@ export interface StartedJob extends Job {
   outdated: boolean;
 }
 
-/** One step of a chain. `job_id` and `status` are null until the chain reaches it. */
+/** One step of a chain, or one of its takes. `job_id` and `status` are null until the chain reaches it. */
 export interface Step {
   name: string;
   job_id: string | null;
@@ -361,6 +379,12 @@ export interface Step {
   /** This is true if an earlier chain paid for the step. */
   reused: boolean;
   lineage: string;
+  /** A step with takes is listed once for each, under one name. They are numbered from 1. */
+  take?: number | null;
+  /** This is true of the take that the chain goes on from. */
+  picked?: boolean;
+  /** Only a take lists its files here, so that a person can compare them. */
+  files?: JobFile[];
 }
 
 /** What to look for at the provider while a job is `unconfirmed`. */

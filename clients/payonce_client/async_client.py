@@ -131,6 +131,7 @@ class AsyncClient:
     resume = _awaitable(Client.resume)
     restore = _awaitable(Client.restore)
     retry = _awaitable(Client.retry)
+    pick = _awaitable(Client.pick)
     resolve = _awaitable(Client.resolve)
     preview_link = _awaitable(Client.preview_link)
     unlink = _awaitable(Client.unlink)

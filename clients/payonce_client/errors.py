@@ -64,7 +64,7 @@ class NoResult(PayonceError):
     advice = ""
 
     def __init__(self, job: Job) -> None:
-        state = "erased" if job.erased else job.status
+        state = "erased" if job.erased else "waiting_for_pick" if job.waiting_for == "pick" else job.status
         why = f": {job.error.message.rstrip('.')}" if job.error else ""
         code = job.error.code if job.error and not job.erased else state
         super().__init__(code, f"{job.id} is {state}{why}. {self.advice}".strip())
@@ -95,6 +95,10 @@ class JobGaveUp(NeedsAttention):
     advice = "It is paid for. `resume` watches it again, at no cost."
 
 
+class NeedsPick(NeedsAttention):
+    advice = "Give one of `job.takes` to `pick`, and then wait again."
+
+
 _BY_STATUS = {
     "failed": JobFailed,
     "canceled": JobCanceled,
@@ -106,5 +110,7 @@ _BY_STATUS = {
 def check_result(job: Job) -> None:
     if job.erased or (job.error and job.error.code == "result_erased"):
         raise JobErased(job)
+    if job.waiting_for == "pick":
+        raise NeedsPick(job)
     if job.status != "succeeded":
         raise _BY_STATUS.get(job.status, NeedsAttention if job.needs_attention else NoResult)(job)

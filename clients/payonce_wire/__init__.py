@@ -176,7 +176,7 @@ class Moment(Model, frozen=True):
 
 
 class Step(Model, frozen=True):
-    """One step of a chain. `job_id` and `status` are null until the chain reaches it."""
+    """One step of a chain, or one of its takes. `job_id` and `status` are null until the chain reaches it."""
 
     name: str
     job_id: str | None
@@ -186,6 +186,12 @@ class Step(Model, frozen=True):
     # This is true if an earlier chain paid for the step.
     reused: bool
     lineage: str
+    # A step with takes is listed once for each, under one name. They are numbered from 1.
+    take: int | None = None
+    # This is true of the take that the chain goes on from.
+    picked: bool = False
+    # Only a take lists its files here, so that a person can compare them.
+    files: tuple[ResultFile, ...] = ()
 
 
 class Blocker(Model, frozen=True):
@@ -214,12 +220,12 @@ class Job(Model, frozen=True, kw_only=True):
     tier: str | None
     status: _Status
     terminal: bool
-    # A `gave_up` or `unconfirmed` job has not ended, and waits for a person.
+    # A `gave_up` or `unconfirmed` job, or a chain that needs a pick, has not ended and waits for a person.
     needs_attention: bool
     next_poll_after_seconds: int | None
     # The expected time left is known once enough jobs like this one have been timed.
     eta_seconds: int | None
-    waiting_for: Annotated[str, _one_of("slot", "provider")] | None
+    waiting_for: Annotated[str, _one_of("slot", "provider", "pick")] | None
     blocker: Blocker | None
     provider: str
     endpoint: str | None
@@ -288,6 +294,12 @@ class Job(Model, frozen=True, kw_only=True):
     def blocked(self) -> bool:
         """Whether the job is unsent behind a pause that only a person can clear."""
         return self.blocker is not None and self.blocker.needs_person
+
+    @property
+    def takes(self) -> tuple[Step, ...]:
+        """The takes that the chain waits for a pick among: those that have succeeded."""
+        reached = [step for step in self.steps or () if step.job_id and self.waiting_for == "pick"]
+        return tuple(it for it in reached if it.name == reached[-1].name and it.status == "succeeded")
 
     @property
     def providers(self) -> tuple[str, ...]:
@@ -405,12 +417,26 @@ class Amount(Model, frozen=True):
     usd: str | None
 
 
-class Bill(Model, frozen=True):
+class Bill(Model, frozen=True, omit_defaults=True):
     price: Estimate
     # This counts the jobs or steps that the bill pays for.
     jobs: int
     # This is what those jobs would reserve under the caps.
     reserves: Amount
+    # The bill stops at a chain's next pick. This is the price of the steps after it, which the pick pays for.
+    after_pick: Estimate | None = None
+
+
+class Pick(Model, frozen=True):
+    """What picking a take did, or in a dry run what it would do."""
+
+    take_id: str
+    # This is the id of the take that was the step's pick until now.
+    replaces: str | None
+    # This is null if the take is the pick already.
+    to_pay: Bill | None
+    # These chains go on from the take. There is one, unless several share the step.
+    chains: tuple[Job, ...]
 
 
 class Refusal(Model, frozen=True):
@@ -447,6 +473,8 @@ class Plan(Model, frozen=True, kw_only=True, omit_defaults=True):
     waits_for: str | None = None
     # Withdrawing the job's unsent work would free this much under today's caps.
     holds: Amount | None = None
+    # This is true if the chain waits for a pick, or will. `to_pay` covers only what comes before it.
+    needs_pick: bool = False
     # This is false if starting the job would change something, even where that is free.
     recorded: bool = True
     # These are the ids of the batches that want the job.
@@ -510,6 +538,7 @@ class PresetStep(Model, frozen=True):
     revision: int
     # These are the chain's params that the step depends on.
     depends_on: tuple[str, ...]
+    takes: int = 1
 
 
 class Preset(Model, frozen=True):

@@ -52,6 +52,45 @@ def config_text(provider="sume", settings="", more=""):
 THREE_STEPS = config_text()
 
 
+# Three stills with seeds of their own, a pick, a clip of it, and a last step that does not use the pick.
+TAKES = """
+[presets.seeded]
+provider = "PROVIDER"
+input = { model = "painter", prompt = "{{prompt}}", seed = "{{take}}" }
+params.prompt = { type = "string" }
+
+[presets.scene]
+params.prompt = { type = "string" }
+params.motion = { type = "string" }
+[[presets.scene.steps]]
+name = "still"
+preset = "seeded"
+takes = 3
+params = { prompt = "{{prompt}}" }
+[[presets.scene.steps]]
+name = "clip"
+preset = "animate"
+params = { prompt = "{{motion}}", image = "{{still.file}}" }
+[[presets.scene.steps]]
+name = "title"
+preset = "image"
+params = { prompt = "a title card" }
+"""
+STILLS, AFTER_A_PICK = ["painter"] * 3, ["animator", "painter"]
+
+
+def scene(prompt="a fox", motion="pan left", **more):
+    return shot(prompt, motion, **more) | {"preset": "scene"}
+
+
+def take_ids(chain):
+    return [step["job_id"] for step in chain["steps"] if step["take"]]
+
+
+def picked(chain):
+    return [step["take"] for step in chain["steps"] if step["picked"]]
+
+
 def shot(prompt="a fox", motion="pan left", **more):
     return {"preset": "shot", "params": {"prompt": prompt, "motion": motion}, **more}
 

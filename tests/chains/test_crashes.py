@@ -1,6 +1,18 @@
+from itertools import count, takewhile
+
 import pytest
 
-from tests.chains.studio import ALL_THREE, config_text, shot
+from tests.chains.studio import (
+    AFTER_A_PICK,
+    ALL_THREE,
+    STILLS,
+    TAKES,
+    config_text,
+    picked,
+    scene,
+    shot,
+    take_ids,
+)
 from tests.faults.breaking import one_of_each
 from tests.sizes import size
 from tests.world import World
@@ -9,7 +21,7 @@ _FAULTS = ("crash_before", "crash_after", "fail_after", "twin")
 
 
 def play(story, place=None, fault=None):
-    studio, calls = World(config_text(settings="webhooks = false\nmin_interval_seconds = 30")), []
+    studio, calls = World(config_text(settings="webhooks = false\nmin_interval_seconds = 30", more=TAKES)), []
 
     def hook(call):
         calls.append(call)
@@ -52,7 +64,40 @@ def cancel_and_erase(studio):
     assert not any(studio.s3.keys("results"))
 
 
-@pytest.mark.parametrize("story", [two_chains_that_share_a_step, cancel_and_erase])
+def pick_and_pick_again(studio):
+    chain = studio.run("one", scene())
+    first, second, _ = take_ids(chain)
+
+    for take, replaces in ((first, None), (second, first)):
+        assert studio.act(take, "pick", replaces=replaces).status == 200
+        assert studio.at_rest(chain)["status"] == "succeeded"
+    assert (studio.paid_for, picked(studio.get(chain))) == ([*STILLS, *AFTER_A_PICK, "animator"], [2])
+
+
+def test_of_two_people_who_pick_at_once_one_is_told_of_the_other():
+    def race(place):
+        """Says whether the second pick came in the middle of the first."""
+        studio, calls, replies = World(config_text(more=TAKES)), [], []
+        chain = studio.run("one", scene())
+
+        def hook(call):
+            calls.append(call)
+            if len(calls) == place:
+                replies.append(studio.act(take_ids(chain)[1], "pick"))
+
+        studio.clock.run_for(600)
+        studio.outside.hook = hook
+        replies.append(studio.act(take_ids(chain)[0], "pick"))
+        studio.outside.hook = None
+        assert studio.at_rest(chain)["status"] == "succeeded"
+        assert studio.paid_for == STILLS + AFTER_A_PICK
+        assert sorted(reply.status for reply in replies) == [200, 409][: len(replies)]
+        return len(replies) == 2
+
+    assert len(list(takewhile(race, count(1, size(1, sample=3))))) > 3
+
+
+@pytest.mark.parametrize("story", [two_chains_that_share_a_step, cancel_and_erase, pick_and_pick_again])
 def test_each_step_is_paid_once_whichever_write_of_a_chain_breaks(story):
     """The steps' own calls are an ordinary job's, which tests/faults breaks."""
     calls = play(story)

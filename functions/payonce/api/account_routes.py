@@ -90,6 +90,8 @@ def _steps(config: Config, chain: Preset) -> tuple[wire.PresetStep, ...]:
     used = chains.params_used(chain.steps)
     own = ((step, config.preset(step.preset)) for step in chain.steps)
     return tuple(
-        wire.PresetStep(step.name, step.preset, preset.provider, preset.revision, tuple(used[step.name]))
+        wire.PresetStep(
+            step.name, step.preset, preset.provider, preset.revision, tuple(used[step.name]), step.takes
+        )
         for step, preset in own
     )

@@ -11,8 +11,8 @@ from payonce.core import limits, plans
 from payonce.core.errors import Rejected
 from payonce.core.job import Job
 from payonce.core.plans import Wanted
-from payonce.core.request import JobRequest
-from payonce.jobs import caps, previews
+from payonce.core.request import JobRequest, Short
+from payonce.jobs import caps, picks, previews
 from payonce.jobs.plan import plan_job
 from payonce.jobs.pricing import Quotes
 
@@ -28,6 +28,13 @@ class EstimatesRequest(Struct, forbid_unknown_fields=True):
 
     requests: Annotated[list[JobRequest], Meta(max_length=500)] = []
     retries: Annotated[list[Annotated[str, Meta(pattern=JOB_ID_PATTERN)]], Meta(max_length=100)] = []
+
+
+class PickRequest(Struct, forbid_unknown_fields=True):
+    """If the step has another pick, `replaces` must be that take's id. With `dry_run`, nothing changes."""
+
+    replaces: Short | None = None
+    dry_run: bool = False
 
 
 @ROUTES.add(
@@ -63,6 +70,21 @@ def estimate(call: Call) -> wire.EstimateList:
             raise Rejected(error.code, place + error.message, status=error.status) from None
     found += [previews.estimate_retry(svc, _job(call, it), quotes) for it in call.body.retries]
     return wire.EstimateList(tuple(found))
+
+
+@ROUTES.add("POST /v1/jobs/{id}/pick", {200: wire.Pick}, errors=(409, 422, 429), body=PickRequest)
+def pick(call: Call) -> wire.Pick:
+    """Pick this take, and pay for its chain's later steps. A repeat pays nothing."""
+    svc, take = call.svc, call.job()
+    planned = picks.plan(svc, take)
+    for chain in planned.chains:
+        call.caller.check_preset(svc.config, chain.request.preset)
+    bill, chains = previews.bill_for_pick(svc, planned, _quotes(call)), planned.chains
+    if not call.body.dry_run:
+        planned = picks.pick(svc, take, replaces=call.body.replaces)
+        chains = [svc.jobs.require(chain.id) for chain in planned.chains]
+    replaces = planned.replaces.id if planned.replaces else None
+    return wire.Pick(take.id, replaces, bill if planned.moves else None, tuple(map(call.view, chains)))
 
 
 def _quotes(call: Call) -> Quotes | None:

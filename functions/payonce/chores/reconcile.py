@@ -7,7 +7,7 @@ from payonce.chores import dispatch, notices, retention
 from payonce.core.errors import Stalled, TransientError
 from payonce.core.job import Job
 from payonce.core.rules import ids, upkeep, watching
-from payonce.core.rules.chains import current, record_told
+from payonce.core.rules.chains import pending, record_told
 from payonce.core.rules.due import DELETING, Chore, checks_due, due_work
 from payonce.homes.schema import HOUSEKEEPING_LANE, UNFINISHED_LANE, WORK, waiting_lane
 from payonce.homes.telemetry import about_job, logger
@@ -181,7 +181,7 @@ def _tell(svc: Services, step: Job) -> Job:
 
 def _advance(svc: Services, chain: Job) -> Job:
     chain = chains.advance(svc, chain)
-    if (step := current(steps_of(svc, chain))) and step.attempt.waiting:
+    for step in (it for it in pending(chain, steps_of(svc, chain)) if it.attempt.waiting):
         dispatch.dispatch(svc, step.provider, step)
     return chain
 

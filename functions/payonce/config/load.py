@@ -162,6 +162,7 @@ class _Reader(Validator):
         found = {}
         for name, preset in read.items():
             if preset and preset.steps:
+                preset = chains.with_takes_passed_on(preset, read)
                 self.problems.extend(f"presets.{name}.{it}" for it in chains.problems(preset, read))
                 last = read.get(preset.steps[-1].preset)
                 found[name] = replace(preset, provider=last.provider if last else "")
@@ -178,6 +179,7 @@ class _Reader(Validator):
             table = table | {"provider": "", "input": {}}
         preset = self.section(path, table, Preset)
         if preset:
+            preset = presets.with_take_param(preset)
             self.problems.extend(f"{path}.{problem}" for problem in presets.problems(preset))
         return preset
 

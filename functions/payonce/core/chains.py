@@ -5,12 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from payonce.core import json_text, presets
 from payonce.core.job import digest
-from payonce.core.presets import FILE_URL, Param, Preset, Step, Value
+from payonce.core.presets import FILE_URL, TAKE, TAKE_PARAM, Param, Preset, Step, Value
 
 MOST_STEPS = 10
+_MOST_JOBS = 50  # Each step and take has an entry in the chain's item, which must stay small.
 
 _STEP_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,39}")
 _REFERENCE = re.compile(r"([^.]+)\.(?:file|output((?:\.[^.]+)*))")
@@ -40,9 +42,29 @@ def params_used(steps: Sequence[Step]) -> dict[str, list[str]]:
     used: dict[str, set[str]] = {}
     for step in steps:
         earlier = references(step)
-        own = presets.blanks(step.params) - earlier.keys()
+        own = presets.blanks(step.params) - {*earlier, *[TAKE] * (step.takes > 1)}
         used[step.name] = own.union(*(used[it.step] for it in earlier.values()))
     return {name: sorted(it) for name, it in used.items()}
+
+
+def with_takes_passed_on(chain: Preset, others: Mapping[str, Preset | None]) -> Preset:
+    """Gives {{take}} to each step whose preset has that blank, unless the step gives it something else."""
+
+    def passed_on(step: Step) -> Step:
+        if (preset := others.get(step.preset)) and presets.has_take_blank(preset.params):
+            return replace(step, params={TAKE: f"{{{{{TAKE}}}}}", **step.params})
+        return step
+
+    return presets.with_take_param(replace(chain, steps=tuple(map(passed_on, chain.steps))))
+
+
+def as_take(step: Step, take: int) -> Step:
+    """Fills in the step's {{take}}, and leaves its other blanks."""
+    params = {
+        name: take if presets.whole_blank(it) == TAKE else presets.fill_only(it, {TAKE: str(take)})
+        for name, it in step.params.items()
+    }
+    return replace(step, params=params)
 
 
 def field_at(output: Any, path: Sequence[str]) -> Value | None:
@@ -63,7 +85,9 @@ def step_params(step: Step, preset: Preset, found: Mapping[str, Value]) -> dict[
     return {name: presets.as_text(it) if takes[name].type == "string" else it for name, it in filled.items()}
 
 
-def step_identity(preset: str, revisions: tuple[int, int], values: Mapping[str, Value], lineage: str) -> str:
+def step_identity(
+    preset: str, revisions: tuple[int, int], values: Mapping[str, Value], lineage: str, take: int = 1
+) -> str:
     """Any change to what this returns pays again for steps that a new chain would have reused.
 
     `revisions` are the chain's and the step's. Among `values`, a file is named by its content.
@@ -71,13 +95,19 @@ def step_identity(preset: str, revisions: tuple[int, int], values: Mapping[str, 
     plain = {
         name: int(it) if isinstance(it, float) and it.is_integer() else it for name, it in values.items()
     }
-    return digest(preset, *revisions, msgspec.json.encode(plain, order="sorted").decode(), lineage)
+    # The first take adds nothing, so a step that is given takes later keeps the job that it has.
+    later_take = [take] * (take > 1)
+    return digest(
+        preset, *revisions, msgspec.json.encode(plain, order="sorted").decode(), lineage, *later_take
+    )
 
 
 def problems(chain: Preset, others: Mapping[str, Preset | None]) -> Iterator[str]:
     """In `others`, a preset that has mistakes of its own is None."""
     if len(chain.steps) > MOST_STEPS:
         yield f"steps: there are {len(chain.steps)}, and a chain has at most {MOST_STEPS}"
+    if (jobs := sum(step.takes for step in chain.steps)) > _MOST_JOBS:
+        yield f"steps: with their takes they are {jobs} jobs, and a chain has at most {_MOST_JOBS}"
     earlier: list[str] = []
     for index, step in enumerate(chain.steps):
         if not _STEP_NAME.fullmatch(step.name) or step.name in earlier:
@@ -93,6 +123,8 @@ def problems(chain: Preset, others: Mapping[str, Preset | None]) -> Iterator[str
 
 def _step_problems(step: Step, preset: Preset, chain: Preset, earlier: Sequence[str]) -> Iterator[str]:
     takes, has = presets.all_params(preset), presets.all_params(chain)
+    if step.takes > 1:
+        has[TAKE] = TAKE_PARAM
     for name, param in takes.items():
         if param.required and name not in step.params:
             yield f"params: {step.preset} needs {name}"

@@ -20,6 +20,8 @@ SecondCharge = wire.SecondCharge
 ACTIVE = ("queued", "submitting", "running")
 TERMINAL = ("succeeded", "failed", "canceled")
 NEEDS_ATTENTION = ("gave_up", "unconfirmed")
+# A chain that waits for a pick is `running`. The indexes list it under this, so that it counts as at rest.
+AWAITS_PICK = "awaits_pick"
 RESULTS = "results/"
 OUTPUT_FILE = "output.json"
 # This names the provider and the preset of providers/stand_in.py. No name in payonce.toml can start so.
@@ -286,6 +288,8 @@ class ChainStep(Stored, frozen=True):
     provider: str
     lineage: str
     job_id: str | None = None  # It is set once the chain has reached the step.
+    take: int | None = None  # A step with takes has an entry for each. See core/takes.py.
+    picked_at: float | None = None  # The chain goes on from the take for which this is latest.
 
 
 class Chain(Stored, frozen=True):
@@ -297,8 +301,14 @@ class Chain(Stored, frozen=True):
     wakes: int = 0
     # Each retry of a chain whose step could not be started leaves a hash of its key here.
     restarts: tuple[str, ...] = ()
-    # This is the room under the caps that is kept for the steps to come, by the step's name.
+    # This is the room under the caps that is kept for the steps to come, by the step's label.
     held: dict[str, Reservation] = {}
+    awaits_pick: bool = False
+    left: tuple[str, ...] = ()  # These jobs were its steps after a pick that has since been replaced.
+
+    @property
+    def has_takes(self) -> bool:
+        return any(step.take for step in self.steps)
 
     @property
     def job_ids(self) -> list[str]:
@@ -349,6 +359,7 @@ class Job(Stored, frozen=True, kw_only=True):
     linked_at: float | None = None  # A chain or a redo last relied on this job then, which delays its expiry.
     # It has stopped or started again since this time, and its chains have not been told.
     tell_at: float | None = None
+    picked_at: float | None = None  # A person picked this take then, and has picked no other since.
 
     versions: Versions = Versions()
     redo_of: str | None = None  # If this is a later version of a key, this is the id of the key's first job.
@@ -399,11 +410,15 @@ class Job(Stored, frozen=True, kw_only=True):
 
     @property
     def needs_attention(self) -> bool:
-        return self.status in NEEDS_ATTENTION
+        return self.status in NEEDS_ATTENTION or self.awaits_pick
 
     @property
     def active(self) -> bool:
-        return self.status in ACTIVE
+        return self.status in ACTIVE and not self.awaits_pick
+
+    @property
+    def awaits_pick(self) -> bool:
+        return self.chain is not None and self.chain.awaits_pick
 
     @property
     def unsent(self) -> bool:

@@ -28,6 +28,7 @@ ROUTES: dict[str, Roles | None] = {
     "GET /v1/jobs/{id}/files/{name}": READERS,
     "POST /v1/jobs/{id}/resume": OWNERS,
     "POST /v1/jobs/{id}/retry": OWNERS,
+    "POST /v1/jobs/{id}/pick": OWNERS,
     "POST /v1/jobs/{id}/cancel": OWNERS,
     "POST /v1/jobs/{id}/resolve": ADMINS,
     "DELETE /v1/jobs/{id}": OWNERS,
@@ -118,7 +119,10 @@ REPLY_FIELDS: dict[str, dict[str, Roles]] = {
     "Attempt": _fields(
         (READERS, "attempt status provider provider_job_id error ended_at"), (KEYS, "cost_usd estimate_usd")
     ),
-    "Step": _fields((READERS, "name job_id status preset provider reused lineage")),
+    "Step": _fields(
+        (READERS, "name job_id status preset provider reused lineage take picked"), (OWNERS, "files")
+    ),
+    "Pick": _fields((READERS, "take_id replaces to_pay chains")),
     "Submission": _fields((READERS, "sent_at"), (KEYS, "idempotency_key")),
     "Moment": _fields((READERS, "at status code")),
     "SecondCharge": _fields((READERS, "attempt provider_job_id")),
@@ -130,16 +134,16 @@ REPLY_FIELDS: dict[str, dict[str, Roles]] = {
     "Preset": _fields(
         (READERS, "name title provider public takes_file params revision steps"), (KEYS, "estimate_usd")
     ),
-    "PresetStep": _fields((READERS, "name preset provider revision depends_on")),
+    "PresetStep": _fields((READERS, "name preset provider revision depends_on takes")),
     "Param": _fields((READERS, "type default optional label choices min max max_length")),
     "EstimateList": _fields((READERS, "estimates")),
     "PlanList": _fields((READERS, "plans"), (KEYS, "room")),
     "Plan": _fields(
         (READERS, "state job_id job_key content_key outdated kept must_choose to_pay to_pay_again"),
-        (READERS, "waits_for recorded dropped lineage refusal"),
+        (READERS, "waits_for needs_pick recorded dropped lineage refusal"),
         (KEYS, "changes holds batches"),
     ),
-    "Bill": _fields((READERS, "price jobs reserves")),
+    "Bill": _fields((READERS, "price jobs reserves after_pick")),
     "Amount": _fields((READERS, "jobs"), (KEYS, "usd")),
     "Refusal": _fields((READERS, "code message")),
     "Estimate": _fields((READERS, "reused_steps"), (KEYS, "estimate_usd most_usd source as_of")),

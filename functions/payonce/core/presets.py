@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 import payonce_wire as wire
 from payonce.core import limits
@@ -14,6 +15,7 @@ from payonce.core.errors import Rejected
 from payonce.core.money import check_dollars
 
 FILE_URL = "file_url"
+TAKE = "take"
 MOST_FALLBACKS = 5
 _BLANK = re.compile(r"\{\{\s*([^{}]*?)\s*\}\}")
 _PARAM_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
@@ -66,10 +68,15 @@ class Param(wire.Param, frozen=True, forbid_unknown_fields=True):
         return None
 
 
+# A preset that has {{take}}, and declares no param of that name, gets this one. A sheet's row fills it in.
+TAKE_PARAM = Param("integer", default=1, min=1, label="Take number")
+
+
 class Step(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     name: str
     preset: str
     params: dict[str, Value] = {}
+    takes: Annotated[int, Meta(ge=1, le=20)] = 1  # With more than one, a person must pick among them.
 
 
 class OnUnconfirmed(Struct, frozen=True, forbid_unknown_fields=True):
@@ -130,6 +137,19 @@ def all_params(preset: Preset) -> dict[str, Param]:
 def with_file(params: Mapping[str, Param], *, takes_file: bool) -> dict[str, Param]:
     """Adds {{file_url}} as one more file param, for a step or a sheet's column to fill."""
     return {**params, FILE_URL: Param("file", label="file")} if takes_file else dict(params)
+
+
+def has_take_blank(params: Mapping[str, Param]) -> bool:
+    """Whether payonce fills in {{take}}, which it does not for a param that the preset declares itself."""
+    return params.get(TAKE) == TAKE_PARAM
+
+
+def with_take_param(preset: Preset) -> Preset:
+    """A step that has takes fills in {{take}} itself, so for that one its chain needs no param."""
+    used = blanks([preset.input, *(step.params for step in preset.steps if step.takes == 1)])
+    if TAKE not in used or TAKE in preset.params:
+        return preset
+    return replace(preset, params={**preset.params, TAKE: TAKE_PARAM})
 
 
 def _used(preset: Preset) -> set[str]:

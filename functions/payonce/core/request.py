@@ -102,6 +102,11 @@ class PinnedStep(Stored, frozen=True):
     step: Step
     preset: Preset
     fallbacks: dict[str, Preset] = msgspec.field(default_factory=dict)
+    take: int | None = None  # A step with takes is pinned once for each. See core/takes.py.
+
+    @property
+    def name(self) -> str:
+        return self.step.name
 
 
 class Fallback(Stored, frozen=True):

@@ -24,6 +24,7 @@ class Send(NamedTuple):
     # False where the endpoint is the default of a built-in description, which a release of ours may change.
     names_endpoint: bool
     input: dict[str, Any]
+    takes: int = 1
 
 
 def changes(sent: Sequence[Send], wanted: Sequence[Send]) -> list[wire.Change]:
@@ -44,7 +45,12 @@ def are_same(old: Send, new: Send) -> bool:
 
 
 def signature(sends: Sequence[Send]) -> str:
-    return hash_of([(it.provider, it.endpoint if it.names_endpoint else None, it.input) for it in sends])
+    return hash_of(
+        [
+            (it.provider, it.endpoint if it.names_endpoint else None, it.input, *[it.takes] * (it.takes > 1))
+            for it in sends
+        ]
+    )
 
 
 def hash_of(value: object) -> str:
@@ -69,6 +75,8 @@ def _differing(old: Send, new: Send) -> Iterator[tuple[str, object, object]]:
         yield "provider", old.provider, new.provider
     if old.endpoint != new.endpoint and (old.names_endpoint or new.names_endpoint):
         yield "endpoint", old.endpoint, new.endpoint
+    if old.takes != new.takes:
+        yield "takes", old.takes, new.takes
     yield from differences("input", _plain(old.input), _plain(new.input))
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from payonce.config.model import Config
-from payonce.core import chains, presets, sends, summary
+from payonce.core import chains, presets, sends, summary, takes
 from payonce.core.errors import Rejected
 from payonce.core.job import InputFile, Job, digest, step_id
 from payonce.core.presets import FILE_URL, Param, Value
@@ -28,12 +28,25 @@ def steps_of(svc: Services, job: Job) -> list[Job | None]:
     return [svc.jobs.get(it) for it in job.chain.job_ids] if job.chain else []
 
 
+def steps_left(svc: Services, job: Job) -> list[Job]:
+    """Reads the jobs that were the chain's steps under its earlier picks."""
+    return list(filter(None, map(svc.jobs.get, job.chain.left if job.chain else ())))
+
+
 def order_for(config: Config, name: str, values: dict[str, Value], callback_url: str | None = None) -> Order:
     """Pins each step's preset as it is now, so that an edit changes no chain that has begun."""
     chain = config.preset(name)
-    own = ((step, config.preset(step.preset)) for step in chain.steps)
-    steps = tuple(PinnedStep(step, it, presets.fallbacks(it, config.presets)) for step, it in own)
-    return Order(values=values, callback_url=callback_url, steps=steps, revision=chain.revision)
+    steps = []
+    for step in chain.steps:
+        preset = config.preset(step.preset)
+        pinned = PinnedStep(step, preset, presets.fallbacks(preset, config.presets))
+        numbers = range(1, step.takes + 1) if step.takes > 1 else ()
+        steps += [replace(pinned, step=chains.as_take(step, it), take=it) for it in numbers] or [pinned]
+    return Order(values=values, callback_url=callback_url, steps=tuple(steps), revision=chain.revision)
+
+
+def blanks_of(pinned: PinnedStep) -> set[str]:
+    return presets.blanks(pinned.step.params)
 
 
 def work_for(
@@ -58,13 +71,14 @@ def work_for(
         if (blank := presets.whole_blank(template) or "") in files
     )
     # The summary has only this step's values, since another chain may keep the step after this one is erased.
-    used = presets.blanks(pinned.step.params)
+    used = blanks_of(pinned)
     asked = Order(values={name: it for name, it in (order.values or {}).items() if name in used})
     line = summary.line(asked, [it for it in given if it.blank in used])
+    name = f"{pinned.name}, take {pinned.take}" if pinned.take else pinned.name
     return Work(
         presets.values(pinned.preset, _params(pinned, found)),
         own,
-        f"{pinned.step.name}: {line}".removesuffix(": ")[: summary.CHARACTERS],
+        f"{name}: {line}".removesuffix(": ")[: summary.CHARACTERS],
     )
 
 
@@ -97,8 +111,8 @@ def lay_out(
     """For each step of a chain, the job that it has reached or would reuse, or None if it would make one."""
     jobs = list(reached)
     for pinned in order.steps[len(jobs) :]:
-        earlier = zip(order.steps, jobs, strict=False)
-        done = {it.step.name: job for it, job in earlier if job and job.status == "succeeded"}
+        earlier = takes.chosen_by_name(order.steps, jobs).items()
+        done = {name: job for name, at in earlier if (job := jobs[at]) and job.status == "succeeded"}
         found, label = None, lineage.get(pinned.step.name)
         if label and all(it.step in done for it in chains.references(pinned.step).values()):
             with suppress(Rejected):  # A step that could not start reuses nothing.
@@ -107,6 +121,14 @@ def lay_out(
                 found = find(svc, owner, order, pinned, work, label, used, redo_at=redo_at)[1]
         jobs.append(found)
     return jobs
+
+
+def ahead_of(svc: Services, chain: Job, order: Order, reached: Sequence[Job | None]) -> list[Job | None]:
+    """Lays out a chain that exists, as it would go on from these steps."""
+    assert chain.chain
+    lineage = {step.name: step.lineage for step in chain.chain.steps}
+    since = chain.created_at if chain.redo_of else None
+    return lay_out(svc, chain.owner, order, chain.request.inputs, lineage, reached, redo_at=since)
 
 
 @contextmanager
@@ -136,7 +158,7 @@ def find(
     """
     values = work.params | {it.blank: inputs.identity(owner, it) for it in work.files}
     revisions = order.revision, pinned.preset.revision
-    identity = chains.step_identity(pinned.step.preset, revisions, values, lineage)
+    identity = chains.step_identity(pinned.step.preset, revisions, values, lineage, pinned.take or 1)
     wanted, failed = sent.of_preset(svc.config, owner, pinned.preset, work.params, work.files), None
     for generation in count():
         key = f"step:{digest(identity, generation)[:32]}"

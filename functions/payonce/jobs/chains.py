@@ -4,7 +4,7 @@ A step is made, or an earlier chain's is taken, in one write with the chain. So 
 off or raced, a chain has one job for each step, and no step is paid for that its chain does not know of.
 """
 
-from payonce.core import redact
+from payonce.core import redact, takes
 from payonce.core.errors import Rejected
 from payonce.core.job import Job
 from payonce.core.outcomes import CancelReply
@@ -54,7 +54,7 @@ def stopped_step(svc: Services, job: Job, attempt: int | None) -> tuple[Job, int
     if not job.chain:
         return job, attempt
     steps = _steps_as_seen(svc, job, attempt)
-    if job.status == "canceled" or job.erasure or (step := rules.current(steps)) is None:
+    if job.status == "canceled" or job.erasure or (step := rules.current(job, steps)) is None:
         raise Rejected("wrong_status", f"The chain is {job.status}, and no step holds it up.", status=409)
     return step, step.attempt.number
 
@@ -96,7 +96,7 @@ def _pay_for_step(
 ) -> tuple[Job, bool]:
     assert job.chain
     if rules.awaits_retry(job) and not resubmit:
-        step = rules.current(_steps_as_seen(svc, job, attempt))
+        step = rules.current(job, _steps_as_seen(svc, job, attempt))
         job, started = svc.jobs.try_change(job, rules.start_again, restarts=len(job.chain.restarts), key=key)
         if not (started and step and step.status == "failed"):
             return job, started
@@ -154,7 +154,8 @@ def _start_step(svc: Services, chain: Job, done: list[Job]) -> Job | None:
         provider in svc.config.providers and not svc.home.may_call(provider)
     ):
         return chain
-    by_name = {it.name: job for it, job in zip(chain.chain.steps, done, strict=False)}
+    chosen = takes.chosen_by_name(chain.chain.steps, chain.chain.steps[: len(done)])
+    by_name = {name: done[at] for name, at in chosen.items()}
     work = chain_steps.work_for(svc, order, chain.request.inputs, pinned, by_name)
     lineage = chain.chain.steps[len(done)].lineage
     redo_at = chain.created_at if chain.redo_of else None
@@ -174,10 +175,16 @@ def _start_step(svc: Services, chain: Job, done: list[Job]) -> Job | None:
 
 
 def _stop_step(svc: Services, chain: Job, *, force: bool) -> CancelReply | None:
-    """Cancels the chain's current step, unless another chain still waits for it."""
-    if (step := rules.current(steps_of(svc, chain))) is None or step.terminal:
-        return None
-    waiting = {it.id for it in svc.jobs.get_many(step.step_of) if rules.follows_its_steps(it)}
+    """Cancels the chain's current step or takes, and gives the reply for one that has not stopped."""
+    unended = [step for step in rules.pending(chain, steps_of(svc, chain)) if not step.terminal]
+    # Unsent takes go first, or a slot that a cancel frees would start one of them.
+    replies = [_stop(svc, chain, step, force=force) for step in sorted(unended, key=lambda it: not it.unsent)]
+    return next((reply for reply in replies if reply and reply.outcome != "confirmed"), None)
+
+
+def _stop(svc: Services, chain: Job, step: Job, *, force: bool) -> CancelReply | None:
+    """Cancels the step, unless another chain still waits for it."""
+    waiting = {it.id for it in svc.jobs.get_many(step.step_of) if rules.waits_for(it, step)}
     step = svc.jobs.change(step, rules.leave_if_shared, chain_id=chain.id, idle=set(step.step_of) - waiting)
     if chain.id not in step.step_of or (step.attempt.cancel_requested and not force):
         return None

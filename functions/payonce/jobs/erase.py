@@ -3,7 +3,7 @@
 from payonce.core.job import Job
 from payonce.core.rules import chains, people, upkeep
 from payonce.jobs import inputs, pausing
-from payonce.jobs.chain_steps import steps_of
+from payonce.jobs.chain_steps import steps_left, steps_of
 from payonce.jobs.results import own_folder
 from payonce.jobs.services import Services
 from payonce.store import expired, uploads
@@ -12,7 +12,7 @@ from payonce.store.blobs import records_prefix, report_key, results_prefix
 
 def erase(svc: Services, job: Job) -> Job:
     job = svc.jobs.change(job, people.begin_erasure, folder=own_folder(svc, job))
-    for step in filter(None, steps_of(svc, job)):
+    for step in filter(None, (*steps_of(svc, job), *steps_left(svc, job))):
         _erase_step(svc, step, job.id)
     pausing.erase_words(svc, job)
     _delete(svc, records_prefix(job.id))
@@ -32,6 +32,9 @@ def finish(svc: Services, job: Job) -> Job:
 def expire(svc: Services, job: Job) -> Job:
     """Deletes the job and its records. Result files are the user's, and stay until they are erased."""
     version = job.version
+    # A pick may be weeks away, and a chain cannot go on without its takes and the steps before them.
+    if any(it.chain and it.chain.has_takes and not it.terminal for it in svc.jobs.get_many(job.step_of)):
+        return svc.jobs.change(job, chains.rely_on)
 
     def forget_unless_moved(job: Job, now: float) -> Job:
         return upkeep.clear_content(job, now) if job.version == version else job

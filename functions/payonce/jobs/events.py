@@ -28,7 +28,8 @@ _METRICS: dict[str, Metric] = {
 
 
 def event_type(notice: Notice) -> str:
-    return f"job.{notice.status}"
+    """The only notice that a running job gives is that it waits for a pick."""
+    return "job.waiting_for_pick" if notice.status == "running" else f"job.{notice.status}"
 
 
 def payload(
@@ -54,7 +55,8 @@ def publish(svc: Services, job: Job, notice: Notice) -> None:
             smaller["data"] = msgspec.structs.replace(smaller["data"], metadata=None)
         detail = msgspec.json.encode(smaller)
     svc.home.publish(event_type(notice), detail)
-    svc.count(_METRICS[notice.status])
+    if notice.status in _METRICS:
+        svc.count(_METRICS[notice.status])
 
 
 def end_and_announce(svc: Services, job: Job, ending: Callable[[Job, float], Job]) -> tuple[Job, bool]:

@@ -5,13 +5,12 @@ What would stop it from being sent is refused before it is recorded, and so befo
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from payonce.core import limits, presets, summary
+from payonce.core import limits, presets, summary, takes
 from payonce.core.errors import Rejected
 from payonce.core.job import (
     Attempt,
@@ -32,6 +31,8 @@ from payonce.jobs import caps, chain_steps, input_delivery, inputs, pricing, sen
 from payonce.jobs.services import Services
 from payonce.net import guard
 from payonce.store import blobs, usage
+
+T = TypeVar("T")
 
 _KEEP_UPLOADS_HOURS = 24  # This applies to a job with no preset.
 
@@ -85,7 +86,7 @@ def new_step(svc: Services, chain: Job, key: str, pinned: PinnedStep, work: chai
     order = sent.order_of(preset, work.params)
     wanted = Resolved(chain.owner, request, preset, preset.provider, endpoint, order, work.files)
     (reservation,) = check(svc, wanted)
-    if held := chain.chain.held.get(pinned.step.name):
+    if held := chain.chain.held.get(takes.label(pinned)):
         reservation = replace(reservation, day=held.day)
     name = Name(step_id(chain.owner, key), chain.owner, key)
     job = _paid_job(svc, name, wanted, reservation, pinned.fallbacks, is_reserved=held is not None)
@@ -96,11 +97,27 @@ def new_step(svc: Services, chain: Job, key: str, pinned: PinnedStep, work: chai
 
 
 def reserve_the_rest(svc: Services, chain: Job) -> dict[str, Reservation]:
-    """What each step that the chain has not reached counts for against the caps, by its name."""
-    assert chain.chain
-    names = [step.name for step in chain.chain.steps if step.job_id is None]
-    reserve = partial(caps.reserve, svc, chain.owner, chain.tier, attempt=1)
-    return dict(zip(names, map(reserve, pricing.not_reached(svc, chain)), strict=True))
+    """What each step that the chain has not reached counts for against the caps, by its label."""
+    return _reserve(svc, chain, pricing.not_reached(svc, chain))
+
+
+def reserve_steps(
+    svc: Services, chain: Job, order: Order, jobs: Sequence[Job | None]
+) -> dict[str, Reservation]:
+    """The same for a chain that would have these jobs as its steps."""
+    return _reserve(svc, chain, _to_make(order, pricing.of_steps(svc.config, order), jobs))
+
+
+def _reserve(svc: Services, chain: Job, purchases: Mapping[str, pricing.Purchase]) -> dict[str, Reservation]:
+    return {
+        label: caps.reserve(svc, chain.owner, chain.tier, it, attempt=1) for label, it in purchases.items()
+    }
+
+
+def _to_make(order: Order, each: Sequence[T], jobs: Sequence[Job | None]) -> dict[str, T]:
+    """Keeps what belongs to the steps that have no job and come before any pick, by their labels."""
+    steps = order.steps[: takes.before_a_pick(order.steps, jobs)]
+    return {takes.label(step): it for step, it, job in zip(steps, each, jobs, strict=False) if job is None}
 
 
 def _paid_job(
@@ -155,15 +172,17 @@ def _fallbacks(
 def _chain(
     svc: Services, name: Name, wanted: Resolved, prices: Sequence[Reservation], reused: Sequence[Job | None]
 ) -> Job:
-    """It reserves every step that it must pay for, so that a cap buys whole chains."""
+    """It reserves every step that it must pay for before any pick, so that a cap buys whole chains."""
     now, lineage, pinned = svc.clock.now(), wanted.request.lineage or {}, wanted.order.steps
     # The label includes the time, since a key that has expired and is used again is another piece of work.
     own = digest(name.id, now)[:32]
     steps = tuple(
-        ChainStep(each.step.name, each.step.preset, each.preset.provider, lineage.get(each.step.name, own))
+        ChainStep(
+            each.name, each.step.preset, each.preset.provider, lineage.get(each.name, own), take=each.take
+        )
         for each in pinned
     )
-    held = {step.name: price for step, price, job in zip(steps, prices, reused, strict=True) if job is None}
+    held = _to_make(wanted.order, prices, reused)
     known = all(it.estimate_micros is not None for it in prices)
     job = _record(svc, name, wanted, Attempt(provider=wanted.provider, queued_at=now), list(held.values()))
     chain = Chain(steps, sum(it.micros for it in prices) if known else None, advance_at=now, held=held)

@@ -10,11 +10,11 @@ from functools import cached_property
 from msgspec.structs import replace
 
 import payonce_wire as wire
-from payonce.core import owners, sends
+from payonce.core import owners, sends, takes
 from payonce.core.errors import Rejected
 from payonce.core.job import InputFile, Job
 from payonce.core.request import IfOutdated, JobRequest, Order, Resolved
-from payonce.core.rules import versions
+from payonce.core.rules import chains, versions
 from payonce.jobs import chain_steps, inputs, key_reuse, resolve, sent
 from payonce.jobs.services import Services
 
@@ -49,6 +49,13 @@ class Version:
     @property
     def has_unsent_work(self) -> bool:
         return versions.may_cost_more(self.job) and versions.has_unsent_work(self.job, self.steps)
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether it can no longer stand for its key: it was withdrawn, or another take has been picked."""
+        return self.job.withdrawn or (
+            self.job.chain is not None and chains.has_old_pick(self.job, self.steps)
+        )
 
     @property
     def lineage(self) -> dict[str, str]:
@@ -92,13 +99,13 @@ class Plan:
         if len(self.versions) > 1 and self.wanted:
             wanted = sent.of_request(self.svc.config, self.wanted)
             for version in reversed(self.versions):
-                if not version.job.withdrawn and version.sends and not sends.changes(version.sends, wanted):
+                if version.sends and not (sends.changes(version.sends, wanted) or version.is_spent):
                     return version
         return next((it for it in self.versions if it.job.id == first.job.versions.chosen), first)
 
     @property
     def state(self) -> wire.PlanState:
-        if self.current is None or (self.current.job.withdrawn and self.written and self.follows_edits):
+        if self.current is None or (self.written and self.follows_edits and self.current.is_spent):
             return "new"
         return self.current.state
 
@@ -199,9 +206,10 @@ class Plan:
         """A chain whose paid steps are kept still gets its unsent ones as they now stand."""
         assert self.current
         assert self.current.order
-        old, new, paid = self.current.order.steps, wanted.order.steps, len(self.current.sent_jobs)
-        edited, unsent = {change.step for change in self.changes}, {it.step.name for it in new[paid:]}
-        if [it.step.name for it in old] != [it.step.name for it in new] or edited.isdisjoint(unsent):
+        old, new, sent_jobs = self.current.order.steps, wanted.order.steps, self.current.sent_jobs
+        paid = takes.group_at(old, self.current.steps.index(sent_jobs[-1])).stop
+        edited, unsent = {change.step for change in self.changes}, {it.name for it in new[paid:]}
+        if [it.name for it in old] != [it.name for it in new] or edited.isdisjoint(unsent):
             return None
         mixed = replace(wanted, order=replace(wanted.order, steps=(*old[:paid], *new[paid:])))
         return mixed if self._loses_nothing(mixed) else None

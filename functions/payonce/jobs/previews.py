@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 import payonce_wire as wire
-from payonce.core import money
+from payonce.core import money, takes
 from payonce.core.errors import Rejected
 from payonce.core.job import Job, job_id
 from payonce.core.plans import Wanted
-from payonce.core.request import JobRequest, Resolved
+from payonce.core.request import JobRequest, Order, Resolved
 from payonce.core.rules import chains
 from payonce.jobs import chain_steps, new_jobs, pricing, resolve
+from payonce.jobs.picks import PickPlan
 from payonce.jobs.plan import Plan, Version, content_key, plan_job, plan_key, plan_request
 from payonce.jobs.pricing import Purchase, Quotes
 from payonce.jobs.services import Services
@@ -66,6 +68,7 @@ def view(plan: Plan, quotes: Quotes | None = None) -> wire.Plan:
         to_pay_again=to_pay_again,
         waits_for=blocker.id if blocker else None,
         holds=_holds(plan),
+        needs_pick=job is not None and not job.terminal and chains.unpicked(job) is not None,
         recorded=plan.is_recorded,
         batches=(job and job.batches) or (),
         dropped=job is not None and job.batches == (),
@@ -97,6 +100,21 @@ def estimate_retry(svc: Services, job: Job, quotes: Quotes | None) -> wire.Estim
     return _price(svc, pricing.of_retry(svc, job), quotes)
 
 
+def bill_for_pick(svc: Services, planned: PickPlan, quotes: Quotes | None) -> wire.Bill:
+    """Covers what each chain would go on to buy after the picked step."""
+    parts = [
+        _parts(svc, move.order, pricing.of_steps(svc.config, move.order), move.ahead, move.group.stop)
+        for move in planned.moves
+    ]
+    return _bill(
+        svc,
+        [purchase for part in parts for purchase in part.unpaid],
+        quotes,
+        [name for part in parts for name in part.reused],
+        [purchase for part in parts for purchase in part.after_pick],
+    )
+
+
 def _of_one(svc: Services, owner: str, wanted: Wanted, first: Job | None, quotes: Quotes | None) -> wire.Plan:
     if wanted.request is None:
         return view(plan_key(svc, first), quotes) if first else wire.Plan(state="new")
@@ -113,9 +131,11 @@ def _of_one(svc: Services, owner: str, wanted: Wanted, first: Job | None, quotes
 def _bill_for_new(plan: Plan, wanted: Resolved, quotes: Quotes | None) -> wire.Bill:
     if wanted.request.provider_job_id:  # a job that is taken over is not sent
         return _bill(plan.svc, [], quotes)
-    names = [pinned.step.name for pinned in wanted.order.steps]
     purchases = pricing.of_request(plan.svc.config, wanted)
-    return _bill_for_steps(plan.svc, names, purchases, plan.jobs_for(wanted), quotes)
+    if not wanted.order.steps:
+        return _bill(plan.svc, purchases, quotes)
+    parts = _parts(plan.svc, wanted.order, purchases, plan.jobs_for(wanted))
+    return _bill(plan.svc, parts.unpaid, quotes, parts.reused, parts.after_pick)
 
 
 def _bill_for_the_rest(version: Version, quotes: Quotes | None) -> wire.Bill | None:
@@ -123,12 +143,11 @@ def _bill_for_the_rest(version: Version, quotes: Quotes | None) -> wire.Bill | N
     svc, job, order = version.svc, version.job, version.order
     with suppress(Rejected):
         if job.chain and order:
-            since = job.created_at if job.redo_of else None
-            jobs = chain_steps.lay_out(
-                svc, job.owner, order, job.request.inputs, version.lineage, version.steps, redo_at=since
-            )
-            purchases = pricing.of_steps(svc.config, order)
-            bill = _bill_for_steps(svc, list(version.lineage), purchases, jobs, quotes)
+            jobs = chain_steps.ahead_of(svc, job, order, version.steps)
+            parts = _parts(svc, order, pricing.of_steps(svc.config, order), jobs)
+            if not parts.unpaid and takes.unpicked(order.steps, jobs):
+                return None  # Only a pick can make it cost more.
+            bill = _bill(svc, parts.unpaid, quotes, parts.reused, parts.after_pick)
         else:
             bill = _bill(svc, [pricing.of_job(svc, job)], quotes)
         return replace(bill, reserves=wire.Amount(0, "0.00"))
@@ -136,37 +155,45 @@ def _bill_for_the_rest(version: Version, quotes: Quotes | None) -> wire.Bill | N
 
 
 def _bill_for_a_retry(version: Version, quotes: Quotes | None) -> wire.Bill:
-    names = zip(version.lineage, version.steps, strict=False)
-    done = [name for name, step in names if step and step.status == "succeeded"]
+    steps = zip(version.job.chain.steps if version.job.chain else (), version.steps, strict=False)
+    done = [planned.name for planned, step in steps if step and step.status == "succeeded"]
     with suppress(Rejected):
         return _bill(version.svc, pricing.of_retry(version.svc, version.job), quotes, done)
     return _UNKNOWN
 
 
-def _bill_for_steps(
-    svc: Services,
-    names: Sequence[str],
-    purchases: Sequence[Purchase],
-    jobs: Sequence[Job | None],
-    quotes: Quotes | None,
-) -> wire.Bill:
-    """A step that exists and has not been sent is still to be paid for."""
-    unpaid = [
-        pricing.of_job(svc, job) if job else purchase
-        for purchase, job in zip(purchases, jobs, strict=True)
-        if job is None or job.unsent
-    ]
-    reused = [name for name, job in zip(names, jobs, strict=False) if job and not job.unsent]
-    return _bill(svc, unpaid, quotes, reused)
+class _Parts(NamedTuple):
+    unpaid: list[Purchase]
+    reused: list[str]
+    after_pick: list[Purchase]
+
+
+def _parts(
+    svc: Services, order: Order, purchases: Sequence[Purchase], jobs: Sequence[Job | None], start: int = 0
+) -> _Parts:
+    """Sorts a chain's steps from `start` on. One that exists and is unsent is still to be paid for."""
+    parts, before_a_pick = _Parts([], [], []), takes.before_a_pick(order.steps, jobs)
+    for at, job in list(enumerate(jobs))[start:]:
+        if job is None or job.unsent:
+            purchase = pricing.of_job(svc, job) if job else purchases[at]
+            (parts.unpaid if at < before_a_pick else parts.after_pick).append(purchase)
+        else:
+            parts.reused.append(order.steps[at].name)
+    return parts
 
 
 def _bill(
-    svc: Services, purchases: Sequence[Purchase], quotes: Quotes | None, reused: Sequence[str] = ()
+    svc: Services,
+    purchases: Sequence[Purchase],
+    quotes: Quotes | None,
+    reused: Sequence[str] = (),
+    after_pick: Sequence[Purchase] = (),
 ) -> wire.Bill:
     # A reservation never waits for a quote, so it may differ from the price.
     reserved = sum(found.micros for it in purchases if (found := pricing.estimate(svc.config, it)))
     price = replace(_price(svc, purchases, quotes), reused_steps=tuple(reused))
-    return wire.Bill(price, len(purchases), wire.Amount(len(purchases), money.to_usd(reserved)))
+    later = _price(svc, after_pick, quotes) if after_pick else None
+    return wire.Bill(price, len(purchases), wire.Amount(len(purchases), money.to_usd(reserved)), later)
 
 
 def _price(svc: Services, purchases: Sequence[Purchase], quotes: Quotes | None) -> wire.Estimate:
@@ -180,8 +207,8 @@ def _holds(plan: Plan) -> wire.Amount | None:
     today, held = plan.svc.clock.today(), []
     for version in (it for it in plan.versions if it.has_unsent_work):
         job = version.job
-        waiting = chains.current(version.steps) if job.chain else job
-        held += [waiting.attempt.reservation] if waiting and waiting.unsent else []
+        waiting = chains.pending(job, version.steps) if job.chain else [job]
+        held += [it.attempt.reservation for it in waiting if it.unsent]
         held += job.chain.held.values() if job.chain else []
     micros = [it.micros for it in held if it and it.day == today]
     return wire.Amount(len(micros), money.to_usd(sum(micros))) if micros else None

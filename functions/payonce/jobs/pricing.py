@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from payonce.config import prices
 from payonce.config.model import Config
-from payonce.core import money, presets
+from payonce.core import money, presets, takes
 from payonce.core.errors import Rejected
 from payonce.core.job import EstimateSource, Job
 from payonce.core.presets import Param, Preset, Value
@@ -122,13 +122,13 @@ def of_retry(svc: Services, job: Job) -> list[Purchase]:
     follow.
     """
     if job.chain and job.request.order:
-        step = chains.current(steps_of(svc, job))
+        step = chains.current(job, steps_of(svc, job))
         # A retry of a failed chain does not carry on other chains that share its step.
         going_on = [job] if job.status == "failed" or step is None else _chains_behind(svc, step)
         again = [of_job(svc, step)] if step and not step.active else []
     else:
         going_on, again = _chains_behind(svc, job), [of_job(svc, job)]
-    return [*again, *(it for chain in going_on for it in not_reached(svc, chain))]
+    return [*again, *(it for chain in going_on for it in not_reached(svc, chain).values())]
 
 
 def of_request(config: Config, wanted: Resolved) -> list[Purchase]:
@@ -213,13 +213,17 @@ def _shipped(config: Config, provider: str) -> tuple[prices.Price, ...]:
 
 def _chains_behind(svc: Services, step: Job) -> list[Job]:
     users = svc.jobs.get_many(step.step_of)
-    return [it for it in users if chains.follows_its_steps(it) and not it.attempt.cancel_requested]
+    return [it for it in users if chains.waits_for(it, step) and not it.attempt.cancel_requested]
 
 
-def not_reached(svc: Services, chain: Job) -> list[Purchase]:
+def not_reached(svc: Services, chain: Job) -> dict[str, Purchase]:
+    """Gives the steps that the chain would go on to before it needs a pick, by their labels."""
     assert chain.chain
     assert chain.request.order
-    return of_steps(svc.config, svc.blobs.get(chain.request.order, Order))[len(chain.chain.job_ids) :]
+    order = svc.blobs.get(chain.request.order, Order)
+    ahead = chain_steps.ahead_of(svc, chain, order, steps_of(svc, chain)) if chain.chain.has_takes else ()
+    steps = list(zip(map(takes.label, order.steps), of_steps(svc.config, order), strict=True))
+    return dict(steps[len(chain.chain.job_ids) : takes.before_a_pick(order.steps, ahead)])
 
 
 def _of_jobs(

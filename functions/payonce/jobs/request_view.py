@@ -50,7 +50,7 @@ def row_views(
 def _with_blocker(
     svc: Services, asked: Job, steps: chains.Steps, shown: wire.Job, read: blockers.ReadTroubles
 ) -> wire.Job:
-    job = chains.current(steps) if asked.chain else asked
+    job = chains.current(asked, steps) if asked.chain else asked
     if asked.active and job and (blocker := blockers.blocker(svc, job, read)):
         return replace(shown, waiting_for=shown.waiting_for and "provider", blocker=blocker)
     return shown
@@ -145,7 +145,7 @@ def _summary(svc: Services, job: Job, order: Order | None = None) -> str | None:
 
 def _submission(svc: Services, asked: Job, steps: chains.Steps) -> wire.Submission | None:
     """Says what to look for at the provider, for an `unconfirmed` job or the step that makes a chain so."""
-    job = chains.current(steps) if asked.chain else asked
+    job = chains.current(asked, steps) if asked.chain else asked
     if job is None or not asked.status == job.status == "unconfirmed":
         return None
     sends = [it.at for it in job.timeline if it.status == "submitting"]

@@ -6,6 +6,7 @@ from payonce.core import owners
 from payonce.core.errors import Rejected
 from payonce.core.job import InputFile, Job, SavedFile
 from payonce.core.request import RESULT_PREFIX
+from payonce.core.rules import chains
 from payonce.jobs.services import Services
 from payonce.store.blobs import results_prefix
 
@@ -35,7 +36,7 @@ def files_of(svc: Services, job: Job) -> list[SavedFile]:
 def holder_of_result(svc: Services, job: Job) -> Job:
     """A chain's result is its last step's."""
     if job.chain and job.status == "succeeded" and not job.erasure:
-        return svc.jobs.get(job.chain.job_ids[-1]) or job
+        return svc.jobs.get(str(chains.result_id(job))) or job
     return job
 
 

@@ -8,13 +8,14 @@ from typing import Any
 from msgspec import Struct
 
 from payonce.core import owners, permissions, presets
-from payonce.core.job import NEEDS_ATTENTION, STAND_IN, Job, PastAttempt, ReportedId, SecondCharge, job_id
+from payonce.core.job import STAND_IN, Job, PastAttempt, ReportedId, SecondCharge, job_id
 from payonce.core.request import Order
 from payonce.jobs import search_text
 from payonce.jobs.plan import content_key_of
 from payonce.jobs.request_view import file_names, is_users_own, read_order, request_view
 from payonce.jobs.services import Services
 from payonce.store import listing
+from payonce.store.listing import NEEDING_A_PERSON
 
 EXAMINED_JOBS = 500
 # A request over 2 KB is a file of its own, and so a call of its own.
@@ -81,7 +82,7 @@ def page(svc: Services, wanted: Filter, *, cursor: str | None, limit: int) -> tu
     rows = listing.newest_first(
         svc.shards,
         owner=wanted.sole_owner,
-        statuses=(wanted.status,) if wanted.status else NEEDS_ATTENTION if wanted.needs_attention else (),
+        statuses=(wanted.status,) if wanted.status else NEEDING_A_PERSON if wanted.needs_attention else (),
         key=wanted.key,
         since=wanted.since,
         up_to=wanted.before,
@@ -109,8 +110,8 @@ def page(svc: Services, wanted: Filter, *, cursor: str | None, limit: int) -> tu
 def count_needing_attention(svc: Services, wanted: Filter) -> int:
     """It stops at one more than `listing.MOST_COUNTED`."""
     if wanted.sole_owner == wanted.owner:
-        return listing.count(svc.shards, wanted.owner, NEEDS_ATTENTION)
-    ids = [it for status in NEEDS_ATTENTION for it in listing.oldest(svc.shards, status, _MOST_IN_DOUBT)]
+        return listing.count(svc.shards, wanted.owner, NEEDING_A_PERSON)
+    ids = [it for status in NEEDING_A_PERSON for it in listing.oldest(svc.shards, status, _MOST_IN_DOUBT)]
     return min(sum(map(wanted.reaches, svc.jobs.get_many(ids))), listing.MOST_COUNTED + 1)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from payonce.config.model import Config
-from payonce.core import chains, presets
+from payonce.core import chains, presets, takes
 from payonce.core.job import InputFile, Job
 from payonce.core.presets import Preset, Value
 from payonce.core.request import Order, Resolved
@@ -49,10 +49,12 @@ def _of_steps(
     files: Sequence[InputFile],
     reached: dict[int, tuple[str, str | None, Order]],
 ) -> list[Send]:
-    places = {pinned.step.name: position for position, pinned in enumerate(order.steps, 1)}
+    # A step's last take stands for them all, since they differ only in {{take}}.
+    named = {group[-1]: order.steps[group[-1]] for group in takes.groups(order.steps)}
+    places = {pinned.name: place for place, pinned in enumerate(named.values(), 1)}
     given = (order.values or {}) | _identities(owner, files)
     sends = []
-    for position, pinned in enumerate(order.steps):
+    for position, pinned in named.items():
         earlier = {
             blank: f"{{{{step {places[reference.step]}{blank.removeprefix(reference.step)}}}}}"
             for blank, reference in chains.references(pinned.step).items()
@@ -62,7 +64,8 @@ def _of_steps(
         planned = (*_place(config, pinned.preset), order_of(pinned.preset, values))
         provider, endpoint, own = reached.get(position, planned)
         own = Order(own.input, values, names_endpoint=own.names_endpoint or planned[2].names_endpoint)
-        sends.append(_send(config, owner, provider, endpoint, own, ())._replace(step=pinned.step.name))
+        send = _send(config, owner, provider, endpoint, own, ())
+        sends.append(send._replace(step=pinned.name, takes=pinned.step.takes))
     return sends
 
 

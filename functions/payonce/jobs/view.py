@@ -8,14 +8,14 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 import payonce_wire as wire
-from payonce.core import limits, money, owners, spend
+from payonce.core import limits, money, owners, spend, takes
 from payonce.core.job import OUTPUT_FILE, Job, JobError, Reservation, SavedFile
 from payonce.core.pacing.plan import eta_seconds
 from payonce.core.rules import chains, ids
 from payonce.core.rules.chains import Steps
 from payonce.core.rules.unattended import may_resubmit
 from payonce.jobs import lost_files, results
-from payonce.jobs.chain_steps import steps_of
+from payonce.jobs.chain_steps import steps_left, steps_of
 from payonce.jobs.services import Services
 from payonce_wire import media_types
 
@@ -28,10 +28,11 @@ def view(
     if not job.chain:
         return shown
     steps = steps_of(svc, job) if steps is None else steps
-    shown = _with_steps(svc, job, shown, steps)
+    shown = _with_steps(svc, job, shown, steps, with_links)
     if job.status != "succeeded" or job.erasure:
         return shown
-    if (last := steps[-1]) is None or last.erasure:
+    last = steps[job.chain.job_ids.index(str(chains.result_id(job)))]
+    if last is None or last.erasure:
         message = "Its last step, which held the result, was erased or has expired."
         return replace(shown, error=JobError("result_erased", message))
     result = _own_view(svc, last, with_output, with_links)
@@ -121,10 +122,11 @@ def _own_view(svc: Services, job: Job, with_output: bool, with_links: bool) -> w
     )
 
 
-def _with_steps(svc: Services, job: Job, shown: wire.Job, steps: Steps) -> wire.Job:
+def _with_steps(svc: Services, job: Job, shown: wire.Job, steps: Steps, with_links: bool) -> wire.Job:
     """A chain stores only its status, so its progress and its costs are worked out from its steps."""
     assert job.chain
-    reached = [step for step in steps if step]
+    reached, left = [step for step in steps if step], steps_left(svc, job)
+    chosen = takes.chosen_by_name(job.chain.steps, job.chain.steps)
     shown = replace(
         shown,
         steps=tuple(
@@ -136,21 +138,25 @@ def _with_steps(svc: Services, job: Job, shown: wire.Job, steps: Steps) -> wire.
                 step.provider if step else planned.provider,
                 step is not None and step.made_for != job.id,
                 planned.lineage,
+                planned.take,
+                planned.take is not None and chosen.get(planned.name) == at,
+                tuple(saved_files(svc, step, with_links=with_links)) if step and planned.take else (),
             )
-            for planned, step in zip_longest(job.chain.steps, steps)
+            for at, (planned, step) in enumerate(zip_longest(job.chain.steps, steps))
         ),
         attempt=chains.attempt_number(job, steps),
         polls=sum(step.attempt.polls for step in reached),
         estimate_usd=_usd(job.chain.estimate_micros),
         can_cancel=not job.terminal,
-        spend=_spend_of(reached),
+        spend=_spend_of([*reached, *left]),
     )
-    costs = [spend.total_cost_micros(step) if step else None for step in steps]
+    costs = [spend.total_cost_micros(step) if step else None for step in (*steps, *left)]
     if job.terminal and None not in costs:
         cost_usd = money.to_usd(sum(filter(None, costs)))
         shown = replace(shown, cost_usd=cost_usd, total_cost_usd=cost_usd)
-    done = float(sum(step.status == "succeeded" for step in reached))
-    if step := chains.current(steps):
+    held_by = chains.pending(job, steps)
+    done = float(len(reached) - len(held_by))
+    if step := next(iter(held_by), None):
         own = _own_view(svc, step, with_output=False, with_links=False)
         done += min(own.progress or 0, 1)
         shown = replace(
@@ -192,7 +198,9 @@ def saved_files(svc: Services, job: Job, *, with_links: bool) -> list[wire.Resul
     return shown
 
 
-def _waiting_for(job: Job) -> Literal["slot", "provider"] | None:
+def _waiting_for(job: Job) -> Literal["slot", "provider", "pick"] | None:
+    if job.awaits_pick:
+        return "pick"
     if job.attempt.waiting:
         return "slot"
     return "provider" if job.status == "queued" and job.error else None

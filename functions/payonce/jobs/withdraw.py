@@ -21,9 +21,12 @@ def withdraw(svc: Services, job: Job, batches: Collection[str]) -> tuple[Job, bo
         others: list[tuple[Job | None, Job]] = []
         if takes_back := not changed.batches and versions.has_unsent_work(job, steps):
             changed = versions.withdraw(changed, now)
-            if (step := chains.current(steps)) and step.unsent:
-                # A step that stays is written too, or two chains could each leave it to the other.
-                others = [(step, step if _is_wanted(svc, step, job.id) else versions.withdraw(step, now))]
+            # A step that stays is written too, or two chains could each leave it to the other.
+            others = [
+                (step, step if is_wanted(svc, step, [job.id]) else versions.withdraw(step, now))
+                for step in chains.pending(job, steps)
+                if step.unsent
+            ]
         elif changed == job:
             return job, False
         if written := svc.jobs.write_together((job, changed), *others):
@@ -32,6 +35,6 @@ def withdraw(svc: Services, job: Job, batches: Collection[str]) -> tuple[Job, bo
     raise AssertionError
 
 
-def _is_wanted(svc: Services, step: Job, leaving_chain: str) -> bool:
-    users = svc.jobs.get_many([it for it in step.step_of if it != leaving_chain])
-    return any(chains.follows_its_steps(chain) for chain in users)
+def is_wanted(svc: Services, step: Job, leaving_chains: Collection[str]) -> bool:
+    users = svc.jobs.get_many([it for it in step.step_of if it not in leaving_chains])
+    return any(chains.waits_for(chain, step) for chain in users)

@@ -11,7 +11,7 @@ from payonce.config.model import Config
 from payonce.core import limits
 from payonce.core.clock import Clock
 from payonce.core.errors import Rejected, TransientError
-from payonce.core.job import Job
+from payonce.core.job import AWAITS_PICK, Job
 from payonce.core.rules.due import due_work
 from payonce.core.rules.watching import is_no_news
 from payonce.homes.interfaces import NEW, ConditionFailed, Delete, Home, Is, Item, Key, Put, Write
@@ -231,6 +231,7 @@ class JobStore:
             lane, lane_at = waiting_lane(job.provider, job.attempt.line), job.attempt.queued_at
         # Statuses that need a person are not sharded, since few jobs have them and each list counts them.
         status = job.status if job.needs_attention else index_key(job.status, job)
+        status = AWAITS_PICK if job.awaits_pick else status
         return {
             **(job.foreign.attributes if job.foreign else {}),
             "format": FORMAT,

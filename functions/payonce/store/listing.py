@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from payonce.core.errors import Rejected
-from payonce.core.job import NEEDS_ATTENTION, Job
+from payonce.core.job import AWAITS_PICK, NEEDS_ATTENTION, Job
 from payonce.homes import schema
 from payonce.homes.interfaces import Item, Table
 from payonce.store.jobs import job_id_of, job_key
@@ -16,6 +16,7 @@ from payonce.store.shards import Shards
 
 CURSOR_PATTERN = r"^[0-9]{1,12}\.[0-9]{6}-job_[0-9a-f]{32}$"
 MOST_COUNTED = 1000
+NEEDING_A_PERSON = (*NEEDS_ATTENTION, AWAITS_PICK)
 
 
 class IndexRow(NamedTuple):
@@ -93,7 +94,8 @@ def _row(item: Item) -> IndexRow:
 
 
 def _indexes(shards: Shards, owner: str | None, statuses: Sequence[str]) -> list[tuple[schema.Index, str]]:
-    statuses = [key for it in statuses for key in ([it] if it in NEEDS_ATTENTION else shards.index_keys(it))]
+    statuses = [*statuses, *[AWAITS_PICK] * ("running" in statuses)]
+    statuses = [key for it in statuses for key in ([it] if it in NEEDING_A_PERSON else shards.index_keys(it))]
     if owner is None:
         return [(schema.BY_STATUS, it) for it in statuses] or [(schema.BY_TIME, "job")]
     return [(schema.BY_OWNER_STATUS, f"{owner}#{it}") for it in statuses] or [(schema.BY_OWNER, owner)]

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from payonce.core import takes
 from payonce.core.errors import Rejected
 from payonce.core.job import Chain, Job, JobError, Reservation, Status
 from payonce.core.rules.people import check_attempts, key_hash
@@ -14,13 +15,46 @@ _RETRIED = "step_retried"
 _DROPPED = "row_dropped"
 # Each chain's id is kept in the step's item, which must stay small.
 MOST_CHAINS_PER_STEP = 1000
+_MOST_STEPS_LEFT = 500  # The same goes for the ids of the steps that a chain's earlier picks have left.
+# If no take has succeeded, the chain shows one that may yet have a result, or else one that can be retried.
+_TAKES_SHOWN_FIRST = ("unconfirmed", "gave_up", "failed", "canceled")
 
 Steps = Sequence[Job | None]  # These are the steps that a chain has reached. One that has expired is None.
 
 
-def current(steps: Steps) -> Job | None:
-    """The step that the chain waits for, or that has stopped it."""
-    return next((it for it in steps if it and it.status != "succeeded"), None)
+def pending(job: Job, steps: Steps) -> list[Job]:
+    """Gives the step or the takes that the chain waits for, or that have stopped it."""
+    planned = job.chain.steps if job.chain else ()
+    for group in takes.groups(planned):
+        own = [step for step in steps[group.start : group.stop] if step]
+        # Once the chain has gone on from its pick, the other takes no longer concern it.
+        if len(steps) <= group.stop and (active := [step for step in own if step.active]):
+            return active
+        if (at := takes.chosen(group, planned)) is not None:
+            own = [step for step in steps[at : at + 1] if step]
+        if own and all(step.status != "succeeded" for step in own):
+            return own if own[0].active else sorted(own, key=lambda it: _TAKES_SHOWN_FIRST.index(it.status))
+    return []
+
+
+def current(job: Job, steps: Steps) -> Job | None:
+    return next(iter(pending(job, steps)), None)
+
+
+def picked_id(job: Job, group: range) -> str | None:
+    """Gives the job that the chain's later steps use, of the step or the takes at these positions."""
+    planned = _chain(job).steps
+    return None if (at := takes.chosen(group, planned)) is None else planned[at].job_id
+
+
+def result_id(job: Job) -> str | None:
+    """Gives the job that holds the chain's result: its last step, or the pick among that step's takes."""
+    planned = _chain(job).steps
+    return picked_id(job, takes.group_at(planned, len(planned) - 1))
+
+
+def unpicked(job: Job) -> range | None:
+    return takes.unpicked(job.chain.steps, job.chain.steps) if job.chain else None
 
 
 def attempt_number(job: Job, steps: Steps) -> int:
@@ -44,19 +78,22 @@ def follow(job: Job, now: float, *, version: int, steps: Steps) -> Job:
     """
     if job.version != version:
         return job
-    chain, step = _chain(job), current(steps)
+    chain, held_by, to_pick = _chain(job), pending(job, steps), unpicked(job)
     if not follows_its_steps(job):
         return _rest(job)
     if None in steps:
         why = f"The record of step {chain.steps[steps.index(None)].name} has expired."
         return become(job, "failed", now, JobError("step_expired", why))
-    if step is None and len(steps) == len(chain.steps):
+    if not (held_by or to_pick) and len(steps) == len(chain.steps):
         return become(job, "succeeded", now)
-    if job.attempt.cancel_requested and (step is None or step.terminal or job.id not in step.step_of):
+    if job.attempt.cancel_requested and all(it.terminal or job.id not in it.step_of for it in held_by):
         return become(job, "canceled", now)
-    if step is None:
-        return replace(become(job, "running", now), chain=replace(chain, advance_at=chain.advance_at or now))
-    if step.active:
+    if not held_by and to_pick and len(steps) == to_pick.stop:
+        return become(job, "running", now, awaits_pick=True)
+    if not held_by or _has_takes_to_start(job, steps, held_by):
+        job = become(job, "running", now)
+        return replace(job, chain=replace(_chain(job), advance_at=chain.advance_at or now))
+    if (step := held_by[0]).active:
         return become(job, "running", now)
     # The step's own message may quote a prompt, and erasing the step could not remove a copy of it here.
     at = f", at attempt {step.attempt.number}" if step.attempt.number > 1 else ""
@@ -65,18 +102,61 @@ def follow(job: Job, now: float, *, version: int, steps: Steps) -> Job:
     return become(job, step.status, now, JobError(f"step_{step.status}", why))
 
 
+def _has_takes_to_start(job: Job, steps: Steps, held_by: Sequence[Job]) -> bool:
+    """A step's takes run side by side, so none waits for the one before it."""
+    group = takes.group_at(_chain(job).steps, steps.index(held_by[0]))
+    return len(steps) < group.stop and not job.attempt.cancel_requested
+
+
 def link(job: Job, now: float, step: Job) -> tuple[Job, Job]:
     """Makes this job the chain's next step, and gives both. They are written together or not at all."""
     if len(step.step_of) >= MOST_CHAINS_PER_STEP:
         message = f"{step.id} is a step of {MOST_CHAINS_PER_STEP:,} chains already. Erase some of them."
         raise Rejected("too_many_chains", message, status=409)
     steps, position = list(_chain(job).steps), len(_chain(job).job_ids)
-    steps[position] = replace(steps[position], job_id=step.id)
-    # A step that is at rest will not wake the chain.
-    chain = replace(_chain(job), steps=tuple(steps), advance_at=None if step.active else now)
+    is_take = steps[position].take is not None
+    steps[position] = replace(steps[position], job_id=step.id, picked_at=step.picked_at if is_take else None)
+    # A step that is at rest will not wake the chain, and another take may have to be started.
+    advance_at = None if step.active and not is_take else now
+    left = tuple(it for it in _chain(job).left if it != step.id)
+    chain = replace(_chain(job), steps=tuple(steps), advance_at=advance_at, left=left)
     users = (*(it for it in step.step_of if it != job.id), job.id)
     # In the same write, a new step takes over the room that the chain held for it.
     return hold(replace(job, chain=chain), now, held=chain.held), replace(step, step_of=users, linked_at=now)
+
+
+def takes_picks(job: Job) -> bool:
+    """Whether a pick would carry the chain on, or run its later steps again if it has ended."""
+    is_stopped = job.status == "canceled" or job.attempt.cancel_requested or job.batches == ()
+    return job.chain is not None and job.chain.has_takes and bool(job.request.order) and not is_stopped
+
+
+def pick(job: Job, now: float, *, take_id: str, picked_at: float) -> Job:
+    """Has the chain go on from this take. It forgets its later steps, and finds again those that fit."""
+    chain = _chain(job)
+    group = takes.group_at(chain.steps, chain.job_ids.index(take_id))
+    if len(left := (*chain.left, *chain.job_ids[group.stop :])) > _MOST_STEPS_LEFT:
+        raise Rejected("too_many_picks", f"{job.id} has been picked for too often. Start anew.", status=409)
+    steps = (
+        *chain.steps[: group.start],
+        *(
+            replace(step, picked_at=picked_at if step.job_id == take_id else None)
+            for step in chain.steps[group.start : group.stop]
+        ),
+        *(replace(step, job_id=None, picked_at=None) for step in chain.steps[group.stop :]),
+    )
+    return wake(become(replace(job, chain=replace(chain, steps=steps, left=left)), "running", now), now)
+
+
+def has_old_pick(job: Job, steps: Steps) -> bool:
+    """Whether another take was picked while nobody wanted this chain, so that it stayed with the old one."""
+    if not (job.chain and job.chain.has_takes) or job.status == "canceled" or job.erasure:
+        return False
+    planned = job.chain.steps
+    return any(
+        takes.chosen(group, steps) not in (None, takes.chosen(group, planned))
+        for group in takes.groups(planned)
+    )
 
 
 def fail_to_start(job: Job, now: float, *, version: int, reason: str) -> Job:
@@ -113,6 +193,11 @@ def follows_its_steps(job: Job) -> bool:
     return bool(job.request.order) and job.status not in ("canceled", "succeeded") and not awaits_retry(job)
 
 
+def waits_for(job: Job, step: Job) -> bool:
+    """Whether the chain would go on from this step, which a newer pick may have made it leave."""
+    return follows_its_steps(job) and step.id in _chain(job).job_ids
+
+
 def has_restarted(job: Job, key: str | None) -> bool:
     return key is not None and job.chain is not None and key_hash(key) in job.chain.restarts
 
@@ -128,6 +213,11 @@ def start_again(job: Job, now: float, *, restarts: int, key: str | None) -> Job:
 
 def ask_cancel(job: Job, now: float) -> Job:
     return job if job.terminal else wake(job.with_attempt(cancel_requested=True), now)
+
+
+def rely_on(step: Job, now: float) -> Job:
+    """Puts off the step's expiry."""
+    return replace(step, linked_at=now)
 
 
 def leave(step: Job, now: float, *, chain_id: str) -> Job:
@@ -146,7 +236,7 @@ def record_told(step: Job, now: float, *, version: int) -> Job:
 
 def hold(job: Job, now: float, *, held: Mapping[str, Reservation]) -> Job:
     """Keeps room under the caps for those of these steps that the chain has not reached."""
-    to_come = {step.name for step in _chain(job).steps if step.job_id is None}
+    to_come = {takes.label(step) for step in _chain(job).steps if step.job_id is None}
     return replace(job, chain=replace(_chain(job), held={it: held[it] for it in held if it in to_come}))
 
 
@@ -154,9 +244,12 @@ def let_go_if_ended(job: Job, now: float) -> Job:
     return hold(job, now, held={}) if job.terminal else job
 
 
-def become(job: Job, status: Status, now: float, error: JobError | None = None) -> Job:
+def become(
+    job: Job, status: Status, now: float, error: JobError | None = None, *, awaits_pick: bool = False
+) -> Job:
     """A chain that has ended gives back the room that it held for its later steps."""
-    job = job if (job.status, job.error) == (status, error) else move(job, status, now, error)
+    if (job.status, job.error, job.awaits_pick) != (status, error, awaits_pick):
+        job = move(replace(job, chain=replace(_chain(job), awaits_pick=awaits_pick)), status, now, error)
     return let_go_if_ended(_rest(job), now)
 
 

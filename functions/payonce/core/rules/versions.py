@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from payonce.core.errors import Rejected
 from payonce.core.job import WITHDRAWN, Job, JobError, digest
-from payonce.core.rules.chains import Steps, become, current, follows_its_steps, leave_dropped
+from payonce.core.rules.chains import Steps, become, follows_its_steps, leave_dropped, pending, unpicked
 from payonce.core.rules.status import end_unpaid
 
 # Each is an id in one item, which must stay small.
@@ -53,7 +53,8 @@ def choose(first: Job, now: float, *, job_id: str, kept: str | None) -> Job:
 
 def may_cost_more(job: Job) -> bool:
     """Only such a job needs to know its batches, so a finished sheet is run again without a write."""
-    return job.status not in ("succeeded", "canceled") and not job.erasure
+    can_be_picked_again = job.chain is not None and job.chain.has_takes
+    return job.status != "canceled" and (job.status != "succeeded" or can_be_picked_again) and not job.erasure
 
 
 def join(job: Job, now: float, *, batch: str | None) -> Job:
@@ -84,8 +85,8 @@ def has_unsent_work(job: Job, steps: Steps) -> bool:
         return job.unsent
     if job.terminal or job.attempt.cancel_requested or not follows_its_steps(job):
         return False
-    step = current(steps)
-    return len(steps) < len(job.chain.steps) or (step is not None and step.unsent)
+    has_more_to_do = len(steps) < len(job.chain.steps) or unpicked(job) is not None
+    return has_more_to_do or any(step.unsent for step in pending(job, steps))
 
 
 def withdraw(job: Job, now: float) -> Job:
