@@ -117,6 +117,16 @@ def code(result):
     return result.get("error", {}).get("code")
 
 
+async def test_an_agents_wait_ends_at_a_pick_which_is_left_to_a_person(deploy, tmp_path):
+    desk = Desk(deploy(TOML.replace('name = "a",', 'name = "a", takes = 2,')), tmp_path)
+    async with desk.agent("0.80") as agent:
+        job = await agent("run_twice", params={"prompt": "a"})
+        assert (job["waiting_for"], "payonce pick" in job["next"], len(desk.charges)) == ("pick", True, 2)
+
+        run(f"pick {job['takes'][0]['job_id']} --yes", desk.stack)
+        assert ((await agent("wait", job_id=job["job_id"]))["status"], len(desk.charges)) == ("succeeded", 3)
+
+
 async def test_presets_are_typed_tools_and_none_resubmits_erases_or_takes_a_budget(desk):
     async with desk.agent() as agent:
         tools = {it.name: it.input_schema for it in (await agent.session.list_tools()).tools}

@@ -123,7 +123,7 @@ class Walk:
             self.wanted[sheet] = {each: it for each, it in wanted.items() if each not in now}
             self.check_downloads(sheet)
         else:
-            assert stop_by, command.text
+            assert stop_by or "Waiting for a pick" in command.text, command.text
         self.did["finished" if command.returncode == 0 else "stopped"] += 1
         return charges
 
@@ -174,14 +174,69 @@ class Walk:
             self.finished.append((deepcopy(project), sheet))
 
 
+class WalkWithPicks(Walk):
+    """Each still has two takes. After a run, a person picks for the rows that wait, and may pick again."""
+
+    def __init__(self, shop, seed):
+        shop.edit('preset = "image"\n', 'preset = "image"\ntakes = 2\n')
+        super().__init__(shop, "shot", seed)
+        self.last_pick = {}  # by the ids of a step's takes
+
+    def run(self, sheet, flags, stop_by=None):
+        charges = super().run(sheet, flags, stop_by)
+        if stop_by == signal.SIGKILL:
+            # Takes that a kill cut off can hold every slot, until `serve` settles them.
+            self.serve()
+        if stop_by or (rows := self.rows_at_rest(sheet)) is None:
+            return charges
+        picks = {
+            ids: self.random.choice(ids) for ids, picked in rows if not picked or self.random.random() < 0.2
+        }
+        assert all(picked == self.last_pick.get(ids) for ids, picked in rows)
+        if picks:
+            _, paid = self.charged(lambda: self.shop.run(f"pick {' '.join(picks.values())} --yes"))
+            motions = {row.motion for each in self.wanted.values() for row, *_ in each}
+            motions |= {row.motion for each in self.project.rows.values() for row in each}
+            assert {prompt for _, prompt in paid} <= motions | self.ever_finished_in_the_other(sheet)
+            self.did["picked again"] += any(ids in self.last_pick for ids in picks)
+            self.last_pick |= picks
+            assert super().run(sheet, "--keep" * ("--keep" in flags)) == []
+        return charges
+
+    def rows_at_rest(self, sheet):
+        """Gives each row's takes and its pick, or None if the sheet is not as it was last run."""
+        line = f"batch {sheet} --preset shot --takes {self.project.takes} --dry-run --json"
+        shown = self.shop.run(line).json
+        if any(row["action"] != "existing" for row in shown["rows"]):
+            return None
+        takes = [row["takes"] for row in shown["rows"]]
+        return [
+            (tuple(it["job_id"] for it in own), next((it["job_id"] for it in own if it["picked"]), None))
+            for own in takes
+        ]
+
+    def ever_finished_in_the_other(self, sheet):
+        """Two sheets can share takes, and one that was edited still wants its old rows until it is run."""
+        return {
+            row.motion for project, other in self.finished if other != sheet for row in project.rows[other]
+        }
+
+    def undo(self):
+        """An undone row pays for a clip if its step has been picked again since, and never for a still."""
+        project, sheet = self.random.choice(self.finished)
+        self.project = deepcopy(project)
+        assert not any(model.startswith("painter") for model, _ in self.run(sheet, "--withdraw"))
+
+
 def walks():
-    for preset, seed in itertools.product(("image", "shot"), range(size(2, sample=1))):
+    for preset, seed in itertools.product(("image", "shot", "picks"), range(size(2, sample=1))):
         yield pytest.param(preset, seed, marks=pytest.mark.xdist_group(f"editing-{preset}-{seed}"))
 
 
 @pytest.mark.parametrize(("preset", "seed"), list(walks()))
 def test_no_run_pays_more_than_it_showed_or_for_what_was_replaced_and_undoing_is_free(workshop, preset, seed):
-    walk = Walk(workshop(settings="max_in_flight = 4"), preset, seed)
+    shop = workshop(settings="max_in_flight = 4")
+    walk = WalkWithPicks(shop, seed) if preset == "picks" else Walk(shop, preset, seed)
     pick = walk.random.choice
     walk.run(SHEETS[0], "")
 

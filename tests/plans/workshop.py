@@ -74,7 +74,7 @@ def price(charges):
 def shown(command):
     """The price in its summary, which comes before it pays. A command that names none must pay nothing."""
     found = re.search(
-        r"^(?:\d+ rows?\b|Unsent jobs).*Estimated cost: \$([\d.]*\d)", command.text, re.MULTILINE
+        r"^(?:\d+ (?:row|pick)s?\b|Unsent jobs).*Estimated cost: \$([\d.]*\d)", command.text, re.MULTILINE
     )
     return Decimal(found[1]) if found else Decimal(0)
 

@@ -20,14 +20,16 @@ import pytest
 from payonce.config.load import read_toml
 from payonce.config.model import Config
 from payonce.core import job as stored
-from payonce.core import money
+from payonce.core import money, takes
 from payonce.core.clock import Clock
 from payonce.core.errors import ConfigError
 from payonce.core.outcomes import Reading
+from payonce.core.rules import chains
 from payonce.homes.embedded.folder import Folder
 from payonce.homes.embedded.secrets import variable
 from payonce.homes.telemetry import logger
 from payonce.jobs import save, watch
+from payonce.jobs.chain_steps import steps_of
 from payonce.jobs.services import Services
 from payonce.net.web import Web
 from payonce.providers.description import builtin_names
@@ -99,15 +101,20 @@ class Payonce:
         files: Files | None = None,
         cost_usd: str | None = None,
     ) -> Job:
-        """Make it succeed now; by default, the oldest running job. Of a chain, this is its last result."""
+        """Make it succeed now; by default, the oldest running job.
+
+        Of a chain, this is its last result. If a pick comes first, it is each take's, and the chain waits.
+        """
         __tracebackhide__ = True
         success = _success(output, files, cost_usd)
         named, paid = self._running(job)
-        while named.chain and len(named.chain.job_ids) < len(named.chain.steps):
-            self._end(paid, Success())
+        while True:
+            planned = named.chain.steps if named.chain else ()
+            is_last = not named.chain or len(named.chain.job_ids) == takes.before_a_pick(planned, planned)
+            self._end(paid, success if is_last else Success())
+            if is_last and not (named.chain and self._svc.jobs.require(named.id).active):
+                return self.client.get(named.id)
             named, paid = self._running(job)
-        self._end(paid, success)
-        return self.client.get(named.id)
 
     def fail(self, job: Job | str | None = None, *, code: str = "failed", message: str = _FAILURE) -> Job:
         """Make it fail at its provider now. Of a chain, the step under way fails."""
@@ -147,8 +154,10 @@ class Payonce:
             return (oldest := min(running, key=lambda it: it.created_at)), oldest
         if (named := self._svc.jobs.get(job if isinstance(job, str) else job.id)) is None:
             _fail(f"This test has no job {job if isinstance(job, str) else job.id}.")
-        paid = self._svc.jobs.require(named.chain.job_ids[-1]) if named.chain else named
-        if paid.status != "running":
+        if named.awaits_pick:
+            _fail(f"{named.id} waits for a pick. Give one of its `takes` to `client.pick`.")
+        under_way = chains.pending(named, steps_of(self._svc, named)) or [named]
+        if (paid := min(under_way, key=lambda it: it.status != "running")).status != "running":
             _fail(f"{named.id} is {paid.status}, and not running.")
         return named, paid
 
@@ -186,7 +195,7 @@ class Payonce:
         with self._moving:
             for job in self._active():
                 if job.chain:
-                    moved |= not any(it.active for it in svc.jobs.get_many(job.chain.job_ids[-1:]))
+                    moved |= not any(it.active for it in svc.jobs.get_many(job.chain.job_ids))
                 elif (handle := job.attempt.handle) is None:
                     moved |= not job.attempt.waiting
                     if job.status == "submitting" and not self._host.engine.submits_in_flight:

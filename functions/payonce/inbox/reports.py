@@ -31,6 +31,10 @@ _DROPPED = (
     "The jobs under `dropped` are of rows that the sheet no longer has, and are still to be paid for. "
     "`payonce withdraw JOB` takes one back."
 )
+_NEEDS_PICK = (
+    "The chains under `needs_pick` wait for a pick once their takes are made, and then go on by themselves. "
+    "`payonce get JOB` lists a chain's takes, and `payonce pick TAKE` picks one."
+)
 
 
 def write(
@@ -83,6 +87,8 @@ def accepted(plan: SheetPlan, taken: int, job_ids: Mapping[int, str], notes: Seq
         first = job_id(owners.ADMIN, row.key) if place < taken else None
         return job_ids.get(place) or row.plan.job_id or first
 
+    dropped = [row.plan.job_id for row in (*plan.staying, *plan.to_withdraw)]
+    to_pick = [job_of(place, row) for place, row in enumerate(plan.rows[:taken]) if row.plan.needs_pick]
     return {
         "accepted": True,
         "status": "taking" if taken < len(plan.rows) else "taken",
@@ -92,10 +98,16 @@ def accepted(plan: SheetPlan, taken: int, job_ids: Mapping[int, str], notes: Seq
             "existing": is_new.count(False),
             "left": left,
         },
-        "notes": [*notes, *[_OUTDATED] * bool(outdated), *[_DROPPED] * bool(plan.staying)],
+        "notes": [
+            *notes,
+            *[_OUTDATED] * bool(outdated),
+            *[_DROPPED] * bool(dropped),
+            *[_NEEDS_PICK] * bool(to_pick),
+        ],
         "batch": plan.batch_id,
         "outdated": [_outdated(row) for row in sorted(outdated, key=lambda it: it.row.number)],
-        "dropped": [row.plan.job_id for row in plan.staying],
+        "dropped": dropped,
+        **({"needs_pick": to_pick} if to_pick else {}),
         "rows": [
             {"row": row.row.number, "key": row.row.key, "job_id": job_of(place, row), "new": is_new[place]}
             for place, row in enumerate(plan.rows)

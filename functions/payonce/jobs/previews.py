@@ -68,7 +68,7 @@ def view(plan: Plan, quotes: Quotes | None = None) -> wire.Plan:
         to_pay_again=to_pay_again,
         waits_for=blocker.id if blocker else None,
         holds=_holds(plan),
-        needs_pick=job is not None and not job.terminal and chains.unpicked(job) is not None,
+        needs_pick=_needs_pick(plan, made, job),
         recorded=plan.is_recorded,
         batches=(job and job.batches) or (),
         dropped=job is not None and job.batches == (),
@@ -201,6 +201,13 @@ def _price(svc: Services, purchases: Sequence[Purchase], quotes: Quotes | None) 
         return _UNKNOWN.price
     most = None if found.most_micros is None else money.to_usd(found.most_micros)
     return wire.Estimate(money.to_usd(found.micros), found.source, found.as_of, most)
+
+
+def _needs_pick(plan: Plan, made: Resolved | None, job: Job | None) -> bool:
+    if made is None:
+        return job is not None and not job.terminal and chains.unpicked(job) is not None
+    steps = made.order.steps
+    return any(step.take for step in steps) and takes.unpicked(steps, plan.jobs_for(made)) is not None
 
 
 def _holds(plan: Plan) -> wire.Amount | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from payonce.core import limits, tags
+from payonce.core import limits, presets, tags
 from payonce.core.presets import FILE_URL, Param, Value
 from payonce.core.request import JobRequest, upload_id_for
 from payonce.sheets.columns import PRESET, TAKE, header_for
@@ -99,6 +99,14 @@ def row_jobs(
     if too_large := [job for job in jobs if len(msgspec.json.encode(job.request)) > limits.REQUEST_BYTES]:
         raise SheetError(*(Problem(message, job.row.number) for job in too_large))
     return jobs
+
+
+def with_take_filled_in(job: RowJob, preset: SheetPreset) -> RowJob:
+    """Gives {{take}} the row's take, unless the row has a cell for it."""
+    if not presets.has_take_blank(preset.params):
+        return job
+    params = {presets.TAKE: job.row.take, **(job.request.params or {})}
+    return msgspec.structs.replace(job, request=msgspec.structs.replace(job.request, params=params))
 
 
 def refusal_problem(row: Row, code: str, message: str) -> Problem:

@@ -13,7 +13,14 @@ from payonce.core.batches import BatchRecord, Location, RecordedRow
 from payonce.core.plans import Wanted
 from payonce.core.request import IfOutdated, JobRequest, upload_id_for
 from payonce.sheets import edits, files
-from payonce.sheets.jobs import RowJob, SheetPreset, refusal_problem, refuse_if_any, row_jobs
+from payonce.sheets.jobs import (
+    RowJob,
+    SheetPreset,
+    refusal_problem,
+    refuse_if_any,
+    row_jobs,
+    with_take_filled_in,
+)
 from payonce.sheets.lineage import with_lineage
 from payonce.sheets.model import Row
 
@@ -167,7 +174,9 @@ class SheetPlan(RowsPlan):
         return structs.replace(self._record, dropped=edits.newest(row.record for row in self.staying))
 
     def withdrawing_nothing(self) -> "SheetPlan":
-        return replace(self, dropped=[row._replace(is_replaced=False) for row in self.dropped])
+        """A replaced chain that needs a pick still leaves the batch, or one pick would carry both on."""
+        rows = [row._replace(is_replaced=row.is_replaced and row.plan.needs_pick) for row in self.dropped]
+        return replace(self, dropped=rows)
 
 
 def together(plans: Sequence[SheetPlan]) -> RowsPlan:
@@ -189,6 +198,7 @@ def plan_sheet(
     stored = books.read_batch(batch_id) or BatchRecord(where.name, preset.name)
     jobs = row_jobs(preset.name, rows, named.hashes, tags, preset.revisions)
     jobs = [structs.replace(job, request=structs.replace(job.request, batch=batch_id)) for job in jobs]
+    jobs = [with_take_filled_in(job, preset) for job in jobs]
     own_keys = [job.key for job in jobs]
     jobs = list(_with_aliases(jobs, stored.aliases))
     first = books.plans([_wanted(job, named) for job in jobs])

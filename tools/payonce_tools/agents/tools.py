@@ -24,6 +24,10 @@ _NEXT = {
     "succeeded": "Its result is no longer stored. Tell the user, who can try `payonce resume`.",
     "gave_up": "It is paid for, and no longer watched. Tell the user, who can run `payonce resume`.",
 }
+_PICK = (
+    "A person must choose among `takes`, with `payonce pick JOB_ID`, which pays for the later steps. "
+    "Show them the takes, and call `wait` once they have picked."
+)
 _BLOCKED = (
     "Tell the user, who must fix what `waiting` says. The job is kept, and is paid for once it can be sent, "
     "so start no new `take`. Call `wait` after the fix."
@@ -109,6 +113,9 @@ def shown(job: Job) -> dict[str, Any]:
         view["waiting"] = str(job.blocker)
     if job.blocked:
         return view | {"next": _BLOCKED}
+    if job.takes:
+        takes = [{"step": it.name, "take": it.take, "job_id": it.job_id} for it in job.takes]
+        return view | {"waiting_for": job.waiting_for, "takes": takes, "next": _PICK}
     if job.active:
         return view | {"progress": job.progress, "eta_seconds": job.eta_seconds, "next": "Call `wait`."}
     if job.erased:

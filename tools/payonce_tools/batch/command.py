@@ -15,7 +15,7 @@ from payonce.sheets.plan import Choices
 from payonce_client import Job, Provider, Refused, Unavailable
 from payonce_tools.batch import preview, report, results
 from payonce_tools.batch.collect import Collector
-from payonce_tools.batch.download_folder import DownloadFolder
+from payonce_tools.batch.download_folder import TAKES, DownloadFolder
 from payonce_tools.batch.download_names import Namer
 from payonce_tools.batch.plan import LocalPlan, ReadOptions, make_plan
 from payonce_tools.batch.run import Run
@@ -82,7 +82,8 @@ def run_batch(
 
     folder = DownloadFolder(download, plan.place, had) if download else None
     run.download_names = namer.for_jobs()
-    collector = Collector(run, folder, namer)
+    takes = DownloadFolder(download / TAKES, plan.place, had) if download else None
+    collector = Collector(run, folder, takes, namer)
     again = _AGAIN_IF_IT_RUNS if warning else _AGAIN
     if choices.retry_failed:  # Repeating that flag would pay again for a row whose new attempt has failed.
         again = again.replace("the same command", "it without --retry-failed")
@@ -99,7 +100,9 @@ def run_batch(
     else:
         is_held = any(job.waiting_for for job in run.jobs.values())
         report.print_outcome(run, client.providers() if is_held else (), results_path)
-    for note in (notes := folder.notes() if folder else [])[:_NOTES_SHOWN]:
+    for line in report.how_to_pick(run, takes.path if takes and wait else None):
+        output.note(line, "yellow")
+    for note in (notes := [note for it in (folder, takes) if it for note in it.notes()])[:_NOTES_SHOWN]:
         output.note(note)
     if notes[_NOTES_SHOWN:]:
         output.note(f"And {len(notes) - _NOTES_SHOWN:,} more like that.")
@@ -199,6 +202,9 @@ def _watch(run: Run, collector: Collector, meter: Meter) -> None:
         # Only a backlog of results gets a progress bar of its own.
         for row in meter.track("Collecting", due) if len(due) > _QUIET_RESULTS else due:
             collector.collect(row)
+        takes = collector.takes_due()
+        for row, take in meter.track("Collecting takes", takes) if len(takes) > _QUIET_RESULTS else takes:
+            collector.collect_take(row, take)
         return seen
 
     def show_outage(message: str) -> None:

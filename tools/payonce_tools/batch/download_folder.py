@@ -17,6 +17,7 @@ from payonce_tools.batch.place import Place
 from payonce_wire import short_id
 
 EARLIER = "earlier"
+TAKES = "takes"  # The takes of chains' steps go in this folder, which has its own log and its own `earlier/`.
 LOG = ".payonce-downloads.jsonl"
 
 
@@ -146,6 +147,14 @@ def saved_from(place: Place, directory: Path) -> Iterator[Path]:
     if log := list(_read_log(directory / LOG)):
         sheet = place.seen_from(directory)
         yield from (it.path_in(directory) for it in log if it.earlier or it.sheet.partition(":")[2] == sheet)
+
+
+def jobs_of(file: Path, sha256: str) -> set[str]:
+    """Returns the jobs that the folder's log has these bytes from. Among several, the file's name decides."""
+    folders = [file.parent, *[file.parent.parent] * (file.parent.name == EARLIER)]
+    latest = {it.path_in(folder): it for folder in folders for it in _read_log(folder / LOG)}
+    same = {path: saved.job_id for path, saved in latest.items() if saved.sha256 == sha256}
+    return {same[file]} if file in same else set(same.values())
 
 
 def _read_log(path: Path) -> Iterator[_Saved]:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-from payonce.core.presets import as_text
+from payonce.core.presets import TAKE, as_text, has_take_blank
 from payonce.sheets.cells import unwrapped
 from payonce.sheets.columns import fold, is_result_column
 from payonce.sheets.files import paths_of
@@ -24,12 +24,15 @@ _FIELD_BYTES = 80
 _STEM_BYTES = 150  # This leaves room for a job's id and a file's own name.
 _ANY_JOB = "0ANY0JOB0ID0"  # This stands in for the id of a job that may not exist yet.
 _FIELD = re.compile(r"\{([^{}]+?)(?::0?([1-9]))?\}")
+_STEP = "step"
 
 Field = Callable[[RowJob, str], object]  # A field is computed from a row and its job's id.
 Spelling = Callable[[str], str]
 
 
-def stem_for(row: RowJob, job_id: str, spell: Spelling = str, *, with_preset: bool = False) -> str:
+def stem_for(
+    row: RowJob, job_id: str, spell: Spelling = str, *, with_preset: bool = False, step: str = ""
+) -> str:
     """Returns a row's default file stem.
 
     The job's id makes it unique, and keeps it the same after a re-sort.
@@ -41,7 +44,7 @@ def stem_for(row: RowJob, job_id: str, spell: Spelling = str, *, with_preset: bo
     label = _cut("-".join(words), _LABEL_BYTES).strip("-")
     take = f"-take{row.row.take}" if row.row.take > 1 else ""
     preset = "-" + _cut(downloads.safe_name(row.preset), _LABEL_BYTES) if with_preset else ""
-    return f"{label or 'row'}{preset}{take}-{short_id(job_id)}"
+    return f"{label or 'row'}{preset}{take}{step and f'-{step}'}-{short_id(job_id)}"
 
 
 class Namer:
@@ -51,17 +54,22 @@ class Namer:
         self._template, self._rows = template, plan.rows
         self._fields = _fields(plan)
         self._with_preset = plan.compares
+        used = {fold(name) for name, _ in _FIELD.findall(template or "")}
+        # A column or a param that is called `step` keeps that name.
+        self.names_steps = _STEP in used - self._fields.keys()
+        chains = {name: part.preset.steps for name, part in plan.parts.items() if self.names_steps}
+        self._last_steps = {name: steps[-1].name for name, steps in chains.items() if steps}
         if template is None:
             return
         if re.search(r"[{}/\\]", _FIELD.sub("", template)) or not template.strip():
             raise misuse('--name takes a file\'s name with no folder, such as "{scene}_t{take}".')
         for name, _ in _FIELD.findall(template):
-            if fold(name) not in self._fields:
+            if fold(name) not in (*self._fields, _STEP):
                 known = dict.fromkeys([*plan.sheet.columns, *plan.params, "key", "take", "row", "job"])
                 raise misuse(
-                    f"--name has {{{name}}}, which is not one of: {', '.join(known)}, sheet, preset."
+                    f"--name has {{{name}}}, which is not one of: {', '.join(known)}, sheet, preset, step."
                 )
-        if plan.compares and "preset" not in (fold(name) for name, _ in _FIELD.findall(template)):
+        if plan.compares and "preset" not in used:
             self._template = template + "-{preset}"
         self._rows_named: Counter[tuple[Spelling, str]] = Counter(
             (spell, self._filled(row, str(place), spell).casefold())
@@ -77,14 +85,22 @@ class Namer:
     def for_jobs(self) -> dict[str, str]:
         """Returns the names that --name gives, by the rows' keys, for the jobs to keep."""
         rows = self._rows if self._template else ()
-        return {row.key: self._stem(row, _ANY_JOB, str).replace(_ANY_JOB, JOB_IN_A_NAME) for row in rows}
+        stems = {row.key: self._stem(row, _ANY_JOB, str, self._last_steps.get(row.preset, "")) for row in rows}
+        return {key: stem.replace(_ANY_JOB, JOB_IN_A_NAME) for key, stem in stems.items()}
 
-    def _stem(self, row: RowJob, job_id: str, spell: Spelling) -> str:
+    def step_stem(self, row: RowJob, job_id: str, step: str) -> str:
+        """Names the files of a chain's step or take. A template with no {step} gets it at its end."""
+        return self._stem(row, job_id, str, step)
+
+    def _stem(self, row: RowJob, job_id: str, spell: Spelling, step: str = "") -> str:
         """Rows that would share a name each get their job's id, whatever their order."""
         if self._template is None:
-            return stem_for(row, job_id, spell, with_preset=self._with_preset)
+            return stem_for(row, job_id, spell, with_preset=self._with_preset, step=step)
         stem = self._filled(row, job_id, spell)
-        return f"{stem}-{short_id(job_id)}" if self._rows_named[spell, stem.casefold()] > 1 else stem
+        is_shared = self._rows_named[spell, stem.casefold()] > 1
+        if step:
+            stem = self._filled(row, job_id, spell, step) if self.names_steps else f"{stem}-{step}"
+        return f"{stem}-{short_id(job_id)}" if is_shared else stem
 
     def files(self, stem: str, job: Job) -> list[str]:
         if self._template is None or len(job.files) != 1:
@@ -92,9 +108,10 @@ class Namer:
         extension = posixpath.splitext(job.files[0].name)[1]
         return [downloads.safe_name(stem if stem.lower().endswith(extension.lower()) else stem + extension)]
 
-    def _filled(self, row: RowJob, job_id: str, spell: Spelling) -> str:
+    def _filled(self, row: RowJob, job_id: str, spell: Spelling, step: str = "") -> str:
         def value(found: re.Match[str]) -> str:
-            text = _cut(str(self._fields[fold(found[1])](row, job_id)), _FIELD_BYTES)
+            field = self._fields.get(fold(found[1]))
+            text = _cut(str(field(row, job_id)) if field else step, _FIELD_BYTES)
             return text.zfill(int(found[2])) if found[2] and text.isdigit() else text
 
         filled = downloads.replace_symbols(spell(_FIELD.sub(value, self._template or "")), "_", keep=".-")
@@ -129,7 +146,8 @@ def _fields(plan: LocalPlan) -> dict[str, Field]:
     }
     columns = {fold(it): cell(it) for it in plan.sheet.columns if not is_result_column(it)}
     sources = {it: name for row in plan.sheet.rows for name, it in row.sources.items() if name in plan.params}
-    params = {fold(it): param(name) for it, name in (sources | {it: it for it in plan.params}).items()}
+    declared = {it: it for it in plan.params if it != TAKE or not has_take_blank(plan.params)}
+    params = {fold(it): param(name) for it, name in (sources | declared).items()}
     varying = (take if plan.takes > 1 else {}) | ({"preset": ours["preset"]} if plan.compares else {})
     return take | ours | columns | params | varying
 

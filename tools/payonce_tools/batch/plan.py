@@ -12,7 +12,7 @@ import payonce_wire as wire
 from payonce.config.model import Uploads
 from payonce.core import limits
 from payonce.core.errors import Rejected
-from payonce.core.presets import Param, Value, with_file
+from payonce.core.presets import TAKE, Param, Value, has_take_blank, with_file
 from payonce.sheets.cells import unwrapped
 from payonce.sheets.columns import is_result_column
 from payonce.sheets.files import paths_of
@@ -137,6 +137,8 @@ class LocalPlan:
         left = {
             name: it.default for name, it in self.part_of(row).params.items() if name not in row.row.values
         }
+        if has_take_blank(self.part_of(row).params):  # The row's own take is sent, and not the default.
+            left.pop(TAKE, None)
         return {name: it for name, it in left.items() if it is not None}
 
     def files_of(self, row: RowJob) -> list[LocalFile]:

@@ -14,9 +14,10 @@ from payonce_tools.terminal.spend_text import counted
 
 _ROWS_BEFORE_PAYING = 30
 _ROWS_NAMED = 3
+_WAITING = "waiting for a pick"
 _KINDS = (
     *("new", "to retry", "to redo", "to replace", "outdated"),
-    *("unsent", "under way", "done", "failed", "canceled", "erased"),
+    *("unsent", _WAITING, "under way", "done", "failed", "canceled", "erased"),
 )
 
 
@@ -85,6 +86,8 @@ def cautions(plan: LocalPlan, others: Sequence[unsent.Group]) -> Iterator[str]:
     if others:
         yield "You have other jobs that are not sent yet, and that are not in this price:"
         yield from unsent.lines(others)
+    if later := [bill.after_pick for bill in batch.bills if bill.after_pick]:
+        yield f"Not in this price: the steps after a pick, which `pick` asks about. {cost.sentence(later)}"
     if beyond := batch.beyond_the_caps():
         left_out = {row.key for row in beyond}
         fitting = [row for row in batch.to_pay if row.key not in left_out]
@@ -98,6 +101,7 @@ def cautions(plan: LocalPlan, others: Sequence[unsent.Group]) -> Iterator[str]:
 def dropped_work(rows: Sequence[DroppedRow]) -> str:
     price = cost.total(cost.prices(row.plan.to_pay for row in rows))
     amount = f"${price}" if price else "an unknown cost"
+    amount += " before any pick" * any(row.plan.needs_pick for row in rows)
     return f"the unsent work of {counted(len(rows), 'dropped row')}, at {amount}"
 
 
@@ -124,7 +128,7 @@ def why(batch: RowsPlan, row: PlannedRow) -> str | None:
     """Why the row costs money, or would."""
     if row.plan.changes and batch.action(row) != "existing":
         return "changed " + ", ".join(dict.fromkeys(change.field for change in row.plan.changes))
-    reasons = {"retry": "failed", "existing": "not sent yet" if row.plan.state == "unsent" else None}
+    reasons = {"retry": "failed", "existing": "not sent yet" if row.plan.to_pay else None}
     return row.why or reasons.get(batch.action(row))
 
 
@@ -143,12 +147,12 @@ def _print_rows(plan: LocalPlan, rows: Sequence[PlannedRow], jobs: Mapping[str, 
         action, bill = batch.action(row), batch.bill(row)
         state = {"undecided": "outdated", "keep": "kept"}.get(action, action)
         if action == "existing" and row.key in jobs:
-            state = "unsent" if row.plan.state == "unsent" else jobs[row.key].status
+            state = _kind(batch, row) if row.plan.state == "unsent" else jobs[row.key].status
         values = {name: as_text(it) for name, it in row.row.values.items()}
         if action in ("new", "replace", "redo"):  # An existing job keeps the defaults that it was made with.
             values |= {name: f"{as_text(it)} (default)" for name, it in plan.defaults_of(row).items()}
         price = bill and (f"${bill.price.estimate_usd}" if bill.price.estimate_usd else "unknown")
-        reused = ", ".join(bill.price.reused_steps) if bill else None
+        reused = ", ".join(dict.fromkeys(bill.price.reused_steps)) if bill else None
         about = [
             *[row.preset] * plan.compares,
             *[why(batch, row)] * explained,
@@ -190,7 +194,8 @@ def _kinds(batch: RowsPlan) -> str:
 def _kind(batch: RowsPlan, row: PlannedRow) -> str:
     action = batch.action(row)
     kinds = {"retry": "to retry", "redo": "to redo", "replace": "to replace", "undecided": "outdated"}
-    return kinds.get(action, row.plan.state.replace("_", " "))
+    is_waiting = row.plan.needs_pick and row.plan.state == "unsent" and not row.plan.to_pay
+    return kinds.get(action, _WAITING if is_waiting else row.plan.state.replace("_", " "))
 
 
 def _numbers(numbers: Sequence[int]) -> str:

@@ -13,7 +13,7 @@ from payonce.sheets.plan import Action, PlannedRow
 from payonce_client import Job, Provider, Refused
 from payonce_tools.batch import preview
 from payonce_tools.batch.collect import RowResult
-from payonce_tools.batch.run import Run
+from payonce_tools.batch.run import WAITING_FOR_PICK, Run
 from payonce_tools.connection import unsent
 from payonce_tools.connection.api import unthrottled
 from payonce_tools.terminal import comparison, cost, job_text, output, spend_text
@@ -59,6 +59,18 @@ def print_outcome(run: Run, providers: Sequence[Provider], results_path: Path | 
         output.note(f"The jobs go on without this command. For their results, run it again with {flags}.")
 
 
+def how_to_pick(run: Run, takes_folder: Path | None) -> Iterator[str]:
+    if not (rows := [row for row in run.plan.rows if run.status(row) == WAITING_FOR_PICK]):
+        return
+    yield f"Waiting for a pick: {counted(len(rows), 'row')}."
+    if takes_folder:
+        yield f"Look at the takes in {takes_folder}, and name one for each row: payonce pick FILE..."
+    else:
+        yield "To save the takes, add --download DIR. Then name one for each row: payonce pick FILE..."
+        yield f"A take's job id does too. To list a row's: payonce get {run.jobs[rows[0].key].id}"
+    yield "Then run this command again for the results."
+
+
 def row_result(run: Run, row: PlannedRow, results: Mapping[str, RowResult]) -> dict[str, str | None]:
     job, result = run.jobs.get(row.key), results.get(row.key, RowResult([], ""))
     return {
@@ -90,11 +102,16 @@ def as_json(
         files = results[row.key].files if row.key in results else []
         job = run.jobs.get(row.key)
         measured = {"seconds": job and comparison.seconds(job), "columns": run.columns(row)}
+        given["takes"] = [
+            {"step": it.name, "take": it.take, "job_id": it.job_id, "status": it.status, "picked": it.picked}
+            for it in (job.steps if job else None) or ()
+            if it.take
+        ]
         # Here the estimate is the plan's, which is what this run can pay for the row.
         return {**given, **outcome, **planned, **edits, "files": files, **measured}
 
     paying = {action: len(batch.having(action)) for action in get_args(Action)}
-    states = Counter(row.plan.state for row in batch.rows)
+    states = Counter(row.plan.state for row in batch.rows if row.plan.to_pay)
     presets = [
         {"preset": name, "batch": it.batch.batch_id, "estimate_usd": cost.total(cost.prices(it.batch.bills))}
         for name, it in plan.parts.items()

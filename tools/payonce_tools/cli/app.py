@@ -16,6 +16,7 @@ from payonce_tools.commands import (
     dev,
     init,
     mcp,
+    pick,
     providers,
     read_jobs,
     saver,
@@ -86,6 +87,7 @@ app.command("doctor", rich_help_panel=START)(check.doctor)
 
 app.command("submit", rich_help_panel=JOBS)(submit.submit)
 app.command("batch", rich_help_panel=JOBS)(batch.batch)
+app.command("pick", rich_help_panel=JOBS)(pick.pick)
 app.command("get", rich_help_panel=JOBS)(read_jobs.get)
 app.command("list", rich_help_panel=JOBS)(read_jobs.list_jobs)
 app.command("watch", rich_help_panel=JOBS)(read_jobs.watch)

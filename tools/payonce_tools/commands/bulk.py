@@ -68,11 +68,16 @@ def act(client: Connection, action: Action, filters: Filters, options: Options) 
         client.again = f"the same command with --key {key}"
         output.note(f"To repeat this command without paying again, add: --key {shlex.quote(key)}")
     done, refused = _apply(client, action, jobs, key)
-    followed = [*done, *(client.get(it) for it in {chain for job in done for chain in job.step_of})]
-    if client.take_on(followed) or options.wait or options.timeout is not None:
-        done = _wait(client, followed, options.timeout)
-    ending = _report(client, done, as_json=options.as_json)
+    ending = follow(client, done, options)
     return Exit.ERROR if refused else Exit.OK if action == "abandon" else ending
+
+
+def follow(client: Connection, jobs: Sequence[Job], options: Options) -> Exit:
+    """Reports on jobs that were just acted on, after waiting if that is asked or they need this command."""
+    followed = [*jobs, *(client.get(it) for it in {chain for job in jobs for chain in job.step_of})]
+    if client.take_on(followed) or options.wait or options.timeout is not None:
+        jobs = _wait(client, followed, options.timeout)
+    return _report(client, jobs, as_json=options.as_json)
 
 
 def cancel(client: Connection, filters: Filters, *, force: bool, yes: bool, as_json: bool) -> Exit:
@@ -269,4 +274,5 @@ def _print_cancels(answers: list[CanceledJob], refused: list[CanceledJob], *, en
 
 
 def _tally(jobs: Collection[Job]) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in Counter(it.status for it in jobs).most_common())
+    names = Counter("waiting for a pick" if job.waiting_for == "pick" else job.status for job in jobs)
+    return ", ".join(f"{count:,} {name}" for name, count in names.most_common())

@@ -11,6 +11,7 @@ from typing import Self
 
 from payonce.config.model import Config
 from payonce.core import job as stored
+from payonce.core import takes
 from payonce.core.errors import ConfigError, Stalled
 from payonce.homes.embedded.folder import NAME, Folder, find, holds_other_things
 from payonce.jobs import previews
@@ -201,9 +202,9 @@ def print_unfinished(
     by_provider: dict[str, list[stored.Job]] = defaultdict(list)
     jobs = [job for job in host.services.jobs.get_many(sorted(job_ids)) if job.active]
     chains = [job.chain for job in jobs if job.chain]
-    steps = host.services.jobs.get_many([it for chain in chains for it in chain.job_ids[-1:]])
+    steps = host.services.jobs.get_many([it for chain in chains for it in chain.job_ids])
     paid_for = {job.id: job for job in (*jobs, *steps) if job.active and not job.chain}.values()
-    to_come = sum(len(it.steps) - len(it.job_ids) for it in chains)
+    to_come = sum(takes.before_a_pick(it.steps, it.steps) - len(it.job_ids) for it in chains)
     server = host.home.server()
     for job in paid_for:
         if job.status != "queued":

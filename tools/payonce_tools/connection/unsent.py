@@ -40,7 +40,7 @@ def grouped(plans: Iterable[wire.Plan], names: Mapping[str, str]) -> list[Group]
     `names` gives the batches' names by id.
     """
     groups: dict[str | None, list[wire.Plan]] = {}
-    for plan in (it for it in plans if it.state == "unsent"):
+    for plan in (it for it in plans if it.state == "unsent" and it.to_pay):
         groups.setdefault(next(iter(plan.batches), None), []).append(plan)
     return [Group(batch, names.get(batch or ""), own) for batch, own in groups.items()]
 

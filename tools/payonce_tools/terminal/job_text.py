@@ -19,7 +19,11 @@ _STATUS_STYLES = {
     "gave_up": "yellow",
     "unconfirmed": "yellow",
 }
-_WAITING = {"slot": "waiting for a slot", "provider": "the provider cannot take it yet"}
+_WAITING = {
+    "slot": "waiting for a slot",
+    "provider": "the provider cannot take it yet",
+    "pick": "waiting for a pick",
+}
 _UNSAVED = ("save_failed", "download_refused", "result_too_large")
 _OUTPUT_CHARACTERS = 2000
 _NARROWEST = 80
@@ -151,7 +155,8 @@ def _facts(job: Job, whole: bool) -> Iterator[tuple[str, object]]:
         reached = (
             f"{step.status}  {step.job_id}{'  (reused)' * step.reused}" if step.job_id else "not started"
         )
-        yield "" if number else "Steps", f"{step.name}: {reached}"
+        name = f"{step.name}, take {step.take}" if step.take else step.name
+        yield "" if number else "Steps", f"{name}: {reached}{'  (picked)' * step.picked}"
     yield "Provider", None if job.steps else job.provider
     if job.submission:
         yield "Sent at", job.submission.sent_at
@@ -240,6 +245,11 @@ def _next_steps(job: Job) -> list[str]:
     if job.blocked:
         kept = f"It is kept, and is paid for once it can be sent. To drop it: payonce cancel {job.id}"
         return [kept, _to_continue(job.providers[0])]
+    if job.takes:
+        return [
+            "To look at a take: payonce download TAKE. Then pick one, which shows its price first:",
+            *(f"  payonce pick {take.job_id}   # {take.name}, take {take.take}" for take in job.takes),
+        ]
     if job.active:
         return [f"To follow it: payonce watch {job.id}"]
     if job.terminal:
