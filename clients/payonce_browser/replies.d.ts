@@ -380,7 +380,7 @@ export interface Step {
   reused: boolean;
   lineage: string;
   /** A step with takes is listed once for each, under one name. They are numbered from 1. */
-  take?: number | null;
+  take?: number;
   /** This is true of the take that the chain goes on from. */
   picked?: boolean;
   /** Only a take lists its files here, so that a person can compare them. */

@@ -175,7 +175,7 @@ class Moment(Model, frozen=True):
     code: str | None
 
 
-class Step(Model, frozen=True):
+class Step(Model, frozen=True, omit_defaults=True):
     """One step of a chain, or one of its takes. `job_id` and `status` are null until the chain reaches it."""
 
     name: str

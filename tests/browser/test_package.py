@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from payonce_tools.simulator import media
+from tests.chains.studio import AFTER_A_PICK, STILLS, TAKES, config_text, scene
 from tests.cli.terminal import environment
 from tests.stack.driver import SELFIE
 
@@ -79,3 +80,22 @@ def test_a_server_uses_it_in_node(project, deploy):
 
     sent = [it.fetched["input_sha256"] for it in stack.provider.books.jobs.values()]
     assert (len(stack.provider.ledger), sent) == (2, [hashlib.sha256(photo).hexdigest()] * 2)
+
+
+def test_a_wait_in_node_ends_at_a_pick_and_the_chain_goes_on_from_it(project, deploy):
+    stack = deploy(config_text(more=TAKES))
+    (project / "pick.mjs").write_text(f"""
+        import assert from "node:assert/strict";
+        import {{ Payonce }} from "payonce-browser";
+        const payonce = new Payonce({{ url: process.env.PAYONCE_URL, token: process.env.PAYONCE_API_KEY }});
+        const chain = await payonce.wait(await payonce.start({json.dumps(scene())}));
+        assert.equal(chain.waiting_for, "pick");
+        const {{ to_pay, replaces }} = await payonce.pick(chain.steps[1], {{ dryRun: true }});
+        assert.equal(to_pay.price.estimate_usd, "0.51");
+        const {{ chains }} = await payonce.pick(chain.steps[1], {{ replaces }});
+        assert.equal((await payonce.wait(chains[0])).status, "succeeded");
+    """)
+
+    run(project, "node", "pick.mjs", env=environment(stack))
+
+    assert [charge.body["model"] for charge in stack.provider.ledger] == STILLS + AFTER_A_PICK

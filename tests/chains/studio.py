@@ -84,11 +84,11 @@ def scene(prompt="a fox", motion="pan left", **more):
 
 
 def take_ids(chain):
-    return [step["job_id"] for step in chain["steps"] if step["take"]]
+    return [step["job_id"] for step in chain["steps"] if "take" in step]
 
 
 def picked(chain):
-    return [step["take"] for step in chain["steps"] if step["picked"]]
+    return [step["take"] for step in chain["steps"] if step.get("picked")]
 
 
 def shot(prompt="a fox", motion="pan left", **more):

@@ -119,7 +119,7 @@ class Collector:
                 downloads.download(file, path, reread=reread, overwrite=False, on_progress=None)
             folder.note_checked(path)
         text = "" if job.output is None else plain_json(job.output)
-        if text and (len(text) > _CELL_CHARACTERS or not job.files):
+        if text and (len(text) > CELL_CHARACTERS or not job.files):
             data = f"{text}\n".encode()
             sha256 = hashlib.sha256(data).hexdigest()
             paths.append(path := folder.place(f"{stem}.json", job_id, stem, sha256, row.preset))

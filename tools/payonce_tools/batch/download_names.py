@@ -85,7 +85,9 @@ class Namer:
     def for_jobs(self) -> dict[str, str]:
         """Returns the names that --name gives, by the rows' keys, for the jobs to keep."""
         rows = self._rows if self._template else ()
-        stems = {row.key: self._stem(row, _ANY_JOB, str, self._last_steps.get(row.preset, "")) for row in rows}
+        stems = {
+            row.key: self._stem(row, _ANY_JOB, str, self._last_steps.get(row.preset, "")) for row in rows
+        }
         return {key: stem.replace(_ANY_JOB, JOB_IN_A_NAME) for key, stem in stems.items()}
 
     def step_stem(self, row: RowJob, job_id: str, step: str) -> str:
