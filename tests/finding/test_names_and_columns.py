@@ -129,6 +129,8 @@ def test_editing_columns_outdates_nothing_and_applies_to_finished_jobs():
 @pytest.mark.parametrize(
     ("line", "says"),
     [
+        ("label = 'output.'", "presets.fast.columns.label: 'output.' is not valid JMESPath"),
+        ("label = 'from_jsn(output)'", "did you mean from_json"),
         ("payonce_status = 'id'", "columns.payonce_status: use up to 64 letters"),
         ("'tag:a' = 'id'", "columns.tag:a: use up to 64 letters"),
     ],

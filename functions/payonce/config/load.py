@@ -20,7 +20,7 @@ from payonce.core.presets import Preset
 from payonce.core.validation import Validator, suggestion
 from payonce.net.connection import NetworkSettings
 from payonce.net.guard import AddressRefused, check_url, is_loopback
-from payonce.providers import answer_fields
+from payonce.providers import answer_fields, expressions
 from payonce.providers.description import builtin_names, is_builtin, parse_description, with_builtin
 from payonce.providers.engine import Provider
 from payonce.providers.submits import UNDELIVERABLE
@@ -181,6 +181,8 @@ class _Reader(Validator):
         if preset:
             preset = presets.with_take_param(preset)
             self.problems.extend(f"{path}.{problem}" for problem in presets.problems(preset))
+            wrong = {name: expressions.problem(expression) for name, expression in preset.columns.items()}
+            self.problems.extend(f"{path}.columns.{name}: {it}" for name, it in wrong.items() if it)
         return preset
 
     def check_public_is_capped(self, path: str, caps: Caps) -> None:

@@ -76,11 +76,15 @@ def _with_columns(svc: Services, job: Job, shown: wire.Job) -> wire.Job:
         order = read_order(svc, job)
         request = request_view(job, order, with_preset_input=True) if order else None
     # A column is written to files that outlive a link, and are sent to other people.
-    files = tuple(replace(file, url=None) for file in shown.files)
-    data = replace(shown, request=request, files=files).to_dict()
+    steps = shown.steps and tuple(replace(step, files=_unsigned(step.files)) for step in shown.steps)
+    data = replace(shown, request=request, files=_unsigned(shown.files), steps=steps).to_dict()
     return replace(
         shown, columns={name: expressions.evaluate(it, data) for name, it in preset.columns.items()}
     )
+
+
+def _unsigned(files: Sequence[wire.ResultFile]) -> tuple[wire.ResultFile, ...]:
+    return tuple(replace(file, url=None) for file in files)
 
 
 def file_names(job: Job, *, for_api_key: bool) -> dict[str, str]:

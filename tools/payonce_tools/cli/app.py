@@ -14,6 +14,7 @@ from payonce_tools.commands import (
     check,
     deployment,
     dev,
+    export,
     init,
     mcp,
     pick,
@@ -93,6 +94,7 @@ app.command("list", rich_help_panel=JOBS)(read_jobs.list_jobs)
 app.command("watch", rich_help_panel=JOBS)(read_jobs.watch)
 app.command("saver", rich_help_panel=JOBS)(saver.saver)
 app.command("download", rich_help_panel=JOBS)(read_jobs.download)
+app.command("export", rich_help_panel=JOBS)(export.export)
 app.command("cancel", rich_help_panel=JOBS)(change_jobs.cancel)
 app.command("withdraw", rich_help_panel=JOBS)(withdraw.withdraw)
 app.command("delete", rich_help_panel=JOBS)(change_jobs.delete)

@@ -29,7 +29,7 @@ def run_export(directory: Path, filters: Filters, *, as_json: bool) -> Exit:
         jobs = _read(client, meter, [job.id for job in client.list(**filters)][::-1])
         if not jobs:
             raise Failure("No job matches these filters, so nothing was exported.", code="no_jobs")
-        unread = dict.fromkeys(contents.step_ids(jobs)).keys() - {job.id for job in jobs}
+        unread = {*contents.step_ids(jobs), *_earlier_steps(client, jobs)} - {job.id for job in jobs}
         sections = contents.sections_of(
             contents.entries_of(client, jobs + _read(client, meter, sorted(unread)))
         )
@@ -71,6 +71,14 @@ def _check_is_free(directory: Path) -> None:
     if not (directory / files.MARKER).exists() and any(directory.glob("[!.]*")):
         message = f"{directory} has other files in it, and an export is a folder to send to someone."
         raise Failure(message, "Name a new folder, or an earlier export.", code="file_exists")
+
+
+def _earlier_steps(client: Connection, jobs: Sequence[Job]) -> Iterator[str]:
+    """A chain no longer lists the steps that followed an earlier pick, and yet they were paid for."""
+    chains = {job.id: job for job in jobs if any(step.picked for step in job.steps or ())}
+    for preset in {step.preset for chain in chains.values() for step in chain.steps or () if not step.take}:
+        listed = client.list(preset=preset, since=min(chain.created_at for chain in chains.values()))
+        yield from (job.id for job in listed if not chains.keys().isdisjoint(job.step_of))
 
 
 def _read(client: Connection, meter: Meter, job_ids: Sequence[str]) -> list[Job]:

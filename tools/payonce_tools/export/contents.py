@@ -100,7 +100,7 @@ def entries_of(client: BatchClient, jobs: Sequence[Job]) -> list[Entry]:
     """Keeps the jobs' order. A step has an entry of its own only if none of its chains is among the jobs."""
     positions, by_id = _positions(client, jobs), {job.id: job for job in jobs}
     steps = {job.id: dict.fromkeys(step_ids([job])) for job in jobs if job.steps}
-    for job in jobs:  # A chain no longer lists the steps that followed an earlier pick.
+    for job in jobs:
         for chain_id in steps.keys() & set(job.step_of):
             steps[chain_id][job.id] = None
     nested = {step_id for ids in steps.values() for step_id in ids}

@@ -83,7 +83,11 @@ class Page:
         job = entry.job
         values = {name: value for name, value in values_of(job).items() if value not in said}
         take = f"Take {entry.position.take}" if takes and entry.position else None
-        steps = _tag("details", _tag("summary", "Steps"), *self._steps(entry)) if entry.steps else None
+        steps = (
+            _tag("details", _tag("summary", "Steps"), _tag("div", *self._steps(entry), class_="steps"))
+            if entry.steps
+            else None
+        )
         if steps is not None and job.waiting_for == "pick":
             steps.set("open", "")
         return _tag(
@@ -91,7 +95,10 @@ class Page:
         )
 
     def _steps(self, entry: Entry) -> Iterator[Element]:
-        names = {step.job_id: step.name for step in entry.job.steps or ()}
+        names = {
+            step.job_id: step.name + f", take {step.take}" * bool(step.take) + ", picked" * step.picked
+            for step in entry.job.steps or ()
+        }
         for job in entry.steps:
             name = names.get(job.id, f"{job.preset}, no longer used")
             yield _tag("figure", *self._result(job, name), _caption(job, name, None))

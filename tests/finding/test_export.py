@@ -1,0 +1,141 @@
+"""`payonce export`. tests/browser/test_export.py opens its page."""
+
+import csv
+import hashlib
+import json
+import re
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from payonce_client import Client
+from payonce_tools.cli.app import app
+from payonce_tools.export.contents import without_links
+from tests.batches.command import batch, connected, rows, said, table
+from tests.batches.sheets import RIVALS, charges
+from tests.chains.studio import config_text
+from tests.stack.driver import on_both_homes
+
+ADVERT = Path(__file__).parents[2] / "examples/advert/payonce.toml"
+
+
+def payonce(line, exits=0):
+    result = CliRunner().invoke(app, line.split(), catch_exceptions=False)
+    assert result.exit_code == exits, result.output
+    return result
+
+
+def page():
+    return Path("sent/index.html").read_text(encoding="utf-8")
+
+
+def billed(stack):
+    """The provider refunds a failure."""
+    return sum(Decimal(it.usd) for it in stack.ledger if "[fail]" not in str(it.body))
+
+
+@on_both_homes
+def test_an_export_has_every_file_and_the_bill_and_no_secret(deploy, monkeypatch, tmp_path):
+    stack = connected(deploy(RIVALS + "[presets.fast.columns]\nraw = 'output'"), monkeypatch, tmp_path)
+    sheet = "key,prompt\n=1+1,Like https://me:pw@example.com/a?sig=hush\nbad,[fail] Rain\n"
+    batch(sheet, "--preset fast --preset slow -y --wait", exits=3)
+    batch("prompt\nUnrelated", "--preset fast -y --wait", "other.csv")
+
+    report = json.loads(payonce("export sent --batch shots.csv --json").stdout)
+
+    lines = table("sent/jobs.csv")
+    assert [(it["row"], it["key"], it["preset"], it["status"]) for it in lines] == [
+        ("2", "'=1+1", "fast", "succeeded"),
+        ("2", "'=1+1", "slow", "succeeded"),
+        ("3", "bad", "fast", "failed"),
+        ("3", "bad", "slow", "failed"),
+    ]
+    for line in lines[:2]:
+        saved = hashlib.sha256(Path("sent", line["files"]).read_bytes()).hexdigest()
+        assert saved == Client().get(line["job_id"]).files[0].sha256
+    assert (report["jobs"], report["files"], charges(stack)) == (4, 2, 5)
+    assert Decimal(report["spend"]["stated_usd"]) == billed(stack) - Decimal(stack.ledger[-1].usd)
+    everything = page() + Path("sent/jobs.csv").read_text() + str(list(Path("sent").rglob("*")))
+    assert not re.search(rf"(?i)hush|me.pw|signature|row:\w|{stack.api_key}|{tmp_path}|Unrelated", everything)
+
+
+def test_a_chain_is_one_entry_and_a_shared_step_is_counted_once(deploy, monkeypatch, tmp_path):
+    stack = connected(deploy(config_text()), monkeypatch, tmp_path)
+    batch("key,prompt,motion\nintro,fox,pan", "--preset shot -y --wait")
+    batch("key,prompt,motion\nintro,fox,zoom", "--preset shot -y --wait")
+
+    assert "Exported 2 jobs and 5 files." in said(payonce("export sent --preset shot"))
+
+    assert sum(Decimal(it["stated_usd"] or 0) for it in table("sent/jobs.csv")) == billed(stack)
+    assert (page().count("<article"), page().count("<h2>Other jobs")) == (2, 1)
+    assert f"2 jobs · ${billed(stack)}" in page()
+    (usage,) = csv.DictReader(payonce("usage --preset shot --csv").stdout.splitlines())
+    assert (usage["jobs"], Decimal(usage["stated_usd"])) == ("5", billed(stack))
+
+
+def test_a_chains_takes_are_shown_with_its_pick(deploy, monkeypatch, tmp_path):
+    stack = connected(deploy(ADVERT.read_text()), monkeypatch, tmp_path)
+    line = "--preset shot -y --download out --name {key}"
+    batch("key,prompt,motion,line\na,fox,pan,Hello\nb,owl,pan,Bye", line, exits=4)
+    for take in (1, 3):
+        payonce(f"pick out/takes/a-still-{take}.jpg -y --wait")
+
+    payonce("export sent --preset shot")
+
+    picked, waiting = page().split("<article")[1:]
+    assert ("still, take 3, picked" in picked, picked.count("clip, no longer used")) == (True, 1)
+    assert ("Needs a pick" in waiting, "<details open" in waiting, waiting.count("<img")) == (True, True, 4)
+    assert sum(bool(it["estimated_usd"]) for it in table("sent/jobs.csv")) == len(stack.ledger) == 11
+
+
+def test_rows_meet_although_the_sheet_was_sorted_between_two_presets(deploy, monkeypatch, tmp_path):
+    connected(deploy(RIVALS), monkeypatch, tmp_path)
+    batch("prompt\nfox\nowl\nowl", "--preset fast -y --wait")
+    batch("prompt\nowl\nowl\nfox", "--preset slow -y --wait")
+
+    payonce("export sent")
+
+    sources = [re.findall(r'src="files/(\w+/\w+)', row) for row in page().split("<article")[1:]]
+    assert sorted(map(sorted, sources)) == [["fast/fox", "slow/fox"], *[["fast/owl", "slow/owl"]] * 2]
+
+
+def test_an_export_replaces_and_deletes_no_other_file(deploy, monkeypatch, tmp_path):
+    connected(deploy(RIVALS), monkeypatch, tmp_path)
+    fox, owl = (row["job_id"] for row in rows("prompt\nfox\nowl", "--preset fast -y --wait"))
+    assert "has other files in it" in said(payonce("export .", exits=1))
+    assert "No job matches" in said(payonce("export sent --search heron", exits=1))
+    payonce("export sent")
+
+    Client().delete(owl)
+    next(Path("sent").rglob("fox-*")).write_text("edited")
+    again = said(payonce("export sent", exits=1))
+
+    assert f"{fox}: video-1.mp4 was not saved: file_exists" in again
+    assert "also has 2 files that this export does not use" in again
+    assert ("Erased" in page(), "owl" in page(), len(list(Path("sent").rglob("*.mp4")))) == (True, False, 2)
+
+
+def test_an_export_inside_a_folder_of_inputs_is_no_input(deploy, monkeypatch, tmp_path):
+    stack = connected(deploy(RIVALS), monkeypatch, tmp_path)
+    Path("clips").mkdir()
+    Path("clips/a.mp4").write_text("a clip")
+    batch(None, "--preset describe -y --wait", "clips")
+
+    payonce("export clips/sent")
+    batch(None, "--preset describe -y --wait", "clips")
+
+    assert charges(stack) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("see https://a.example/x?sig=1 now", "see https://a.example/… now"),
+        ('{"url": "HTTPS:\\/\\/a.example\\/x?a=1\\u0026sig=2"}', '{"url": "HTTPS:\\/\\/a.example/…"}'),
+        ("http://me:pw@a.example?sig=1", "http://a.example/…"),
+    ],
+)
+def test_a_link_keeps_only_its_host(text, shown):
+    assert without_links(text) == shown
