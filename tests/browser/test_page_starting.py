@@ -182,6 +182,14 @@ def test_markup_in_a_prompt_an_error_an_output_or_a_key_is_shown_as_text(screen,
     shown_as_text(3)
 
 
+def test_a_text_answer_is_shown_as_text_without_opening_the_output(screen, stack):
+    screen.sign_in(stack.api_url, stack.api_key)
+    stack.selfie.inject("poll", Canned(200, {"data": {"status": "done", "report": {"text": MARKUP}}}))
+    screen.open_job(stack.finish(stack.submit({"provider": "selfie", "input": {}})))
+    expect(screen.page.locator("p.answer")).to_have_text(MARKUP)
+    expect(screen.page.locator("main b, main img, main details[open] pre")).to_have_count(0)
+
+
 def test_a_file_in_doubt_is_flagged(screen, stack):
     screen.sign_in(stack.api_url, stack.api_key)
     stack.selfie.inject("download", Canned(200, bytes(range(256))), times=3)

@@ -177,9 +177,20 @@ def _facts(job: Job, whole: bool) -> Iterator[tuple[str, object]]:
     for file in job.files:
         yield "File", f"{file.name} ({file.content_type}, {file_size(file.bytes)})"
         yield "Doubt", file.doubt and output.text(doubt(file), "yellow")
+    yield from _answer(job)
     if whole or not job.files:  # When a job has files, its output is mostly the provider's links to them.
         yield "Output", _brief(job.output)
     yield "Metadata", _brief(job.metadata)
+
+
+def _answer(job: Job) -> Iterator[tuple[str, object]]:
+    """Yields the lines of a model's answer or a transcript, which is also the job's file."""
+    text = job.output.get("text") if job.files and isinstance(job.output, dict) else None
+    if not isinstance(text, str):
+        return
+    more = "… (`payonce download` saves all of it)" * (len(text) > _OUTPUT_CHARACTERS)
+    for number, line in enumerate((text[:_OUTPUT_CHARACTERS].strip() + more).splitlines()):
+        yield "" if number else "Text", line
 
 
 def _request(job: Job) -> Iterator[tuple[str, object]]:

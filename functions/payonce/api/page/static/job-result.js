@@ -14,7 +14,14 @@ export function result(job, session) {
   const files = job.files.map((saved, index) => file(session, job, saved, index));
   // Beside a file, the output is the provider's paperwork.
   const showsOutput = hasOutput && (session.isOperator || files.length === 0);
-  return [files.length > 0 && el("div.files", {}, files), showsOutput && output(job)];
+  const said = answer(job.output);
+  return [said, files.length > 0 && el("div.files", {}, files), showsOutput && output(job, !said)];
+}
+
+/** A model's answer or a transcript, laid out if it is JSON. */
+function answer(output) {
+  if (typeof output?.text !== "string" || output.text.trim() === "") return null;
+  return output.json ? el("pre.answer", {}, asText(output.json)) : el("p.answer", {}, output.text.trim());
 }
 
 function file({ api }, job, saved, index) {
@@ -49,5 +56,7 @@ function media({ content_type: type, url: src, name }, index) {
   return type.startsWith("audio/") ? el("audio", player) : null;
 }
 
-const output = ({ output, files }) =>
-  el("details", { open: files.length === 0 }, el("summary", {}, "Output"), el("pre", {}, asText(output)));
+function output({ output, files }, mayOpen) {
+  const open = mayOpen && files.length === 0;
+  return el("details", { open }, el("summary", {}, "Output"), el("pre", {}, asText(output)));
+}
