@@ -10,11 +10,12 @@ export PATH := $(CURDIR)/$(BIN):$(CURDIR)/node_modules/.bin:$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 MINISTACK := ministack==1.5.33
 SERVERS := bentoml==1.4.40 pillow runpod==1.12.0 dbos==3.9.0
+TRANSFORMERS := .tools/transformers
 AWS_CALLS := .tools/aws-calls
 # More workers than two cores, since many tests only wait.
 PYTEST := $(BIN)/pytest -n 6 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: demo dev install deploy check quick-tests test all-tests browser debian-chromium lint format bench lock
+.PHONY: demo dev install deploy check quick-tests test all-tests browser debian-chromium lint format bench transformers lock
 
 demo: .venv/base
 	$(BIN)/payonce demo
@@ -64,6 +65,10 @@ format: .venv/all
 bench: .venv/all .tools/servers/installed
 	for name in race embedded faults outage scale pacing cost latency batch download gallery; do $(BIN)/python -m bench.$$name || exit 1; done
 
+# Runs examples/transformers against real models. It downloads gigabytes, so `test` leaves it out.
+transformers: .venv/base $(TRANSFORMERS)/installed
+	$(BIN)/python examples/transformers/check.py $(abspath $(TRANSFORMERS))/bin/transformers
+
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
 		--no-header --no-annotate --output-file constraints.txt
@@ -97,6 +102,11 @@ $(BIN)/uv:
 .tools/servers/installed: Makefile | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
 	$(BIN)/uv pip install --quiet --python $(@D)/bin/python $(SERVERS)
+	touch $@
+
+$(TRANSFORMERS)/installed: examples/transformers/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --requirement $<
 	touch $@
 
 node_modules/.package-lock.json: package-lock.json
