@@ -365,6 +365,20 @@ class Client:
         """Has the deployment try its key at a provider, on a call that costs nothing."""
         return self._api.call("POST", f"/v1/providers/{_segment(name)}/check", wire.KeyCheck)
 
+    def models(self, provider: str, query: str = "") -> wire.ModelList:
+        """Searches a provider's own catalogue of models. Nothing is paid."""
+        path = f"/v1/providers/{_segment(provider)}/models"
+        return self._api.call("GET", path, wire.ModelList, query={"q": query or None})
+
+    def model(self, provider: str, name: str) -> wire.ModelDetails:
+        """Returns a model's input schema and prices, from its provider's catalogue."""
+        path = f"/v1/providers/{_segment(provider)}/model"
+        return self._api.call("GET", path, wire.ModelDetails, query={"model": name})
+
+    def check_model(self, preset: str) -> wire.ModelCheck:
+        """Checks a preset against what its provider's catalogue says of its model."""
+        return self._api.call("GET", f"/v1/presets/{_segment(preset)}/model", wire.ModelCheck)
+
     def continue_provider(self, name: str) -> wire.Provider:
         """Lets a paused provider's waiting jobs go on."""
         return self._api.call("POST", f"/v1/providers/{_segment(name)}/continue", wire.Provider)

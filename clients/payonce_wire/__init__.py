@@ -22,6 +22,7 @@ PlanState = Literal["new", "unsent", "under_way", "done", "failed", "canceled", 
 IdSource = Literal["webhook", "list", "reply"]
 EstimateSource = Literal["config", "provider", "table"]
 PauseCause = Literal["doubt", "reads", "funds", "key", "quota", "rejected"]
+ModelState = Literal["fits", "refused", "unlisted", "no_answer", "unchecked"]
 KeyStatus = Literal["works", "refused", "missing", "no_answer", "unchecked"]
 ParamType = Literal["string", "integer", "number", "boolean", "file"]
 # The roles are an admin key, any other API key, a visitor's token or an OIDC user's JWT, and a job's token.
@@ -587,6 +588,47 @@ class KeyCheck(Model, frozen=True):
 
     key: Annotated[str, _one_of(*get_args(KeyStatus))]
     reason: str | None
+
+
+# Providers' catalogues
+
+
+class ListedModel(Model, frozen=True):
+    name: str
+    title: str | None
+    kind: str | None
+    summary: str | None
+    retired: bool
+
+
+class ModelList(Model, frozen=True):
+    """`more` means that the provider has further matches, which a narrower search would show."""
+
+    models: tuple[ListedModel, ...]
+    more: bool
+
+
+class ModelDetails(ListedModel, frozen=True):
+    """A request for the model has this `endpoint`, and an input that starts from `input`."""
+
+    endpoint: str | None
+    input: dict[str, str]
+    # This is the input's JSON Schema with its references resolved, or null if the provider publishes none.
+    schema: dict[str, Any] | None
+    # A preset should not offer these fields.
+    leave_out: tuple[str, ...]
+    # These are the provider's prices by unit, or null if they could not be read.
+    rates: dict[str, str] | None
+    # These are the rates as entries of payonce.toml's [[prices]], if a cost can be worked out from them.
+    prices: tuple[dict[str, Any], ...]
+
+
+class ModelCheck(Model, frozen=True):
+    """How a preset stands with its provider's catalogue. `unchecked` means that there is no schema to use."""
+
+    state: Annotated[str, _one_of(*get_args(ModelState))]
+    reason: str | None
+    has_price: bool
 
 
 # Spend

@@ -10,6 +10,7 @@ from payonce.homes.embedded.secrets import variable
 from payonce.providers.description import builtin_names
 from payonce_client import transport
 from payonce_tools.simulator import Simulator
+from payonce_tools.simulator.models import SimulatedModel
 from tests.cli.terminal import run, run_json
 from tests.stack.driver import SELFIE, eventually, on_both_homes
 
@@ -29,6 +30,9 @@ def _no_keys_and_a_roomy_disk(monkeypatch):
 def provider(monkeypatch):
     run("init --local")
     simulator = Simulator("replicate").start()
+    simulator.models["black-forest-labs/flux-dev"] = SimulatedModel(
+        "FLUX", "image", {"prompt": {}}, required=()
+    )
     monkeypatch.setenv("REPLICATE_API_KEY", simulator.api_key)
     configure(simulator, PRICED)
     yield simulator
@@ -55,7 +59,8 @@ def troubles(stack=None, *, exits=1):
 def test_a_healthy_folder_passes_and_nothing_is_spent(provider):
     said = run("doctor").stdout
     assert [line.split()[:2] for line in said.splitlines()] == [
-        ["ok", f"{check}:"] for check in ("config", "prices", "folder", "disk", "replicate", "results")
+        ["ok", f"{check}:"]
+        for check in ("config", "prices", "folder", "disk", "replicate", "models", "results")
     ]
     assert provider.books.ledger == []
 

@@ -11,6 +11,7 @@ SLOW = {
     "aws_lambda_powertools.utilities.data_classes",
     "aws_lambda_powertools.utilities.parameters",
     "cryptography",
+    "jsonschema",
     "jwt",
     "requests",
     "payonce.api.openapi",

@@ -10,7 +10,7 @@ from payonce.config.model import Config
 from payonce.core import chains, money, presets
 from payonce.core.errors import Rejected
 from payonce.core.presets import Preset
-from payonce.jobs import new_jobs, pausing, pricing, queues, resolve
+from payonce.jobs import models, new_jobs, pausing, pricing, queues, resolve
 
 ROUTES = Routes()
 
@@ -43,7 +43,7 @@ def list_presets(call: Call) -> wire.Presets:
             preset.public,
             presets.takes_file(preset),
             dict(preset.params),
-            None if (fixed := pricing.fixed_price(config, name)) is None else money.to_usd(fixed.micros),
+            None if (fixed := pricing.fixed_price(call.svc, name)) is None else money.to_usd(fixed.micros),
             preset.revision,
             _steps(config, preset),
         )
@@ -57,12 +57,10 @@ def list_presets(call: Call) -> wire.Presets:
 def check_preset(call: Call) -> CheckResult:
     """Learn which of these jobs would be refused, caps and uploads aside. Nothing is created."""
     call.svc.config.preset(call.path["name"])
-    refusals = []
+    svc, refusals = models.visit(call.svc, asks=False), []
     for index, params in enumerate(call.body.params):
         try:
-            new_jobs.check(
-                call.svc, resolve.with_any_file(call.svc, call.caller.owner, call.path["name"], params)
-            )
+            new_jobs.check(svc, resolve.with_any_file(svc, call.caller.owner, call.path["name"], params))
         except Rejected as error:
             refusals.append(ParamsRefusal(index, error.code, error.message))
     return CheckResult(refusals)

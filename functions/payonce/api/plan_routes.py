@@ -12,9 +12,10 @@ from payonce.core.errors import Rejected
 from payonce.core.job import Job
 from payonce.core.plans import Wanted
 from payonce.core.request import JobRequest, Short
-from payonce.jobs import caps, picks, previews
+from payonce.jobs import caps, models, picks, previews
 from payonce.jobs.plan import plan_job
 from payonce.jobs.pricing import Quotes
+from payonce.jobs.services import Services
 
 ROUTES = Routes()
 
@@ -42,7 +43,7 @@ class PickRequest(Struct, forbid_unknown_fields=True):
 )
 def plan(call: Call) -> wire.PlanList:
     """Learn how each of these jobs stands, and what is left to pay for. Nothing is created or paid."""
-    svc, caller, quotes = call.svc, call.caller, _quotes(call)
+    (svc, quotes), caller = _asking(call), call.caller
     wanted: list[Wanted] = call.body.jobs
     if any(bool(it.job_id) == bool(it.key or it.request) for it in wanted):
         raise Rejected(
@@ -60,7 +61,7 @@ def plan(call: Call) -> wire.PlanList:
 @ROUTES.add("POST /v1/estimates", {200: wire.EstimateList}, errors=(404, 409), body=EstimatesRequest)
 def estimate(call: Call) -> wire.EstimateList:
     """Price each of `requests`, then each of `retries`. Nothing is created or paid, and null is unknown."""
-    svc, quotes, found = call.svc, _quotes(call), []
+    (svc, quotes), found = _asking(call), []
     for index, request in enumerate(call.body.requests):
         try:
             owner, _ = _with_owner(call, Wanted(request=request))
@@ -75,11 +76,11 @@ def estimate(call: Call) -> wire.EstimateList:
 @ROUTES.add("POST /v1/jobs/{id}/pick", {200: wire.Pick}, errors=(409, 422, 429), body=PickRequest)
 def pick(call: Call) -> wire.Pick:
     """Pick this take, and pay for its chain's later steps. A repeat pays nothing."""
-    svc, take = call.svc, call.job()
+    (svc, quotes), take = _asking(call), call.job()
     planned = picks.plan(svc, take)
     for chain in planned.chains:
         call.caller.check_preset(svc.config, chain.request.preset)
-    bill, chains = previews.bill_for_pick(svc, planned, _quotes(call)), planned.chains
+    bill, chains = previews.bill_for_pick(svc, planned, quotes), planned.chains
     if not call.body.dry_run:
         planned = picks.pick(svc, take, replaces=call.body.replaces)
         chains = [svc.jobs.require(chain.id) for chain in planned.chains]
@@ -87,8 +88,11 @@ def pick(call: Call) -> wire.Pick:
     return wire.Pick(take.id, replaces, bill if planned.moves else None, tuple(map(call.view, chains)))
 
 
-def _quotes(call: Call) -> Quotes | None:
-    return Quotes(call.svc) if call.caller.may("ask_providers_for_quotes") else None
+def _asking(call: Call) -> tuple[Services, Quotes | None]:
+    """Gives the services that may ask providers for prices and schemas, if this caller may have that done."""
+    asks = call.caller.may("ask_providers_for_quotes")
+    svc = models.visit(call.svc, asks=asks)
+    return svc, Quotes(svc) if asks else None
 
 
 def _with_owner(call: Call, wanted: Wanted) -> tuple[str, Wanted]:

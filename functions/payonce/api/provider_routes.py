@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
 import payonce_wire as wire
-from payonce.api import plan_routes
+from payonce.api import model_routes, plan_routes
 from payonce.api.routing import Call, Routes
 from payonce.core import limits
 from payonce.core.errors import Rejected
@@ -18,7 +18,7 @@ from payonce.jobs import chains, doubtful_files, linking, webhooks
 from payonce.net.transport import within
 from payonce.providers import free_calls
 
-ROUTES = Routes(plan_routes.ROUTES)
+ROUTES = Routes([*plan_routes.ROUTES, *model_routes.ROUTES])
 
 
 class CancelRequest(Struct, forbid_unknown_fields=True):

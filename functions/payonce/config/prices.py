@@ -38,6 +38,7 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     source: str | None = None
     as_of: date | None = None
     second_hand: bool = False
+    from_catalog: bool = False  # A copy of the provider's own price gives way to what it lists now.
 
     def __post_init__(self) -> None:
         money.check_dollars("plus_usd", self.plus_usd)

@@ -13,6 +13,7 @@ import payonce_wire as wire
 from payonce.core import limits
 from payonce.core.errors import Rejected
 from payonce.core.money import check_dollars
+from payonce.core.validation import suggestion
 
 FILE_URL = "file_url"
 TAKE = "take"
@@ -21,7 +22,7 @@ _BLANK = re.compile(r"\{\{\s*([^{}]*?)\s*\}\}")
 _PARAM_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 _COLUMN_NAME = re.compile(r"(?!(?i:payonce_))\w([\w -]{0,62}\w)?")
 # `key` is a batch file's own column.
-_RESERVED = (FILE_URL, "key")
+RESERVED = (FILE_URL, "key")
 
 
 Value = wire.Value
@@ -169,8 +170,8 @@ def problems(preset: Preset) -> Iterator[str]:
         if not _COLUMN_NAME.fullmatch(name):
             yield f"columns.{name}: use up to 64 letters, digits, spaces, '_' and '-', and not payonce_ first"
     for name, param in preset.params.items():
-        if name in _RESERVED or not _PARAM_NAME.fullmatch(name):
-            yield f"params.{name}: use letters, digits and '_', and neither {' nor '.join(_RESERVED)}"
+        if name in RESERVED or not _PARAM_NAME.fullmatch(name):
+            yield f"params.{name}: use letters, digits and '_', and neither {' nor '.join(RESERVED)}"
         elif name not in used:
             yield f"params.{name}: {user} {{{{{name}}}}}, so the value would never be sent"
         if param.default is not None:
@@ -209,7 +210,9 @@ def fallback_problem(name: str, preset: Preset, others: Mapping[str, Preset | No
 def values(preset: Preset, given: Mapping[str, Any], *, partial: bool = False) -> dict[str, Value]:
     """The caller's params, checked, with the defaults added. If `partial`, none is required."""
     wrong = [
-        f"{name[:80]!r} is not a parameter of this preset" for name in given if name not in preset.params
+        f"{name[:80]!r} is not a parameter of this preset{_nearest(name, preset)}"
+        for name in given
+        if name not in preset.params
     ]
     found = {}
     for name, param in preset.params.items():
@@ -224,6 +227,11 @@ def values(preset: Preset, given: Mapping[str, Any], *, partial: bool = False) -
     if wrong:
         raise Rejected("invalid_params", f"In params: {'; '.join(wrong[:10])}.")
     return found
+
+
+def _nearest(name: str, preset: Preset) -> str:
+    hint = suggestion(name[:80], preset.params).removeprefix("; ")
+    return hint and f" ({hint})"
 
 
 def fill(template: Any, found: Mapping[str, Value]) -> Any:

@@ -10,7 +10,7 @@ from payonce.core.batches import BatchRecord
 from payonce.core.plans import Wanted
 from payonce.inbox.delivery import Delivery
 from payonce.inbox.progress import Progress
-from payonce.jobs import previews
+from payonce.jobs import models, previews
 from payonce.jobs.services import Services
 from payonce.store import batches
 
@@ -19,7 +19,7 @@ class InboxBooks:
     """Plans are kept as they are made. A later run reads them again, and so carries out the same plan."""
 
     def __init__(self, svc: Services, progress: Progress, delivery: Delivery) -> None:
-        self._svc = svc
+        self._svc = models.visit(svc, asks=False)
         self._progress = progress
         self._delivery = delivery
 

@@ -27,7 +27,7 @@ def reserve(
     svc: Services, owner: str, tier: str | None, purchase: pricing.Purchase, *, attempt: int
 ) -> Reservation:
     """What an attempt counts for against the caps, which its job's write then checks."""
-    if (estimate := pricing.estimate(svc.config, purchase)) is not None:
+    if (estimate := pricing.reserved(svc, purchase)) is not None:
         return Reservation(attempt, svc.clock.today(), estimate.micros, source=estimate.source, itemized=True)
     if any(budget.cap.in_dollars for budget in usage.budgets(owner, svc.config.caps, tier)):
         raise pricing.no_estimate(purchase)

@@ -11,7 +11,7 @@ from payonce.core.request import JobRequest, Resolved, check_key
 from payonce.core.rules import versions
 from payonce.homes.retries import patiently
 from payonce.homes.telemetry import about_job
-from payonce.jobs import caps, inputs
+from payonce.jobs import caps, inputs, models
 from payonce.jobs.new_jobs import Name, new_job
 from payonce.jobs.plan import Plan, Version, plan_key, plan_request
 from payonce.jobs.services import Services
@@ -42,6 +42,9 @@ def create_job(
     """
     if not owners.is_end_user(owner):
         request.forbid("outside the HTTP API", "visitor", "tier")
+    # On AWS this function has no provider's key and must not wait, so there Submit checks the model.
+    if not (svc.home.in_cloud or owners.is_end_user(request.asker(owner))):
+        svc = models.visit(svc, refreshes=False)
     about_job(first_id := job_id(owner, check_key(key)))
     first = svc.jobs.get(first_id)
     for _ in patiently():

@@ -27,7 +27,7 @@ from payonce.core.job import (
 from payonce.core.presets import Preset, Value
 from payonce.core.request import Fallback, JobRequest, Order, PinnedStep, Resolved
 from payonce.core.rules import status, unattended
-from payonce.jobs import caps, chain_steps, input_delivery, inputs, pricing, sent
+from payonce.jobs import caps, chain_steps, input_delivery, inputs, models, pricing, sent
 from payonce.jobs.services import Services
 from payonce.net import guard
 from payonce.store import blobs, usage
@@ -43,10 +43,11 @@ class Name(NamedTuple):
     key: str
 
 
-def check(svc: Services, wanted: Resolved) -> list[Reservation]:
+def check(svc: Services, wanted: Resolved, reused: Sequence[Job | None] = ()) -> list[Reservation]:
     """Refuses what could not be sent, and gives what the job, or each step, counts for against the caps.
 
-    It writes nothing. A file that has not been uploaded is checked as far as its size is known.
+    It writes no job. A file that has not been uploaded is checked as far as its size is known. A step that
+    is `reused` is not paid for, so its model is not checked.
     """
     if wanted.order.steps:
         _check_steps(svc, wanted.order, {it.blank: it.bytes for it in wanted.files})
@@ -54,6 +55,10 @@ def check(svc: Services, wanted: Resolved) -> list[Reservation]:
         _check_order(svc, wanted.provider, wanted.endpoint, wanted.order, wanted.files)
     _check_callback(svc, wanted.order)
     purchases = [] if wanted.request.provider_job_id else pricing.of_request(svc.config, wanted)
+    # A request under a caller's own key may be paid for already.
+    for place, purchase in enumerate(() if wanted.order.provider_key else purchases):
+        if not any(reused[place : place + 1]):
+            models.check(svc, purchase.provider, purchase.endpoint, purchase.input)
     return [caps.reserve(svc, wanted.owner, wanted.request.tier, it, attempt=1) for it in purchases]
 
 
@@ -65,7 +70,7 @@ def new_job(svc: Services, name: Name, wanted: Resolved, reused: Sequence[Job | 
     for provider in [preset.provider for preset in (*own, *others)] or [wanted.provider]:
         svc.home.check_can_start(provider)
     wanted = replace(wanted, files=inputs.pin(svc, wanted))
-    reservations = check(svc, wanted)
+    reservations = check(svc, wanted, reused)
     if wanted.order.steps:
         return _chain(svc, name, wanted, reservations, reused)
     return _paid_job(svc, name, wanted, next(iter(reservations), None), svc.config.presets)

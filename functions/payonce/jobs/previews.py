@@ -44,7 +44,7 @@ def view(plan: Plan, quotes: Quotes | None = None) -> wire.Plan:
     following = made or redo
     try:
         if following:
-            new_jobs.check(plan.svc, following)
+            new_jobs.check(plan.svc, following, plan.jobs_for(following) if plan.svc.catalog_visit else ())
         to_pay = _bill_for_new(plan, made, quotes) if made else None
         to_pay_again = _bill_for_new(plan, redo, quotes) if redo else None
     except Rejected as error:
@@ -190,14 +190,14 @@ def _bill(
     after_pick: Sequence[Purchase] = (),
 ) -> wire.Bill:
     # A reservation never waits for a quote, so it may differ from the price.
-    reserved = sum(found.micros for it in purchases if (found := pricing.estimate(svc.config, it)))
+    reserved = sum(found.micros for it in purchases if (found := pricing.reserved(svc, it)))
     price = replace(_price(svc, purchases, quotes), reused_steps=tuple(reused))
     later = _price(svc, after_pick, quotes) if after_pick else None
     return wire.Bill(price, len(purchases), wire.Amount(len(purchases), money.to_usd(reserved)), later)
 
 
 def _price(svc: Services, purchases: Sequence[Purchase], quotes: Quotes | None) -> wire.Estimate:
-    if (found := pricing.total(svc.config, purchases, quotes)) is None:
+    if (found := pricing.total(svc.config, purchases, quotes or Quotes(svc, asks=False))) is None:
         return _UNKNOWN.price
     most = None if found.most_micros is None else money.to_usd(found.most_micros)
     return wire.Estimate(money.to_usd(found.micros), found.source, found.as_of, most)

@@ -15,14 +15,12 @@ from payonce.core.job import EstimateSource, Job
 from payonce.core.presets import Param, Preset, Value
 from payonce.core.request import Order, Resolved
 from payonce.core.rules import chains
-from payonce.jobs import chain_steps
+from payonce.jobs import chain_steps, models
 from payonce.jobs.chain_steps import steps_of
 from payonce.jobs.services import Services
 from payonce.providers import free_calls
 from payonce.providers.schema import Builtin
 
-# This stands for a file, or for text that is not given yet.
-_STAND_IN = "https://example.invalid/input"
 # One call of ours asks for few quotes, since they use up the provider's rate limit, which paid jobs need too.
 _MOST_QUOTES = 12
 _QUOTING_SECONDS = 8
@@ -52,13 +50,19 @@ class Purchase(NamedTuple):
 
 @dataclass
 class Quotes:
-    """Asks providers for their own prices: each question once, and only so many. It needs their keys."""
+    """Asks providers for their own prices: each question once, and only so many. It needs their keys.
+
+    Without `asks`, it gives only the catalogues' prices, which are kept.
+    """
 
     svc: Services
+    asks: bool = True
     _answers: dict[tuple[str, bytes], Decimal | None] = field(default_factory=dict)
     _seconds_left: float = _QUOTING_SECONDS
 
     def of(self, purchase: Purchase) -> Decimal | None:
+        if not self.asks:
+            return None
         provider = self.svc.provider(purchase.provider)
         if (body := free_calls.quote_body(provider, purchase.endpoint, purchase.input or {})) is None:
             return None
@@ -74,7 +78,8 @@ class Quotes:
 def estimate(config: Config, purchase: Purchase, quotes: Quotes | None = None) -> Estimate | None:
     """A fixed `estimate_usd` knows nothing of the request, so a higher price that is known wins."""
     preset, provider = config.presets.get(purchase.preset or ""), config.provider(purchase.provider)
-    own = _look_up(config.prices.get(purchase.provider, ()), purchase, "config")
+    written = config.prices.get(purchase.provider, ())
+    own = _look_up((price for price in written if not price.from_catalog), purchase, "config")
     fixed_usd = preset.estimate_usd if preset else purchase.earlier_usd
     if fixed_usd is None and own is None:
         fixed_usd = provider.account.estimate_usd
@@ -95,6 +100,11 @@ def cost_of_usage(config: Config, purchase: Purchase, usage: Mapping[str, float]
     return None
 
 
+def reserved(svc: Services, purchase: Purchase) -> Estimate | None:
+    """What a job counts for against the caps. It never waits for a quote."""
+    return estimate(svc.config, purchase, Quotes(svc, asks=False))
+
+
 def total(config: Config, purchases: Iterable[Purchase], quotes: Quotes | None = None) -> Estimate | None:
     """Adds up the estimates.
 
@@ -112,9 +122,10 @@ def total(config: Config, purchases: Iterable[Purchase], quotes: Quotes | None =
     )
 
 
-def fixed_price(config: Config, name: str) -> Estimate | None:
+def fixed_price(svc: Services, name: str) -> Estimate | None:
     """What a job of this preset is estimated at, as far as that is known without its params."""
-    return total(config, _of_jobs(config, name, {}, missing=config.preset(name).params))
+    purchases = _of_jobs(svc.config, name, {}, missing=svc.config.preset(name).params)
+    return total(svc.config, purchases, Quotes(svc, asks=False))
 
 
 def of_retry(svc: Services, job: Job) -> list[Purchase]:
@@ -152,6 +163,12 @@ def of_preset(config: Config, name: str, params: Mapping[str, Any]) -> list[Purc
     return _of_jobs(config, name, values, missing)
 
 
+def of_typical_job(config: Config, name: str) -> list[Purchase]:
+    """A typical job has each parameter's default, first choice or least value."""
+    params = config.preset(name).params.items()
+    return of_preset(config, name, {key: param.example for key, param in params if param.required})
+
+
 def of_steps(config: Config, order: Order, missing: Collection[str] = ()) -> list[Purchase]:
     purchases = []
     for pinned in order.steps:
@@ -164,7 +181,7 @@ def of_steps(config: Config, order: Order, missing: Collection[str] = ()) -> lis
 def of_order(
     provider: str, endpoint: str | None, preset: str | None, order: Order, blanks: Iterable[str]
 ) -> Purchase:
-    return Purchase(provider, endpoint, preset, order.filled(dict.fromkeys(blanks, _STAND_IN)))
+    return Purchase(provider, endpoint, preset, order.filled(dict.fromkeys(blanks, models.STAND_IN)))
 
 
 def of_job(svc: Services, job: Job) -> Purchase:
@@ -203,7 +220,32 @@ def no_estimate(purchase: Purchase) -> Rejected:
 def _vendors_price(config: Config, purchase: Purchase, quotes: Quotes | None) -> Estimate | None:
     if quotes and purchase.input is not None and (usd := quotes.of(purchase)) is not None:
         return Estimate(money.to_micros(usd), "provider", date.fromisoformat(quotes.svc.clock.today()))
-    return _look_up(_shipped(config, purchase.provider), purchase, "table")
+    shipped = _shipped(config, purchase.provider)
+    listed, with_defaults = _listed(config, purchase, quotes)
+    if (found := _look_up(listed, with_defaults, "provider")) is None:
+        return _look_up(shipped, purchase, "table")
+    # A catalogue's single rate is a base rate, so it is too low for settings that are known to cost more.
+    tiers = [] if any(price.by for price in listed) else [price for price in shipped if price.by]
+    tiered = _look_up(tiers, with_defaults, "table")
+    return tiered if tiered and tiered.micros > found.micros else found
+
+
+def _listed(config: Config, purchase: Purchase, quotes: Quotes | None) -> tuple[list[prices.Price], Purchase]:
+    """Gives the catalogue's prices, or else their copies, and the purchase with its model's defaults."""
+    provider, input = purchase.provider, purchase.input
+    catalog = config.provider(provider).description.catalog
+    name = (
+        quotes
+        and catalog
+        and catalog.units
+        and models.name_in(quotes.svc, provider, purchase.endpoint, input)
+    )
+    if quotes and name and input is not None:
+        kept = models.current(quotes.svc, provider, name)
+        if kept.model and (listed := models.prices(quotes.svc, provider, kept)) is not None:
+            defaults = kept.model.schema.defaults if kept.model.schema else {}
+            return listed, purchase._replace(input={**defaults, **input})
+    return [price for price in config.prices.get(provider, ()) if price.from_catalog], purchase
 
 
 def _shipped(config: Config, provider: str) -> tuple[prices.Price, ...]:

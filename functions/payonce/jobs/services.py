@@ -21,7 +21,19 @@ from payonce.providers import stand_in
 from payonce.providers.engine import Provider
 from payonce.store.blobs import Blobs
 from payonce.store.jobs import JobStore
+from payonce.store.models import KeptModel
 from payonce.store.shards import Memory, Shards
+
+
+@dataclass
+class CatalogVisit:
+    """What one call of ours has learned from providers' catalogues, by provider and model."""
+
+    asks: bool
+    refreshes: bool
+    seconds_left: float = 8
+    seen: dict[tuple[str, str], KeptModel] = field(default_factory=dict)
+    asked: set[tuple[str, str]] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -39,6 +51,7 @@ class Services:
     # This gives the time until Lambda kills the function, which must not cut off a paid request.
     seconds_left: Callable[[], float] = lambda: math.inf
     memory: Memory = field(default_factory=Memory)
+    catalog_visit: CatalogVisit | None = None  # `models.visit` sets this.
 
     @property
     def table(self) -> Table:

@@ -38,6 +38,7 @@ from payonce.jobs import (
     fallback,
     input_delivery,
     lost_ids,
+    models,
     pausing,
     pricing,
     stored_replies,
@@ -116,6 +117,9 @@ class _Submit:
             credentials = hurried.provider(job.provider).authorize(stored)
             if isinstance(credentials, Refused):
                 return self._record_refused(job, credentials, stored)
+            if not own_key:
+                blanks = dict.fromkeys((file.blank for file in job.request.inputs), models.STAND_IN)
+                models.check(models.visit(hurried), job.provider, job.attempt.endpoint, order.filled(blanks))
             delivered = input_delivery.deliver(hurried, job, credentials)
             if isinstance(delivered, Refused):
                 return self._record_refused(job, delivered, credentials)

@@ -144,6 +144,7 @@ def _problems(description: Description) -> Problems:
     if bad_patterns := list(_patterns(description)):
         yield from bad_patterns
         return
+    yield from _catalog(description)
     yield from _endpoints(description)
     yield from _paths(description)
 
@@ -341,13 +342,32 @@ def _free_calls(description: Description) -> Problems:
             yield from _base_url(f"{key}.base_url", call.base_url)
 
 
-def _cost_unit(unit: str | float) -> Problems:
+def _catalog(description: Description) -> Problems:
+    if (catalog := description.catalog) is None:
+        return
+    settings = set(description.settings)
+    yield from _base_url("catalog.base_url", catalog.base_url)
+    for key, calls, given in (("search", catalog.search, "query"), ("model", catalog.model, "model")):
+        for index, call in enumerate(calls):
+            groups = set(re.compile(call.pattern).groupindex)
+            yield from _path(f"catalog.{key}[{index}].path", call.path, {given} | groups | settings)
+            if key == "search" and not call.name:
+                yield f"catalog.search[{index}].name", "is required"
+    if catalog.price:
+        yield from _path("catalog.price.path", catalog.price.path, {"model"} | settings)
+    for index, unit in enumerate(catalog.units):
+        yield from _cost_unit(str(unit.scale), f"catalog.units[{index}].scale")
+        if unit.by and not re.compile(unit.pattern).groups:
+            yield f"catalog.units[{index}].by", "needs a group in `pattern`, which captures the value"
+
+
+def _cost_unit(unit: str | float, key: str = "cost_unit_usd") -> Problems:
     try:
         valid = 0 < Decimal(str(unit)) < 1_000_000
     except InvalidOperation:
         valid = False
     if not valid:
-        yield "cost_unit_usd", 'must be a positive number, such as "0.01" for cents'
+        yield key, 'must be a positive number, such as "0.01" for cents'
 
 
 def _patterns(description: Description) -> Problems:
@@ -355,6 +375,11 @@ def _patterns(description: Description) -> Problems:
     for index, endpoint in enumerate(description.endpoints):
         if isinstance(endpoint, Endpoint):
             patterns[f"endpoints[{index}].pattern"] = endpoint.pattern
+    if catalog := description.catalog:
+        patterns["catalog.file_fields"] = catalog.file_fields or ""
+        for key in ("search", "model", "units"):
+            entries = enumerate(getattr(catalog, key))
+            patterns |= {f"catalog.{key}[{index}].pattern": entry.pattern for index, entry in entries}
     for key, pattern in patterns.items():
         try:
             if taken := _TAKEN_NAMES & set(re.compile(pattern, re.ASCII).groupindex):

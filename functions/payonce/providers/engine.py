@@ -270,14 +270,19 @@ class Provider:
         return [Handle(job_id, endpoint) for job_id in ids]
 
     def ask(
-        self, call: FreeCall, body: bytes | None, credentials: Credentials, seconds: float
+        self,
+        call: FreeCall,
+        body: bytes | None,
+        credentials: Credentials,
+        seconds: float,
+        values: Mapping[str, str] = {},
     ) -> Answer | Unreadable:
         try:
             self.check_settings()
         except Rejected as error:
             return Unreadable("other", error.message)
         home = replace(self.description, base_url=(call.base_url or self.description.base_url).rstrip("/"))
-        url = routes.url_for(home, call.path, self.description.settings)
+        url = routes.url_for(home, call.path, {**self.description.settings, **values})
         typed = {} if body is None else {"Content-Type": "application/json"}
         reply = self._call(
             credentials,

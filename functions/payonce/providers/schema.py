@@ -1,5 +1,6 @@
 """The shape of a provider's description. docs/descriptions.md explains every key."""
 
+from decimal import Decimal
 from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct
@@ -215,6 +216,52 @@ class Quote(FreeCall, frozen=True, kw_only=True):
     usd: Expression
 
 
+class ModelCall(DescriptionTable, frozen=True, kw_only=True):
+    """A GET that lists models. The expressions after `rows` are evaluated on each row."""
+
+    path: str
+    pattern: str = ".*"  # The call is for queries or names that match. Named groups become placeholders.
+    more: Expression | None = None
+    rows: Expression = "[@]"
+    name: Expression | None = None
+    title: Expression | None = None
+    kind: Expression | None = None
+    summary: Expression | None = None
+    retired: Expression | None = None
+    run_as: Expression | None = None
+    schema: Expression | None = None
+    document: Expression | None = None
+    rates: Expression | None = None
+
+
+class PriceCall(DescriptionTable, frozen=True, kw_only=True):
+    path: str
+    rates: Expression
+
+
+class Unit(DescriptionTable, frozen=True, kw_only=True):
+    """How to price a request by the rates whose unit matches the pattern."""
+
+    pattern: str
+    when: Expression | None = None
+    by: Expression | None = None  # A rate is for requests in which this has the value of the pattern's group.
+    per: tuple[Expression, ...] = ()
+    scale: Decimal = Decimal(1)
+    unknown_when: Expression | None = None  # The rate is a surcharge, which such requests would have to pay.
+
+
+class Catalog(DescriptionTable, frozen=True, kw_only=True):
+    base_url: str | None = None
+    model_field: str | None = None  # This field of the input names the model. By default, the endpoint does.
+    checks: bool = True
+    file_fields: str | None = None
+    leave_out: tuple[str, ...] = ()
+    search: tuple[ModelCall, ...] = ()
+    model: tuple[ModelCall, ...] = ()
+    price: PriceCall | None = None
+    units: tuple[Unit, ...] = ()
+
+
 class Description(DescriptionTable, frozen=True, kw_only=True):
     base_url: str
     extends: str | None = None
@@ -228,6 +275,7 @@ class Description(DescriptionTable, frozen=True, kw_only=True):
     upload: Upload | None = None
     key_check: KeyCheck | None = None
     quote: Quote | None = None
+    catalog: Catalog | None = None
     max_inline_bytes: Annotated[int, Meta(ge=0)] = 0
     inline_as: Literal["data_uri", "base64"] = "data_uri"
     inline_type_field: str | None = None

@@ -111,7 +111,7 @@ def with_take_filled_in(job: RowJob, preset: SheetPreset) -> RowJob:
 
 def refusal_problem(row: Row, code: str, message: str) -> Problem:
     """Turns the deployment's refusal of a row into a problem, at the cell that caused it if that is clear."""
-    if code == "no_estimate":
+    if code in ("no_estimate", "model_retired"):
         return Problem(message)
     texts = {name: str(value) for name, value in row.values.items() if name not in row.files}
     suspects = []

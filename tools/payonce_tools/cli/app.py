@@ -17,6 +17,7 @@ from payonce_tools.commands import (
     export,
     init,
     mcp,
+    models,
     pick,
     providers,
     read_jobs,
@@ -73,6 +74,10 @@ keys.command("create")(api_keys.create)
 keys.command("list")(api_keys.list_keys)
 keys.command("revoke")(api_keys.revoke)
 
+presets = typer.Typer(help="List the presets and what each takes, or add one for any model.")
+presets.callback(invoke_without_command=True)(providers.presets)
+presets.command("add")(models.add_preset)
+
 secrets = typer.Typer(no_args_is_help=True, help="Store providers' keys.")
 secrets.command("set")(deployment.secrets_set)
 
@@ -104,11 +109,12 @@ app.command("resume", rich_help_panel=ATTENTION)(change_jobs.resume)
 app.command("retry", rich_help_panel=ATTENTION)(change_jobs.retry)
 app.command("resolve", rich_help_panel=ATTENTION)(change_jobs.resolve)
 
-app.command("presets", rich_help_panel=ACCOUNT)(providers.presets)
+app.command("models", rich_help_panel=ACCOUNT)(models.models)
 app.command("providers", rich_help_panel=ACCOUNT)(providers.providers)
 app.command("continue", rich_help_panel=ACCOUNT)(providers.continue_provider)
 app.command("usage", rich_help_panel=ACCOUNT)(usage.usage)
 app.command("migrate", rich_help_panel=ACCOUNT)(deployment.migrate)
 app.command("callback-secret", rich_help_panel=ACCOUNT)(api_keys.callback_secret)
+app.add_typer(presets, name="presets", rich_help_panel=ACCOUNT)
 app.add_typer(keys, name="keys", rich_help_panel=ACCOUNT)
 app.add_typer(secrets, name="secrets", rich_help_panel=ACCOUNT)

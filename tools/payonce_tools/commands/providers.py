@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Context
 
 from payonce_client import Client, Param, Provider, Refused
 from payonce_tools.connection.connect import connect
@@ -10,8 +10,10 @@ from payonce_tools.terminal import output
 from payonce_tools.terminal.options import Json
 
 
-def presets(as_json: Json = False) -> None:
+def presets(context: Context, as_json: Json = False) -> None:
     """List the presets, and what each takes."""
+    if context.invoked_subcommand:
+        return
     client = connect()
     found = client.presets()
     if as_json:

@@ -147,6 +147,8 @@ def submit(
     must_ask = auto_key or (unreported is not None and unreported.is_resumed)
     waits = wait or timeout is not None or download is not None or not client.runs_by_itself
     try:
+        if max_usd is None:  # Otherwise it has been planned above.
+            client.check_with_catalog(key, request, choice)
         job = _start(client, key, request, choice or ("refuse" if must_ask else None), max_usd, waits=waits)
     except Unavailable as error:
         hint = f"The job may have started. It is safe to run this again with: --key {shlex.quote(key)}"

@@ -1,16 +1,17 @@
 """A command's connection to a deployment at a URL. embedded.py extends it for a data folder."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from payonce.homes.embedded import folder
 from payonce.net.guard import is_loopback
-from payonce_client import Job, PayonceError, ResultFile
+from payonce_client import Job, PayonceError, Refused, ResultFile, job_request
 from payonce_client.waiting import Listening
 from payonce_tools.connection.api import BatchClient
 from payonce_tools.terminal import output
-from payonce_wire import ProviderList, UploadForm
+from payonce_wire import PlanList, ProviderList, UploadForm
 
 
 class Connection(BatchClient):
@@ -74,6 +75,26 @@ class Connection(BatchClient):
     def upload_form(self, content_type: str, sha256: str) -> UploadForm:
         body = {"content_type": content_type, "sha256": sha256}
         return self._api.call("POST", "/v1/uploads", UploadForm, body=body)
+
+    def include_provider(self, name: str) -> None:
+        """Lets this command read the catalogue of a built-in provider that payonce.toml does not name yet.
+
+        A deployment has only the providers that it was deployed with.
+        """
+
+    def check_with_catalog(self, key: str, request: Mapping[str, Any], choice: str | None) -> None:
+        """Raises Refused if the provider's catalogue rules the request out, before a job has its key.
+
+        Creating a job on AWS asks no catalogue. Whatever else is wrong, creating the job will report.
+        """
+        try:
+            wanted = {"key": key, "request": job_request.body({**request, "if_outdated": choice}, str)}
+            (plan,) = self._api.once("POST", "/v1/plans", PlanList, body={"jobs": [wanted]})[1].plans
+        except PayonceError:
+            return
+        is_to_pay = plan.state == "new" or choice == "redo"
+        if is_to_pay and plan.refusal and plan.refusal.code in ("invalid_input", "model_retired"):
+            raise Refused(plan.refusal.code, plan.refusal.message, status=422)
 
     def check_can_pay(self, provider: str) -> None:
         """Raises if it is known already that a new job there would be refused."""

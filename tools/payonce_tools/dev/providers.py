@@ -18,7 +18,7 @@ from payonce_tools.simulator import CannotSimulate, Simulator, simulator_for
 
 # Lets a description with no base_url be read before its simulator has one.
 _NO_ADDRESS_YET = "https://simulated.invalid"
-_MAY_NAME_A_HOST = {"upload", "webhook", "key_check", "quote", "oauth"}
+_MAY_NAME_A_HOST = {"upload", "webhook", "key_check", "quote", "catalog", "oauth"}
 
 
 @dataclass

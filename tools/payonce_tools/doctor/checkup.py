@@ -25,7 +25,8 @@ from payonce_tools.connection.remote import Connection
 from payonce_tools.doctor import on_aws
 from payonce_tools.doctor.end_to_end import Trial, until_broken
 from payonce_tools.doctor.findings import Finding, ok, problem, warning
-from payonce_tools.doctor.prices import has_dollar_cap, unpriced_presets
+from payonce_tools.doctor.models import check_models
+from payonce_tools.doctor.prices import check_prices
 from payonce_tools.host.host import read_config
 from payonce_tools.terminal.exits import OLDER_DEPLOYMENT, Failure
 from payonce_tools.terminal.options import DEFAULT_STACK
@@ -84,7 +85,7 @@ def _stack_at(url: str) -> aws.Stack | None:
 def _at_a_url(
     client: Connection, config: Config | None, stack: aws.Stack | None, *, end_to_end: bool
 ) -> Iterator[Finding]:
-    with_keys = yield from _check_deployment(client, is_local=False)
+    with_keys = yield from _check_deployment(client, config, is_local=False)
     if config:
         yield from _check_same_config(client, config)
     if end_to_end:
@@ -107,7 +108,7 @@ def _on_this_machine(data: Path, *, end_to_end: bool) -> Iterator[Finding]:
     yield _check_disk(data)
     if config and all(it.status != "problem" for it in of_folder):
         client = connect.connect(engine=end_to_end)
-        yield from _check_deployment(client, is_local=True)
+        yield from _check_deployment(client, config, is_local=True)
         if end_to_end:
             yield from until_broken(Trial(client, origins=(), providers=()).through_the_api())
 
@@ -131,22 +132,8 @@ def _check_config(path: Path, read: Callable[[Path], Config]) -> Generator[Findi
         for setting in (it for it, value in provider.description.settings.items() if not value):
             fix = f"Set settings.{setting} under [providers.{name}]."
             yield problem("config", f"{name} needs your {setting}, and refuses jobs without it.", fix)
-    yield from _prices(config)
+    yield from check_prices(config)
     return config
-
-
-def _prices(config: Config) -> Iterator[Finding]:
-    for name in (unpriced := unpriced_presets(config)):
-        preset = config.presets[name]
-        fix = f"Set estimate_usd under [presets.{name}], or add a [[prices.{preset.provider}]]."
-        if preset.steps:
-            fix = "Give each of its steps' presets a price."
-        if has_dollar_cap(config):
-            yield problem("prices", f"{name} has no price, so a cap in dollars refuses its jobs.", fix)
-        else:
-            yield warning("prices", f"{name} has no price, so its jobs have no estimate.", fix)
-    if config.presets and not unpriced:
-        yield ok("prices", "Every preset has a price.")
 
 
 def _check_folder(path: Path) -> Iterator[Finding]:
@@ -185,7 +172,9 @@ def _check_disk(path: Path) -> Finding:
     return (problem if free < _LEAST_BYTES else warning)("disk", message, fix)
 
 
-def _check_deployment(client: Connection, *, is_local: bool) -> Generator[Finding, None, list[str]]:
+def _check_deployment(
+    client: Connection, config: Config | None, *, is_local: bool
+) -> Generator[Finding, None, list[str]]:
     """Checks through the API, as on either home, and returns the providers whose API keys work."""
     role = client.me().role
     if not is_local:
@@ -201,6 +190,7 @@ def _check_deployment(client: Connection, *, is_local: bool) -> Generator[Findin
         if provider.paused:
             fix = f"Mend that, then run: payonce continue {shlex.quote(provider.name)}"
             yield problem(provider.name, f"It is paused: {provider.paused}", fix)
+    yield from check_models(client, config)
     yield _saved_files(client) if is_local else _callback_secret(client)
     for status in NEEDS_ATTENTION:
         if client.page(status=status, limit=1).jobs:

@@ -1,7 +1,10 @@
 """Finds the presets that have no price, whose jobs a cap in dollars refuses."""
 
+from collections.abc import Iterator
+
 from payonce.config.model import Config
 from payonce.jobs import pricing
+from payonce_tools.doctor.findings import Finding, ok, problem, warning
 
 
 def has_dollar_cap(config: Config) -> bool:
@@ -11,13 +14,32 @@ def has_dollar_cap(config: Config) -> bool:
 
 
 def unpriced_presets(config: Config) -> list[str]:
-    """Lists the presets with no price for a typical job, which has each parameter's default, first choice or
-    least value.
-    """
+    """Lists the presets for whose typical job neither payonce.toml nor the shipped list has a price."""
+    return [
+        name for name in config.presets if not pricing.total(config, pricing.of_typical_job(config, name))
+    ]
 
-    def has_price(name: str) -> bool:
-        required = {name: it for name, it in config.presets[name].params.items() if it.required}
-        purchases = pricing.of_preset(config, name, {name: it.example for name, it in required.items()})
-        return pricing.total(config, purchases) is not None
 
-    return [name for name in config.presets if not has_price(name)]
+def may_be_listed(config: Config, name: str) -> bool:
+    """Whether a catalogue, which only the deployment can read, may have a price for the preset."""
+    catalogs = (
+        config.provider(job.provider).description.catalog for job in pricing.of_typical_job(config, name)
+    )
+    return any(catalog and catalog.units for catalog in catalogs)
+
+
+def check_prices(config: Config) -> Iterator[Finding]:
+    unpriced = unpriced_presets(config)
+    yield from (no_price(config, name) for name in unpriced if not may_be_listed(config, name))
+    if config.presets and not unpriced:
+        yield ok("prices", "Every preset has a price.")
+
+
+def no_price(config: Config, name: str) -> Finding:
+    preset = config.presets[name]
+    fix = f"Set estimate_usd under [presets.{name}], or add a [[prices.{preset.provider}]]."
+    if preset.steps:
+        fix = "Give each of its steps' presets a price."
+    if has_dollar_cap(config):
+        return problem("prices", f"{name} has no price, so a cap in dollars refuses its jobs.", fix)
+    return warning("prices", f"{name} has no price, so its jobs have no estimate.", fix)

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 from uuid import UUID, uuid4
 
+from payonce_tools.simulator.models import made_up
+
 Route = Literal[
     "submit",
     "poll",
@@ -20,6 +22,7 @@ Route = Literal[
     "info",
     "account",
     "quote",
+    "catalog",
     "token",
 ]
 Kind = Literal["video", "image", "audio", "text"]
@@ -179,6 +182,7 @@ class ProviderAccount:
         self.result_lifetime_seconds: float | None = None
         self.cost_delay_seconds = 0.0
         self.page_size = 100
+        self.models = made_up()  # Its catalogue lists these, if the vendor has one. It runs any model.
         self.token_seconds = 3600
         self.tokens: dict[str, float] = {}  # This gives the expiry time of each token that was issued.
         # With "early", a webhook also comes before the submit's reply.

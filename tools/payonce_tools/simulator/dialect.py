@@ -136,6 +136,12 @@ class Dialect(ABC):
     def token(self, request: Received) -> HttpReply:
         return self.refuse("not_found")
 
+    def account(self, request: Received) -> HttpReply:
+        return json_reply(200, {})
+
+    def catalog(self, request: Received) -> HttpReply:
+        return self.refuse("not_found")
+
     def quote(self, request: Received) -> HttpReply:
         return self.refuse("not_found")
 

@@ -54,7 +54,9 @@ class Handler:
         if request.route not in ("download", "store") and (objection := dialect.objection(request)):
             return objection
         if request.route == "account":
-            return json_reply(200, {})
+            return dialect.account(request)
+        if request.route == "catalog":
+            return dialect.catalog(request)
         if request.route == "quote":
             return dialect.quote(request)
         if request.route == "submit":

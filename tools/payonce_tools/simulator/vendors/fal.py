@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from payonce.net.transport import HttpReply
-from payonce_tools.simulator import media
+from payonce_tools.simulator import media, models
 from payonce_tools.simulator.account import ProviderJob, Received
 from payonce_tools.simulator.dialect import FAILURE, REFUSALS, Dialect, Refusal, has_fields, json_reply
 from payonce_tools.simulator.loopback import signing_key
@@ -23,6 +23,7 @@ class Fal(Dialect):
     }
     routes = (
         ("GET", "/v1/models/pricing", "account"),
+        ("GET", "/v1/models", "catalog"),
         ("GET", "/.well-known/jwks.json", "info"),
         ("GET", f"{_REQUEST}/status", "poll"),
         ("GET", _REQUEST, "result"),
@@ -68,6 +69,50 @@ class Fal(Dialect):
                 500, {"detail": [{"loc": ["body"], "msg": FAILURE, "type": "internal_server_error"}]}
             )
         return json_reply(200, self._output(job))
+
+    def account(self, request: Received) -> HttpReply:
+        """Gives a model's price, which is also the call that tries a key."""
+        prices = [
+            {"endpoint_id": name, "unit_price": model.unit_usd, "unit": model.unit, "currency": "USD"}
+            for name, model in self.sim.models.items()
+            if name == request.query.get("endpoint_id")
+        ]
+        return json_reply(200, {"prices": prices, "next_cursor": None, "has_more": False})
+
+    def catalog(self, request: Received) -> HttpReply:
+        query = request.query
+        names = models.matching(self.sim.models, query.get("q", ""))
+        if "endpoint_id" in query and not (names := [name for name in names if name == query["endpoint_id"]]):
+            return json_reply(404, {"error": {"type": "not_found", "message": "Endpoint(s) not found"}})
+        listed = [self._model(name, with_schema=query.get("expand") == "openapi-3.0") for name in names]
+        listed = [row for row in listed if query.get("status") in (None, row["metadata"]["status"])]
+        limit = int(query.get("limit", 100))
+        more = len(listed) > limit
+        return json_reply(
+            200, {"models": listed[:limit], "next_cursor": "Mg==" if more else None, "has_more": more}
+        )
+
+    def _model(self, name: str, *, with_schema: bool) -> dict[str, Any]:
+        model = self.sim.models[name]
+        about = {"display_name": model.title, "category": model.kind, "description": model.summary}
+        row = {
+            "endpoint_id": name,
+            "metadata": about | {"status": "deprecated" if model.retired else "active"},
+        }
+        # fal does not mark which fields are files.
+        fields = {
+            key: {k: v for k, v in field.items() if k != "format"} for key, field in model.fields.items()
+        }
+        body = {"content": {"application/json": {"schema": {"$ref": "#/components/schemas/Input"}}}}
+        openapi = {
+            "openapi": "3.0.4",
+            "components": {"schemas": {"Input": model.input_schema(fields)}},
+            "paths": {
+                f"/{name}/requests/{{request_id}}": {"get": {}},
+                f"/{name}": {"post": {"requestBody": body}},
+            },
+        }
+        return {**row, "openapi": openapi} if with_schema else row
 
     def info(self, request: Received) -> HttpReply:
         key = base64.urlsafe_b64encode(signing_key().public_key().public_bytes_raw()).decode().rstrip("=")

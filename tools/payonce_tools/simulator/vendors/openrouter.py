@@ -27,6 +27,7 @@ class OpenRouter(Dialect):
     }
     routes = (
         ("GET", "/key", "account"),
+        ("GET", "/videos/models", "catalog"),
         ("POST", "/videos", "submit"),
         ("GET", "/videos/(?P<id>[^/]+)", "poll"),
         ("GET", "/videos/(?P<id>[^/]+)/content", "result"),
@@ -50,6 +51,32 @@ class OpenRouter(Dialect):
         if media.has_expired(self.sim, job):
             return _error(410, "The video is no longer available.")
         return HttpReply(302, {"location": media.of(job).url(self.sim, job)})
+
+    def catalog(self, request: Received) -> HttpReply:
+        unsupported = ("creativity", "upscale_factor", "supported_sizes", "supported_frame_images")
+        listed = [
+            {
+                "id": name,
+                "canonical_slug": name,
+                "name": model.title,
+                "description": model.summary,
+                "created": 0,
+                "supported_durations": model.fields["duration"]["enum"],
+                "supported_resolutions": ["720p", "1080p"],
+                "supported_aspect_ratios": model.fields["aspect_ratio"]["enum"],
+                "generate_audio": False,
+                "seed": "seed" in model.fields,
+                "allowed_passthrough_parameters": [],
+                "pricing_skus": {
+                    "duration_seconds_720p": str(model.unit_usd),
+                    "duration_seconds_1080p": str(2 * model.unit_usd),
+                },
+                **dict.fromkeys(unsupported),
+            }
+            for name, model in self.sim.models.items()
+            if model.kind.endswith("video") and not model.retired
+        ]
+        return json_reply(200, {"data": listed})
 
     def webhook_url(self, request: Received) -> Any:
         return request.json.get("callback_url")

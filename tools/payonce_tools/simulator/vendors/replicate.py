@@ -1,9 +1,10 @@
 """Replicate's predictions API."""
 
+import hashlib
 from typing import Any
 
 from payonce.net.transport import HttpReply
-from payonce_tools.simulator import media
+from payonce_tools.simulator import media, models
 from payonce_tools.simulator.account import ProviderJob, Received
 from payonce_tools.simulator.dialect import (
     FAILURE,
@@ -23,6 +24,7 @@ class Replicate(Dialect):
     routes = (
         ("GET", "/v1/account", "account"),
         ("POST", "/v1/((models|deployments)/[^/]+/[^/]+/)?predictions", "submit"),
+        ("GET", "/v1/search|/v1/models(/[^/]+/[^/]+(/versions/[^/]+)?)?", "catalog"),
         ("POST", "/v1/files", "upload"),
         ("GET", "/v1/predictions", "list"),
         ("GET", "/v1/predictions/(?P<id>[^/]+)", "poll"),
@@ -62,6 +64,50 @@ class Replicate(Dialect):
         return json_reply(
             200, {"previous": None, "next": next_page, "results": list(map(self._prediction, jobs))}
         )
+
+    def catalog(self, request: Received) -> HttpReply:
+        query = request.query.get("query", "")
+        listed = {name: self._model(name) for name in models.matching(self.sim.models, query)}
+        if request.path == "/v1/search":
+            found = [{"model": model, "metadata": {"tags": []}} for model in listed.values()]
+            return json_reply(200, {"query": query, "models": found, "collections": [], "pages": []})
+        if request.path == "/v1/models":
+            return json_reply(200, {"previous": None, "next": None, "results": list(listed.values())})
+        name, _, version = request.path.removeprefix("/v1/models/").partition("/versions/")
+        if name not in listed or version not in ("", listed[name]["latest_version"]["id"]):
+            return self.refuse("not_found")
+        return json_reply(200, listed[name]["latest_version"] if version else listed[name])
+
+    def _model(self, name: str) -> dict[str, Any]:
+        """Cog gives a field with choices a schema of its own, which the field refers to."""
+        model, (owner, own_name) = self.sim.models[name], name.split("/", 1)
+        choices = {key: field for key, field in model.fields.items() if "enum" in field}
+        fields = model.fields | {
+            key: {"allOf": [{"$ref": f"#/components/schemas/{key}"}]}
+            | ({"default": field["default"]} if "default" in field else {})
+            for key, field in choices.items()
+        }
+        schemas = {key: {"type": field["type"], "enum": field["enum"]} for key, field in choices.items()}
+        openapi = {
+            "openapi": "3.0.2",
+            "components": {"schemas": {"Input": model.input_schema(fields), **schemas}},
+        }
+        version = {
+            "id": hashlib.sha256(name.encode()).hexdigest(),
+            "created_at": timestamp(0),
+            "cog_version": "0.16.0",
+        }
+        return {
+            "url": f"{self.sim.url}/{name}",
+            "owner": owner,
+            "name": own_name,
+            "description": model.summary,
+            "visibility": "public",
+            "run_count": 0,
+            "is_official": model.official,
+            "latest_version": {**version, "openapi_schema": openapi},
+            **dict.fromkeys(("github_url", "paper_url", "license_url", "cover_image_url", "default_example")),
+        }
 
     def upload(self, request: Received) -> HttpReply:
         if (file := dict(request.files).get("content")) is None:

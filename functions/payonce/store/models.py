@@ -1,0 +1,46 @@
+"""What providers' catalogues have said of the models in use. Losing it costs only another free call."""
+
+import time
+
+import msgspec
+from msgspec import Struct
+
+from payonce.homes.interfaces import Key, Table, Update
+from payonce.homes.schema import TTL_ATTRIBUTE
+from payonce.homes.telemetry import logger
+from payonce.providers.catalog import Model
+
+_KEPT_SECONDS = 30 * 86_400
+
+
+class KeptModel(Struct, frozen=True):
+    model: Model | None = None  # With `read_at` set, None means that the catalogue lacks the model.
+    read_at: float | None = None
+    priced_at: float | None = None
+    failed_at: float | None = None
+
+
+def read(table: Table, model_id: str) -> KeptModel:
+    item = table.get(_key(model_id)) or {}
+    try:
+        kept = msgspec.json.decode(item.get("kept", "{}"), type=KeptModel)
+    except ValueError:
+        kept = KeptModel()  # Reading the catalogue again heals an item that cannot be decoded.
+    return msgspec.structs.replace(kept, failed_at=item.get("failed_at") or None)
+
+
+def write(table: Table, model_id: str, kept: KeptModel, *, only_failure: bool) -> None:
+    """A failure is stored apart, so that it cannot undo what another process has just read."""
+    fields: dict[str, object] = {"failed_at": int(kept.failed_at or 0)}
+    if not only_failure:
+        fields["kept"] = msgspec.json.encode(kept).decode()
+    if not only_failure or kept.read_at is None:
+        fields[TTL_ATTRIBUTE] = int(time.time()) + _KEPT_SECONDS
+    try:
+        table.write(Update(_key(model_id), set=fields, durable=False))
+    except Exception:
+        logger.warning("Could not keep what the catalogue says of a model", exc_info=True)
+
+
+def _key(model_id: str) -> Key:
+    return Key(f"model#{model_id}", "model")

@@ -1,0 +1,139 @@
+"""`payonce models` and `payonce presets add`, which read a provider's catalogue."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import payonce_wire as wire
+from payonce.core.errors import ConfigError
+from payonce_client import Refused
+from payonce_tools.connection.connect import connect, local_folder
+from payonce_tools.terminal import output
+from payonce_tools.terminal.config_file import mistakes_in
+from payonce_tools.terminal.exits import Failure
+from payonce_tools.terminal.options import Json
+
+ProviderName = Annotated[
+    str, Option("--provider", metavar="NAME", help="A provider, such as fal, replicate or openrouter.")
+]
+_SUMMARY_CHARACTERS = 70
+
+
+def models(
+    provider: ProviderName,
+    query: Annotated[list[str] | None, Argument(metavar="[QUERY]", help="Words to search for.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Search a provider's own list of models. Nothing is paid."""
+    client = connect()
+    client.include_provider(provider)
+    found = client.models(provider, " ".join(query or ()))
+    if as_json:
+        output.print_json(found)
+    elif not found.models:
+        output.note(f"{provider} lists no such model.")
+    else:
+        output.print_table(("MODEL", "KIND", "ABOUT"), map(_row, found.models))
+        if found.more:
+            output.note("There are more. Add words to narrow the search.")
+        output.note(
+            f"To use one: payonce presets add NAME --provider {shlex.quote(provider)} --endpoint MODEL"
+        )
+
+
+def add_preset(
+    name: Annotated[str, Argument(metavar="NAME", help="The new preset's name.")],
+    provider: ProviderName,
+    endpoint: Annotated[
+        str, Option("--endpoint", metavar="MODEL", help="The model, as `payonce models` names it.")
+    ],
+    config: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The file to add it to. By default, the project's payonce.toml."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Add a preset for any model to payonce.toml.
+
+    It is made from the schema and the price in the provider's catalogue. Nothing is paid.
+    """
+    from payonce.config.load import load_config  # These are slow to import.
+    from payonce_tools.catalog import config_text
+    from payonce_tools.catalog.draft import draft
+
+    data = local_folder()
+    path = config or (data.parent if data else Path()) / "payonce.toml"
+    try:
+        before = load_config(path)
+    except ConfigError as error:
+        raise mistakes_in(path, error) from None
+    if name in before.presets:
+        raise Failure(f"{path} has a preset {name} already.", "Choose another name.", code="preset_exists")
+    model = _usable_model(provider, endpoint)
+    made = draft(model)
+    text = config_text.preset_text(name, provider, model, made)
+    text += config_text.prices_text(provider, model, before.prices.get(provider, ()))
+    try:
+        config_text.append(path, text)
+    except ConfigError as error:
+        message = f"The preset could not be added, and {path} is unchanged."
+        raise Failure(message, *error.problems, code="invalid_config") from None
+    if as_json:
+        shown = {"preset": name, "config": str(path), "params": made.params, "left_out": made.left_out}
+        output.print_json(shown | {"rates": model.rates, "has_price": bool(model.prices)})
+        return
+    output.say(f"Added the preset {name} to {path}.", "green")
+    output.print_table(("PARAM", "TAKES", "DEFAULT"), (_param_row(*pair) for pair in made.params.items()))
+    if made.left_out:
+        output.say(f"Left to the model's defaults: {', '.join(made.left_out)}.")
+    output.say(_price_sentence(provider, model))
+    needed = [
+        key for key, param in made.params.items() if param.required or (key == "prompt" and param.optional)
+    ]
+    flags = "".join(f" -p {key}={'FILE' if made.params[key].type == 'file' else '...'}" for key in needed)
+    lead = "Run it" if data else "Once the deployment has this file, run it"
+    output.note(f"{lead} with: payonce submit --preset {name}{flags} --download out")
+
+
+def _usable_model(provider: str, name: str) -> wire.ModelDetails:
+    client, search = connect(), f"Search with: payonce models WORDS --provider {shlex.quote(provider)}"
+    client.include_provider(provider)
+    try:
+        model = client.model(provider, name)
+    except Refused as error:
+        if error.code != "unknown_model":
+            raise
+        raise Failure(error.message, search, code=error.code) from None
+    if model.retired:
+        raise Failure(f"{provider} has retired {name}.", search, code="model_retired")
+    if model.schema is None:
+        message = f"{provider} publishes no input fields for {name}."
+        raise Failure(message, "Write its preset by hand, in payonce.toml.", code="no_schema")
+    return model
+
+
+def _row(model: wire.ListedModel) -> tuple[object, ...]:
+    about = model.summary or model.title or ""
+    shortened = about if len(about) <= _SUMMARY_CHARACTERS else f"{about[: _SUMMARY_CHARACTERS - 3]}..."
+    return model.name, output.text("retired", "yellow") if model.retired else model.kind or "-", shortened
+
+
+def _param_row(name: str, param: wire.Param) -> tuple[object, ...]:
+    bounds = [
+        f"{word} {bound}" for word, bound in (("from", param.min), ("up to", param.max)) if bound is not None
+    ]
+    takes = "|".join(map(str, param.choices)) if param.choices else " ".join([param.type, *bounds])
+    unset = "optional" if param.optional else "required"
+    return name, takes, unset if param.default is None else output.plain_json(param.default)
+
+
+def _price_sentence(provider: str, model: wire.ModelDetails) -> str:
+    if model.rates is None:
+        return f"Its price could not be read now. {provider} is asked again before a job is paid for."
+    if not model.rates:
+        return f"{provider} publishes no price for it. A cap in dollars needs estimate_usd in the preset."
+    rates = ", ".join(f"{unit} = {rate}" for unit, rate in model.rates.items())
+    unknown = "" if model.prices else " The cost of a job cannot be worked out from them before it runs."
+    return f"{provider} lists these rates: {rates}.{unknown}"
