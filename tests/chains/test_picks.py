@@ -4,7 +4,10 @@ import hashlib
 
 import pytest
 
+from payonce.core import owners
 from payonce.core.errors import ConfigError
+from payonce.core.request import upload_id_for
+from payonce.jobs import inputs
 from payonce_tools.simulator import Canned, Drop
 from tests.chains.studio import AFTER_A_PICK, STILLS, TAKES, config_text, picked, scene, statuses, take_ids
 from tests.world import World
@@ -230,6 +233,42 @@ def test_each_of_two_steps_with_takes_has_its_own_pick_and_the_last_is_the_resul
 
     pick(studio, stills[1], replaces=stills[0])
     assert (picked(studio.at_rest(chain)), len(studio.ledger)) == ([2, 1], 3 + 1 + 2 + 1)
+
+
+def test_a_take_can_be_picked_while_others_run_and_the_chain_goes_on_once_they_rest():
+    studio = World(config_text(settings="max_in_flight = 1", more=TAKES))
+    chain = studio.start("one", scene())
+    studio.until_paid(2)
+
+    pick(studio, take_ids(studio.get(chain))[0])
+
+    assert (studio.at_rest(chain)["status"], studio.paid_for) == ("succeeded", STILLS + AFTER_A_PICK)
+
+
+def test_a_pick_that_needs_an_upload_which_has_gone_is_refused_until_it_is_back():
+    with_logo = CONFIG.replace('image = "{{still.file}}" }', 'image = "{{still.file}}", logo = "{{logo}}" }')
+    for preset, optional in (("scene", ""), ("animate", ", optional = true")):
+        with_logo = with_logo.replace(
+            f"[presets.{preset}]", f'[presets.{preset}]\nparams.logo = {{ type = "file"{optional} }}'
+        )
+    studio = World(
+        with_logo.replace('duration = "{{seconds}}"', 'duration = "{{seconds}}", logo = "{{logo}}"')
+    )
+    studio.skips_idle_sweeps = True
+    request, upload_id = scene(), upload_id_for(hashlib.sha256(b"logo").hexdigest())
+    request["params"]["logo"] = upload_id
+    studio.put_file(inputs.upload_key(owners.ADMIN, upload_id), b"logo", "image/png")
+    chain, takes = waiting(studio, request=request)
+    studio.clock.run_for(20 * DAY)
+    pick(studio, takes[0])
+    assert studio.at_rest(chain)["status"] == "succeeded"
+    studio.clock.run_for(2 * DAY)
+
+    assert studio.act(takes[1], "pick", replaces=takes[0]).json["code"] == "request_gone"
+    assert (studio.get(chain)["status"], picked(studio.get(chain))) == ("succeeded", [1])
+    studio.put_file(inputs.upload_key(owners.ADMIN, upload_id), b"logo", "image/png")
+    pick(studio, takes[1], replaces=takes[0])
+    assert (studio.at_rest(chain)["status"], len(animated(studio))) == ("succeeded", 2)
 
 
 def test_canceling_stops_every_take_and_a_chain_that_waits_ends_at_once():

@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from payonce_tools.host import migration
+from payonce_tools.simulator import Canned
 from tests.chains.studio import AFTER_A_PICK, STILLS, TAKES, config_text, take_ids
 from tests.cli.terminal import run
 from tests.plans.workshop import PRESETS, open_workshop, origin_of, said
@@ -75,6 +76,18 @@ def test_what_names_no_single_take_picks_nothing(shop):
     assert "Estimated cost: $0.10" in said(shop.run("pick copy.mp4", 1))
     assert shop.run("pick copy.mp4 --dry-run --json").json["estimate_usd"] == "0.10"
     assert len(shop.paid_for) == 2
+
+
+def test_a_pick_warns_of_an_edited_preset_and_a_batch_names_takes_that_failed(shop):
+    shop.edit("animator-1", "animator-2")
+    assert 'was "animator-1", and is now "animator-2"' in said(shop.run(pick(1) + " --dry-run"))
+
+    shop.provider.inject("submit", Canned(400))
+    shop.write("a.csv", "key,prompt,motion\nk,fox,pan\nm,owl,tilt\n")
+    assert "Takes with no result: 1." in said(shop.run(BATCH, 4))
+    assert shop.run("list --needs-attention").text.count("waiting_for_pick") == 2
+    shop.run(pick(1))
+    assert shop.paid_for[2:] == [("painter-1", "owl"), ("animator-2", "pan")]
 
 
 def test_a_rows_take_fills_the_blank_of_a_preset_that_has_no_takes_of_its_own(shop):

@@ -86,8 +86,7 @@ def cautions(plan: LocalPlan, others: Sequence[unsent.Group]) -> Iterator[str]:
     if others:
         yield "You have other jobs that are not sent yet, and that are not in this price:"
         yield from unsent.lines(others)
-    if later := [bill.after_pick for bill in batch.bills if bill.after_pick]:
-        yield f"Not in this price: the steps after a pick, which `pick` asks about. {cost.sentence(later)}"
+    yield from cost.after_picks(batch.bills)
     if beyond := batch.beyond_the_caps():
         left_out = {row.key for row in beyond}
         fitting = [row for row in batch.to_pay if row.key not in left_out]

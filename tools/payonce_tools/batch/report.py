@@ -13,7 +13,7 @@ from payonce.sheets.plan import Action, PlannedRow
 from payonce_client import Job, Provider, Refused
 from payonce_tools.batch import preview
 from payonce_tools.batch.collect import RowResult
-from payonce_tools.batch.run import WAITING_FOR_PICK, Run
+from payonce_tools.batch.run import Run
 from payonce_tools.connection import unsent
 from payonce_tools.connection.api import unthrottled
 from payonce_tools.terminal import comparison, cost, job_text, output, spend_text
@@ -60,9 +60,12 @@ def print_outcome(run: Run, providers: Sequence[Provider], results_path: Path | 
 
 
 def how_to_pick(run: Run, takes_folder: Path | None) -> Iterator[str]:
-    if not (rows := [row for row in run.plan.rows if run.status(row) == WAITING_FOR_PICK]):
+    if not (rows := [row for row in run.plan.rows if run.status(row) == job_text.WAITING_FOR_PICK]):
         return
     yield f"Waiting for a pick: {counted(len(rows), 'row')}."
+    steps = (step for row in rows for step in run.jobs[row.key].steps or () if step.take and step.job_id)
+    if missing := [step for step in steps if step.status != "succeeded"]:
+        yield f"Takes with no result: {len(missing):,}. To see why: payonce get {missing[0].job_id}"
     if takes_folder:
         yield f"Look at the takes in {takes_folder}, and name one for each row: payonce pick FILE..."
     else:

@@ -17,7 +17,6 @@ from payonce_tools.terminal.progress import Meter
 from payonce_wire import JOB_IN_A_NAME, short_id
 
 NOT_STARTED = "not_started"
-WAITING_FOR_PICK = "waiting_for_pick"
 
 
 @dataclass
@@ -48,7 +47,7 @@ class Run:
     def status(self, row: RowJob) -> str:
         if (job := self.jobs.get(row.key)) is None:
             return NOT_STARTED
-        return WAITING_FOR_PICK if job.waiting_for == "pick" else job.status
+        return job_text.WAITING_FOR_PICK if job.waiting_for == "pick" else job.status
 
     def columns(self, row: RowJob) -> dict[str, object]:
         return (self.jobs[row.key].columns if row.key in self.jobs else None) or {}

@@ -100,7 +100,9 @@ def _describe(path: Path, config: Config, *, as_json: bool) -> None:
     output.say(f"{path} is valid.", "green")
     rows = [("provider", name, url) for name, url in providers.items()]
     for name, preset in config.presets.items():
-        steps = ", then ".join(f"{it.name} ({it.preset})" for it in preset.steps)
+        steps = ", then ".join(
+            f"{it.name} ({it.preset}{f', {it.takes} takes' * (it.takes > 1)})" for it in preset.steps
+        )
         rows.append(("preset", name, f"runs {steps or f'at {preset.provider}'}"))
     if rows:
         output.print_table(None, rows)

@@ -53,6 +53,8 @@ def pick(
         for line in outdated.changes(changed):
             output.note(f"  {line}", "yellow")
         output.note("To use the edit, first run the command that made the takes again.", "yellow")
+    for line in cost.after_picks(every_bill):
+        output.note(line, "yellow")
     steps, prices = counted(sum(bill.jobs for bill in every_bill), "step"), cost.prices(every_bill)
     summary = f"{counted(len(picks), 'pick')}: {steps} to pay for. {cost.sentence(prices)}"
     (output.note if as_json else output.say)(summary, "bold")

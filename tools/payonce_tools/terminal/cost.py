@@ -60,6 +60,14 @@ def sentence(estimates: Sequence[wire.Estimate]) -> str:
     return f"Estimated cost: unknown for {len(estimates) - len(known):,}, and ${total(known)} for the rest."
 
 
+def after_picks(bills: Iterable[wire.Bill | None]) -> list[str]:
+    """Gives a line on the steps that wait for a pick, if there are any."""
+    later = [bill.after_pick for bill in bills if bill and bill.after_pick]
+    return [f"Not in this price: the steps after a pick, which `pick` asks about. {sentence(later)}"] * bool(
+        later
+    )
+
+
 def provenance(estimates: Sequence[wire.Estimate]) -> str | None:
     """Says where the prices come from, or else how to give one."""
     if total(estimates) is None:

@@ -12,6 +12,7 @@ from payonce_client import Job, ResultFile
 from payonce_tools.terminal import output, spend_text
 from payonce_wire import Preview
 
+WAITING_FOR_PICK = "waiting_for_pick"  # Lists and results files show this in place of `running`.
 _STATUS_STYLES = {
     "succeeded": "green",
     "failed": "red",
@@ -112,7 +113,7 @@ def _print_rows(rows: Sequence[tuple[str, object]], write: Callable[[Text], None
 
 def print_jobs(jobs: Sequence[Job]) -> None:
     rows = [
-        (output.text(job.id), status(job.status), job.provider, duration(seconds_since(job.created_at)))
+        (output.text(job.id), _listed_status(job), job.provider, duration(seconds_since(job.created_at)))
         for job in jobs
     ]
     headers = ("ID", "STATUS", "PROVIDER", "AGE")
@@ -130,6 +131,10 @@ def print_jobs(jobs: Sequence[Job]) -> None:
         )
         if job and job.summary:
             _say_clipped(output.text(f"  {job.summary}", "dim"))
+
+
+def _listed_status(job: Job) -> Text:
+    return output.text(WAITING_FOR_PICK, "yellow") if job.waiting_for == "pick" else status(job.status)
 
 
 def _say_clipped(line: Text) -> None:
