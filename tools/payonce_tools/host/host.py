@@ -14,7 +14,6 @@ from payonce.config.model import Config
 from payonce.core import limits, owners
 from payonce.core.clock import Clock
 from payonce.core.errors import Stalled
-from payonce.core.job import STAND_IN
 from payonce.homes.embedded.bucket import ROUTE
 from payonce.homes.embedded.engine import Engine
 from payonce.homes.embedded.folder import Folder
@@ -58,7 +57,7 @@ def open_home(
 
 
 def _known_providers(config: Config) -> dict[str, KnownProvider]:
-    return {STAND_IN: KnownProvider(KeyRule(is_optional=True), has_slots=False)} | {
+    return {
         name: KnownProvider(
             key=KeyRule(
                 is_optional=(

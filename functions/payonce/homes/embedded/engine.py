@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from payonce.core import limits
 from payonce.core.errors import InternalError, Stalled, TransientError
+from payonce.core.job import STAND_IN
 from payonce.homes.embedded.home import EmbeddedHome
 from payonce.homes.embedded.states import End
 from payonce.homes.embedded.timers import Timer
@@ -103,7 +104,7 @@ class Engine:
         self._timers.flush()
         home, now = self._home, self._home.clock.now()
         self._resting = {name: until for name, until in list(self._resting.items()) if now < until}
-        busy, providers = Counter(list(self._running.values())), home.keys.callable()
+        busy, providers = Counter(list(self._running.values())), home.keys.callable() | {STAND_IN}
         passed_over: set[str | None] = {*self._running, *self._resting}
 
         def wanted(timer: Timer) -> bool:

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 
 from payonce.core.clock import Clock
 from payonce.core.errors import Rejected, Stalled
+from payonce.core.job import STAND_IN
 from payonce.homes import interfaces
 from payonce.homes.embedded.bucket import FolderBucket, VersionedBucket
 from payonce.homes.embedded.database import Database, stopping
@@ -171,7 +172,7 @@ class EmbeddedHome:
             self.own_jobs.add(job_id)
 
     def may_call(self, provider: str) -> bool:
-        return provider in self.keys.callable()
+        return provider == STAND_IN or provider in self.keys.callable()
 
     def check_can_start(self, provider: str) -> None:
         self.items.check_unsealed()
