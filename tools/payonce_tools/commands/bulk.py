@@ -205,7 +205,8 @@ def _report(client: Connection, jobs: Sequence[Job], *, as_json: bool) -> Exit:
         output.print_json({"jobs": jobs})
     elif jobs:
         spent = spend_text.phrase(spend_text.total(_spends(client, jobs)))
-        output.say(f"{counted(len(jobs), 'job')}: {_tally(jobs)}. Cost: {spent}.")
+        so_far = " so far" if any(job.steps and not job.terminal for job in jobs) else ""
+        output.say(f"{counted(len(jobs), 'job')}: {_tally(jobs)}. Cost{so_far}: {spent}.")
         if any(job.needs_attention for job in jobs):
             output.note("To see those that need you: payonce list --needs-attention", "yellow")
         for blocker in job_text.blockers(jobs):

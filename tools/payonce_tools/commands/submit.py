@@ -301,6 +301,8 @@ def _show_dry_run(client: Connection, plan: wire.Plan, choice: str | None, *, as
         output.print_json({**asdict(price), **standing, "changes": plan.changes, "where": client.where})
         return
     output.say(cost.sentence([price]), "bold")
+    for line in cost.after_picks([plan.to_pay_again if plan.outdated and choice == "redo" else plan.to_pay]):
+        output.say(line, "yellow")
     if plan.outdated:
         output.say("Its job is outdated, since something else would be sent now.", "yellow")
         for line in outdated.changes([plan]):
