@@ -28,6 +28,12 @@ on_unconfirmed = { resubmit_after_seconds = 600 }
 provider = "sume"
 input = { model = "m", prompt = "a fox" }
 
+[presets.casting]
+steps = [
+  { name = "still", preset = "still", takes = 2 },
+  { name = "clip", preset = "animate", params = { file_url = "{{still.file}}" } },
+]
+
 [presets.shot]
 steps = [
   { name = "still", preset = "still" },
@@ -63,6 +69,10 @@ def fill(world):
 
     large = {"input": {"model": "m", "prompt": "long " * 500}, "metadata": {"note": "long " * 500}}
     run("succeeded", SUME | large, 60)
+    first, second = world.job(run("picked-twice", {"preset": "casting"}, 60)).chain.job_ids
+    for take, replaces in ((first, None), (second, first)):
+        assert world.act(take, "pick", replaces=replaces).status == 200
+        world.clock.run_for(60)
     erased = run("erased", SUME, 60)
     world.request("DELETE", f"/v1/jobs/{erased}")
     world.put_file("batches/still/shots.csv", b"key\nintro\n")

@@ -96,7 +96,7 @@ def test_every_job_reads_as_it_did_and_loses_no_field(stored, world):
             json.loads(records.encode(replace(world.job(written["id"]), foreign=None))).items()
             >= written.items()
         )
-    assert len(world.request("GET", "/v1/jobs").json["jobs"]) == len(stored["views"])
+    assert len(world.request("GET", "/v1/jobs?limit=100").json["jobs"]) == len(stored["views"])
 
 
 def test_keys_still_find_their_jobs(stored, world):
@@ -116,7 +116,11 @@ def test_nothing_is_outdated_until_its_preset_is_edited(stored, world):
     assert outdated() == set()
     world.config = configure(stored["config"].replace('"m", image_url', '"newer", image_url'))
     world.functions.deploy()
-    edited = (it for it in stored["views"] if it["preset"] in ("animate", "shot") and not it.get("is_step"))
+    edited = (
+        it
+        for it in stored["views"]
+        if it["preset"] in ("animate", "shot", "casting") and not it.get("is_step")
+    )
     assert outdated() == {view["id"] for view in edited} != set()
 
 
