@@ -173,3 +173,10 @@ def test_an_agent_is_told_what_is_wrong_and_pays_nothing(deploy, tmp_path):
     with pytest.raises(PayonceError, match="did you mean duration"):
         tools.start(tools.presets()[0], {"prompt": "a fox"}, None, None)
     assert stack.jobs() == []
+
+
+def test_doctor_reads_a_model_once_for_all_of_its_presets(deploy):
+    right = CLIP.replace("duraton", "duration")
+    stack = deploy(right + right.replace("clip", "second"), speed=1)
+    assert "fit their models' schemas: clip, second" in run("doctor", stack).output
+    assert len(stack.simulators["fal"].received("catalog")) == 1

@@ -108,10 +108,12 @@ def test_what_cannot_be_added_leaves_the_file_alone(deploy, config, before, line
     assert config.read_text() == before
 
 
-def test_a_built_in_that_the_config_lacks_is_known_and_is_not_called_without_a_key(monkeypatch):
+def test_a_built_in_that_the_config_lacks_is_not_called_and_the_error_says_what_to_do(monkeypatch, config):
     for name in ("FAL_API_KEY", "FAL_KEY"):
         monkeypatch.delenv(name, raising=False)
     run("init --local")
+    assert "add [providers.fal] to that file" in run("models --provider fal", exits=1).output
+    config.write_text(FAL)
     assert "fal has no API key" in run("models --provider fal", exits=1).output
 
 

@@ -73,7 +73,9 @@ def check_model(call: Call) -> wire.ModelCheck:
     reason = None
     if name and catalog.of(provider).checks and not preset.steps:
         try:
-            model = models.look_up(svc, provider.name, name).model
+            model = models.look_up(
+                svc, provider.name, name, lambda kept: not models.refusal(provider.name, kept, inputs)
+            ).model
         except Rejected as error:
             # The check of the provider's key reports a missing one.
             state, reason = "unchecked" if error.code == "no_provider_key" else "no_answer", error.message

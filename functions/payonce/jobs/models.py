@@ -66,9 +66,17 @@ def name_in(
     return name if name and STAND_IN not in name else None
 
 
-def look_up(svc: Services, provider: str, name: str) -> KeptModel:
-    """Reads the catalogue now. Raises Rejected if it does not answer, unless a recent copy is kept."""
-    kept, error = _fetch(svc, provider, name, _kept(svc, provider, name))
+def look_up(
+    svc: Services, provider: str, name: str, suffices: Callable[[Model], bool] = lambda model: False
+) -> KeptModel:
+    """Reads the catalogue now, unless a recent copy `suffices`.
+
+    Raises Rejected if the catalogue does not answer and no recent copy is kept.
+    """
+    kept = _kept(svc, provider, name)
+    if kept.model and _age(svc, kept.read_at) <= _TRUSTED_SECONDS and suffices(kept.model):
+        return kept
+    kept, error = _fetch(svc, provider, name, kept)
     if error and _age(svc, kept.read_at) > _TRUSTED_SECONDS:
         raise error
     return kept

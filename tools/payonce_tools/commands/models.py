@@ -1,6 +1,8 @@
 """`payonce models` and `payonce presets add`, which read a provider's catalogue."""
 
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -27,9 +29,8 @@ def models(
     as_json: Json = False,
 ) -> None:
     """Search a provider's own list of models. Nothing is paid."""
-    client = connect()
-    client.include_provider(provider)
-    found = client.models(provider, " ".join(query or ()))
+    with _with_advice(provider):
+        found = connect().models(provider, " ".join(query or ()))
     if as_json:
         output.print_json(found)
     elif not found.models:
@@ -97,17 +98,29 @@ def add_preset(
     output.note(f"{lead} with: payonce submit --preset {name}{flags} --download out")
 
 
-def _usable_model(provider: str, name: str) -> wire.ModelDetails:
-    client, search = connect(), f"Search with: payonce models WORDS --provider {shlex.quote(provider)}"
-    client.include_provider(provider)
+@contextmanager
+def _with_advice(provider: str) -> Iterator[None]:
     try:
-        model = client.model(provider, name)
+        yield
     except Refused as error:
-        if error.code != "unknown_model":
-            raise
-        raise Failure(error.message, search, code=error.code) from None
+        if error.code == "unknown_model":
+            raise Failure(error.message, _how_to_search(provider), code=error.code) from None
+        if error.code == "unknown_provider":
+            then = "give it an API key" if local_folder() else "deploy again"
+            advice = f"If {provider} is a built-in one, add [providers.{provider}] to that file, and {then}."
+            raise Failure(error.message, advice, code=error.code) from None
+        raise
+
+
+def _how_to_search(provider: str) -> str:
+    return f"Search with: payonce models WORDS --provider {shlex.quote(provider)}"
+
+
+def _usable_model(provider: str, name: str) -> wire.ModelDetails:
+    with _with_advice(provider):
+        model = connect().model(provider, name)
     if model.retired:
-        raise Failure(f"{provider} has retired {name}.", search, code="model_retired")
+        raise Failure(f"{provider} has retired {name}.", _how_to_search(provider), code="model_retired")
     if model.schema is None:
         message = f"{provider} publishes no input fields for {name}."
         raise Failure(message, "Write its preset by hand, in payonce.toml.", code="no_schema")

@@ -9,16 +9,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from msgspec.structs import replace
-
-from payonce.config.load import parse_config
 from payonce.config.model import Config
 from payonce.core import job as stored
 from payonce.core import takes
 from payonce.core.errors import ConfigError, Stalled
 from payonce.homes.embedded.folder import NAME, Folder, find, holds_other_things
 from payonce.jobs import previews
-from payonce.providers.description import builtin_names
 from payonce.store import slots
 from payonce_client import Job, ResultFile
 from payonce_client.homes import Embedded
@@ -152,12 +148,6 @@ class LocalConnection(Connection):
             # A command that only reads has no engine yet, and one must fetch the file.
             self._host.start_engine()
         return super().restore(job)
-
-    def include_provider(self, name: str) -> None:
-        config = self._host.config
-        if name not in config.providers and name in builtin_names():
-            added = parse_config({"providers": {name: {}}}).providers
-            self._host.reconfigure(replace(config, providers=config.providers | added))
 
     def check_with_catalog(self, key: str, request: Mapping[str, Any], choice: str | None) -> None:
         """On this machine, creating the job asks the catalogue."""

@@ -76,12 +76,6 @@ class Connection(BatchClient):
         body = {"content_type": content_type, "sha256": sha256}
         return self._api.call("POST", "/v1/uploads", UploadForm, body=body)
 
-    def include_provider(self, name: str) -> None:
-        """Lets this command read the catalogue of a built-in provider that payonce.toml does not name yet.
-
-        A deployment has only the providers that it was deployed with.
-        """
-
     def check_with_catalog(self, key: str, request: Mapping[str, Any], choice: str | None) -> None:
         """Raises Refused if the provider's catalogue rules the request out, before a job has its key.
 
