@@ -25,7 +25,7 @@ dev: .venv/local
 
 install: .venv/all node_modules/.package-lock.json .tools/ministack/installed
 
-# Deploys to the AWS account of your current credentials. docs/deploying.md has the steps around it.
+# Deploys to the AWS account of your current credentials. docs/guides/aws.md has the steps around it.
 deploy: .venv/all node_modules/.package-lock.json
 	node_modules/.bin/cdk deploy
 

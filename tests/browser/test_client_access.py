@@ -76,7 +76,7 @@ def test_any_other_origin_can_import_the_client_but_not_use_it(context, stack, c
 
 
 def test_the_example_in_the_docs_survives_a_reload_and_plays_its_result(context, deploy, site):
-    manual = (Path(__file__).parents[2] / "docs" / "browser.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/reference/javascript-client.md").read_text(encoding="utf-8")
     toml, html = (re.search(f"```{kind}\n(.*?)```", manual, re.S)[1] for kind in ("toml", "html"))
     stack = deploy(toml.replace("https://app.example.com", site.url), speed=10)
     stack.provider.duration_seconds = 10**6

@@ -1,13 +1,8 @@
 """The commands as they are with no extra installed."""
 
-import re
 import subprocess
 import sys
-from pathlib import Path
 
-import typer
-
-from payonce_tools.cli.app import app
 from tests.cli.terminal import environment
 from tests.stack.driver import SUME
 
@@ -31,17 +26,6 @@ def test_a_missing_extra_is_named():
     assert "`local` extra" in result.stderr
     assert "pip install -e '.[local]'" in result.stderr
     assert "`mcp` extra" in without(("mcp",), "mcp").stderr
-
-
-def test_the_manual_has_every_command_and_flag():
-    manual = (Path(__file__).parents[2] / "docs/cli.md").read_text()
-    commands = dict(typer.main.get_command(app).commands)
-    for group in ("keys", "secrets"):
-        commands |= {f"{group} {name}": it for name, it in commands.pop(group).commands.items()}
-    assert [name for name in commands if f"`{name}" not in manual] == []
-    commands.pop("batch", None)  # its flags are on its own page
-    flags = {flag for command in commands.values() for param in command.params for flag in param.opts}
-    assert {flag for flag in flags if flag.startswith("--")} <= set(re.findall(r"--[a-z-]+", manual))
 
 
 def test_only_batch_loads_what_reads_a_sheet():

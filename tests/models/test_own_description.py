@@ -13,7 +13,7 @@ from payonce.providers import catalog
 from payonce.providers.engine import Provider
 from payonce_tools.simulator.dialect import json_reply
 
-MANUAL = (Path(__file__).parents[2] / "docs/descriptions.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/reference/descriptions.md").read_text()
 ACME = """
 [providers.acme]
 base_url = "https://acme.invalid"

@@ -1,4 +1,4 @@
-"""Prices as data: those that ship with payonce, and a user's own. docs/prices.md explains every key."""
+"""Prices as data: those that ship with payonce, and a user's own. See docs/reference/prices.md."""
 
 import functools
 import tomllib

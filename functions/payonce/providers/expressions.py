@@ -1,4 +1,4 @@
-"""JMESPath, with some functions of our own. docs/descriptions.md lists them."""
+"""JMESPath, with some functions of our own. docs/reference/descriptions.md lists them."""
 
 import difflib
 import re

@@ -1,4 +1,4 @@
-"""The shape of a provider's description. docs/descriptions.md explains every key."""
+"""The shape of a provider's description. docs/reference/descriptions.md explains every key."""
 
 from decimal import Decimal
 from typing import Annotated, Any, Literal, get_args

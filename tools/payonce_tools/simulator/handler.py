@@ -1,6 +1,6 @@
 """What every simulated provider does with a request, whatever its replies look like.
 
-Words such as [fail], anywhere in a submit's body, bring on trouble. docs/providers.md lists them.
+Words such as [fail], anywhere in a submit's body, bring on trouble. docs/reference/providers.md lists them.
 """
 
 import base64
