@@ -45,7 +45,6 @@ app = typer.Typer(
     cls=_Commands,
     rich_markup_mode=None,  # The boxed help cuts long flags short in 80 columns.
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -63,22 +62,25 @@ def payonce(
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Run paid, slow AI jobs: never pay twice, never lose a paid result.
+    """Run paid, slow AI jobs without paying twice, and save their results.
 
-    Commands use PAYONCE_URL and PAYONCE_API_KEY, or else the .payonce folder here or above.
+    Commands call the deployment at PAYONCE_URL with PAYONCE_API_KEY. If PAYONCE_URL is not set, they use the
+    .payonce data folder in this directory or above it.
     """
 
 
-keys = typer.Typer(no_args_is_help=True, help="Make, list and revoke API keys.")
+keys = typer.Typer(
+    no_args_is_help=True, help="Make, list and revoke payonce's own API keys. This needs an admin."
+)
 keys.command("create")(api_keys.create)
 keys.command("list")(api_keys.list_keys)
 keys.command("revoke")(api_keys.revoke)
 
-presets = typer.Typer(help="List the presets and what each takes, or add one for any model.")
+presets = typer.Typer(help="List the presets and their params, or add a preset.")
 presets.callback(invoke_without_command=True)(providers.presets)
 presets.command("add")(models.add_preset)
 
-secrets = typer.Typer(no_args_is_help=True, help="Store providers' keys.")
+secrets = typer.Typer(no_args_is_help=True, help="Store provider keys.")
 secrets.command("set")(deployment.secrets_set)
 
 START, JOBS, ATTENTION, ACCOUNT = "Getting started", "Jobs", "When a job has stopped", "Your deployment"

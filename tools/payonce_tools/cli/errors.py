@@ -19,7 +19,8 @@ class ReportingGroup(TyperGroup):
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name, command, rest = super().resolve_command(ctx, args)
-        refuse_repeats(ctx, command, rest)
+        if not ctx.resilient_parsing:  # A line that the shell is completing is not run.
+            refuse_repeats(ctx, command, rest)
         return name, command, rest
 
     def invoke(self, ctx: Any) -> Any:

@@ -14,19 +14,23 @@ from payonce_tools.terminal.options import STACK_HELP, Json
 
 
 def create(
-    owner: Annotated[str | None, Option(metavar="NAME", help="Whose jobs the key makes and sees.")] = None,
-    admin: Annotated[bool, Option("--admin", help="Make an admin key, which sees every job.")] = False,
-    label: Annotated[str | None, Option(metavar="TEXT", help="A note, shown in the list.")] = None,
+    owner: Annotated[
+        str | None, Option(metavar="NAME", help="Let the API key start and see this owner's jobs.")
+    ] = None,
+    admin: Annotated[bool, Option("--admin", help="Make an admin API key, which sees every job.")] = False,
+    label: Annotated[
+        str | None, Option(metavar="TEXT", help="Show this note in the list of API keys.")
+    ] = None,
     stack: Annotated[
         str | None,
         Option(
             metavar="NAME",
-            help=f"For the first key: use AWS credentials, not the API. {STACK_HELP}",
+            help=f"Make this CloudFormation stack's first API key, with AWS credentials. {STACK_HELP}",
         ),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Make an API key. It is shown this once."""
+    """Make an API key, which is shown only once."""
     if (owner is not None and admin) or (owner is None and not admin and stack is None):
         raise misuse("Give either --owner NAME or --admin.")
     owner = ADMIN if owner is None else owner
@@ -60,13 +64,17 @@ def list_keys(as_json: Json = False) -> None:
 
 
 def revoke(
-    key_id: Annotated[str, Argument(metavar="ID", help="The key's id, from the list.")],
+    key_id: Annotated[str, Argument(metavar="ID", help="Give the id that `payonce keys list` shows.")],
     end_tokens: Annotated[
-        bool, Option("--end-tokens/--keep-tokens", help="End the tokens that it minted, or let them expire.")
+        bool,
+        Option(
+            "--end-tokens/--keep-tokens",
+            help="End the tokens that the API key made, which is the default, or let them expire.",
+        ),
     ] = True,
     as_json: Json = False,
 ) -> None:
-    """Revoke a key at once. Its owner's jobs stay."""
+    """Revoke an API key at once. Its owner's jobs stay."""
     if key_id.startswith("pok_"):  # This is a whole key, and its secret must not go into a URL.
         key_id = key_id.split("_")[1]
     connect().revoke_key(key_id, end_tokens=end_tokens)
@@ -77,7 +85,7 @@ def revoke(
 
 
 def callback_secret(as_json: Json = False) -> None:
-    """Print the secret that signs your jobs' callbacks."""
+    """Print the Standard Webhooks secret that signs your callbacks."""
     secret = connect().callback_secret()
     if as_json:
         output.print_json({"secret": secret})

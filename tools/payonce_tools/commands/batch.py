@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from payonce_tools.terminal import arguments, outdated
+from payonce_tools.terminal import arguments, completion, outdated
 from payonce_tools.terminal.cost import MaxUsd
 from payonce_tools.terminal.exits import misuse
 from payonce_tools.terminal.hidden_rows import HiddenRows
@@ -17,53 +17,78 @@ def batch(
         Path,
         typer.Argument(
             metavar="FILE",
-            help="A .xlsx, .ods, .csv, .tsv, .txt, .jsonl or .json file, or a folder of inputs.",
+            help="Read this .xlsx, .ods, .csv, .tsv, .txt, .jsonl or .json file, or this folder.",
         ),
     ],
     preset: Annotated[
         list[str],
-        typer.Option(metavar="NAME", help="The preset that each row fills in. Repeat it to compare several."),
+        typer.Option(
+            metavar="NAME",
+            autocompletion=completion.presets,
+            help="Run each row with this preset. Repeat it to compare presets.",
+        ),
     ],
-    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="Which sheet of a workbook.")] = None,
+    sheet: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Read this sheet of the workbook.")
+    ] = None,
     column: Annotated[
-        list[str] | None, typer.Option(metavar="PARAM=HEADER", help="The column that gives a parameter.")
+        list[str] | None,
+        typer.Option(
+            metavar="PARAM=HEADER",
+            help="Read a param, or `key`, from the column with this header. Repeat it for each.",
+        ),
     ] = None,
     hidden_rows: Annotated[
-        HiddenRows | None, typer.Option(help="What to do with a workbook's hidden or filtered rows.")
+        HiddenRows | None, typer.Option(help="Skip or run a workbook's hidden and filtered rows.")
     ] = None,
     encoding: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="A text file's encoding, such as Windows-1251, if it is misread."),
+        typer.Option(metavar="NAME", help="Read a text file in this encoding, such as Windows-1251."),
     ] = None,
     kind: Annotated[
         str | None,
-        typer.Option("--kind", metavar="KIND", help="Run only a folder's image, video or audio files."),
+        typer.Option(
+            "--kind", metavar="KIND", help="Run only this kind of a folder's files: image, video or audio."
+        ),
     ] = None,
     takes: Annotated[int, typer.Option(min=1, metavar="N", help="Run each row this many times.")] = 1,
     tag: Tags = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show the rows and their cost, and pay nothing.")
+        bool, typer.Option("--dry-run", help="Show the rows and their estimate, and change nothing.")
     ] = False,
     max_usd: MaxUsd = None,
-    wait: Annotated[bool, typer.Option("--wait", help="Wait, then write a results CSV beside FILE.")] = False,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Wait for the jobs, then write a results CSV beside FILE.")
+    ] = False,
     download: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Wait, and save each row's files here.")
+        Path | None, typer.Option(metavar="DIR", help="Wait, and save each row's files in this folder.")
     ] = None,
     name: Annotated[
-        str | None, typer.Option(metavar="TEMPLATE", help='Name downloads by columns: "{scene}_t{take}".')
+        str | None,
+        typer.Option(metavar="TEMPLATE", help='Name the downloads from columns, as in "{scene}_t{take}".'),
     ] = None,
     yes: Yes = False,
     retry_failed: Annotated[
-        bool, typer.Option("--retry-failed", help="Pay for another attempt at each failed row.")
+        bool,
+        typer.Option(
+            "--retry-failed",
+            help="Pay for another attempt at each failed row, with its preset as it is now. A chain goes "
+            "on from the step that failed.",
+        ),
     ] = False,
     redo: outdated.Redo = False,
     keep: outdated.Keep = False,
     withdraw: Annotated[
-        bool, typer.Option("--withdraw", help="Take back the unsent jobs of rows that the sheet has dropped.")
+        bool,
+        typer.Option("--withdraw", help="Withdraw the unsent jobs of rows that the sheet no longer has."),
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Run a job for each row of a sheet, or file of a folder. A rerun pays only for what has changed."""
+    """Run a job for each row of a sheet, or each file in a folder.
+
+    Running it again pays only for what has changed. It exits 1 if the sheet is refused, outdated rows need a
+    choice, a cap stops it, or a retry or download fails.
+    """
     # The sheet readers are slow to import, and no other command needs them.
     from payonce.sheets.plan import Choices
     from payonce_tools.batch.command import run_batch

@@ -22,13 +22,15 @@ from payonce_tools.terminal.options import JobId, Json, OneJob, Timeout, Wait, Y
 
 Attempt = Annotated[
     int | None,
-    Option(
-        min=1, metavar="N", help="The attempt that you saw. With it, a repeat of this command does nothing."
-    ),
+    Option(min=1, metavar="N", help="Act only if the job is at this attempt, so that a repeat does nothing."),
 ]
 RepeatKey = Annotated[
     str | None,
-    Option("--key", metavar="KEY", help="Your name for the new attempt. A repeat with it starts no other."),
+    Option(
+        "--key",
+        metavar="KEY",
+        help="Give the new attempt this idempotency key, so that a repeat starts no other.",
+    ),
 ]
 
 
@@ -42,7 +44,10 @@ def resume(
     timeout: Timeout = None,
     as_json: Json = False,
 ) -> None:
-    """Watch a gave_up job again, or many; or fetch again a saved file that is gone. Nothing is paid."""
+    """Poll `gave_up` jobs again, or fetch a saved file that has gone missing.
+
+    The job is not paid for again.
+    """
     client = connect_for(job_id, filters)
     if job_id is None:
         raise typer.Exit(bulk.act(client, "resume", filters, bulk.Options(yes, wait, timeout, as_json)))
@@ -64,7 +69,7 @@ def retry(
     timeout: Timeout = None,
     as_json: Json = False,
 ) -> None:
-    """Pay for another attempt at a failed job, or at many."""
+    """Pay for another attempt at failed jobs."""
     client = connect_for(job_id, filters)
     if job_id is None:
         options = bulk.Options(yes, wait, timeout, as_json, attempt, key, max_usd)
@@ -82,18 +87,31 @@ def resolve(
     *,
     filters: Filters,
     provider_job_id: Annotated[
-        str | None, Option(metavar="ID", help="The provider has it, under this id. Nothing is paid.")
+        str | None,
+        Option(
+            metavar="ID",
+            help="Link the job to this id, which you found at the provider. It is not paid for again.",
+        ),
     ] = None,
-    resubmit: Annotated[bool, Option("--resubmit", help="Send it again. It may be charged again.")] = False,
-    accept: Annotated[
-        bool, Option("--accept", help="Take a file that is in doubt for the result. A chain then goes on.")
+    resubmit: Annotated[
+        bool, Option("--resubmit", help="Send the job again, which may pay for it twice.")
     ] = False,
-    abandon: Annotated[bool, Option("--abandon", help="Stop following it, and mark it failed.")] = False,
+    accept: Annotated[
+        bool,
+        Option(
+            "--accept",
+            help="Accept a file that is in doubt as the result. A chain then pays for its later steps.",
+        ),
+    ] = False,
+    abandon: Annotated[bool, Option("--abandon", help="Stop following the job, and mark it failed.")] = False,
     unlink: Annotated[
-        str | None, Option(metavar="ID", help="Take off this provider's id, which was linked by mistake.")
+        str | None, Option(metavar="ID", help="Undo a mistaken link to this id at the provider.")
     ] = None,
     dry_run: Annotated[
-        bool, Option("--dry-run", help="Only show what --provider-job-id is at the provider.")
+        bool,
+        Option(
+            "--dry-run", help="Show the job that --provider-job-id names at the provider, and link nothing."
+        ),
     ] = False,
     attempt: Attempt = None,
     key: RepeatKey = None,
@@ -103,7 +121,10 @@ def resolve(
     timeout: Timeout = None,
     as_json: Json = False,
 ) -> None:
-    """Settle an unconfirmed job, accept or abandon a gave_up one, or undo a link."""
+    """Decide what happens to an `unconfirmed` or `gave_up` job.
+
+    This needs an admin. It exits by the job's status, except with --abandon, --unlink or --dry-run.
+    """
     if sum(map(bool, (provider_job_id, resubmit, accept, abandon, unlink))) != 1:
         raise misuse("Give exactly one of --provider-job-id, --resubmit, --accept, --abandon and --unlink.")
     if dry_run and not provider_job_id:
@@ -185,7 +206,10 @@ def cancel(
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Cancel a job, or many, and say whether that was confirmed, only requested, or refused."""
+    """Cancel jobs.
+
+    It says whether each cancel was confirmed, only requested or refused, and exits 1 if one was refused.
+    """
     client = connect_for(job_id, filters)
     if job_id is None:
         raise typer.Exit(bulk.cancel(client, filters, force=force, yes=yes, as_json=as_json))
@@ -200,7 +224,7 @@ def cancel(
 
 
 def delete(job_id: JobId, yes: Yes = False, as_json: Json = False) -> None:
-    """Erase an ended job's upload, request, output and files, for good."""
+    """Permanently erase an ended job's upload, request, output and files."""
     client = connect()
     confirm(f"Erase the upload, request, output and files of {job_id} for good?", yes=yes)
     job = client.delete(job_id)
@@ -218,14 +242,18 @@ def delete(job_id: JobId, yes: Yes = False, as_json: Json = False) -> None:
 
 
 def erase_user(
-    visitor: Annotated[str | None, Option(metavar="ID", help="One of your own users.")] = None,
+    visitor: Annotated[str | None, Option(metavar="ID", help="Erase this user of your app.")] = None,
     owner: Annotated[
-        str | None, Option(metavar="NAME", help="Or an end user as jobs name them: visitor:APP:ID, user:ID.")
+        str | None,
+        Option(metavar="NAME", help="Erase the end user with this owner, such as visitor:APP:ID or user:ID."),
     ] = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Erase one user's jobs, uploads and tokens, and their name in reports, for good."""
+    """Permanently erase a user's jobs, uploads and tokens, and their name in reports.
+
+    It exits 5 while anything is left.
+    """
     if (visitor is None) == (owner is None):
         raise misuse("Give either --visitor ID or --owner NAME.")
     client = connect()

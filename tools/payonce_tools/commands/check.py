@@ -11,7 +11,7 @@ from typer import Option
 from payonce.config.model import Config
 from payonce.core.errors import ConfigError
 from payonce.providers.description import builtin_names
-from payonce_tools.terminal import output
+from payonce_tools.terminal import completion, output
 from payonce_tools.terminal.config_file import mistakes_in
 from payonce_tools.terminal.exits import Exit, misuse
 from payonce_tools.terminal.options import STACK_HELP, Json
@@ -21,20 +21,40 @@ _STYLES = {"ok": "green", "warning": "yellow", "problem": "red"}
 
 
 def check(
-    config: Annotated[Path, Option(metavar="FILE", help="The file to check.")] = Path("payonce.toml"),
-    provider: Annotated[str | None, Option(metavar="NAME", help="Whose reply it is.")] = None,
+    config: Annotated[Path, Option(metavar="FILE", help="Check this file.")] = Path("payonce.toml"),
+    provider: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            autocompletion=completion.providers,
+            help="Name the provider that gave the response.",
+        ),
+    ] = None,
     call: Annotated[
-        str | None, Option(metavar="submit|poll|result", help="The call that it answered.")
+        str | None,
+        Option(
+            metavar="submit|poll|result",
+            help="Name the call that got the response. A second [[result]] is result[1].",
+        ),
     ] = None,
     reply: Annotated[
-        Path | None, Option(metavar="FILE", help="A saved reply, to show how it is read.")
+        Path | None, Option(metavar="FILE", help="Show what payonce would do with this saved response.")
     ] = None,
     status: Annotated[
-        int | None, Option(min=100, max=599, metavar="N", help="Its HTTP status, if not 200.")
+        int | None,
+        Option(
+            min=100,
+            max=599,
+            metavar="N",
+            help="Give the response's HTTP status, unless it is 200 or was saved by `curl -i`.",
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Check payonce.toml, or show how a provider's saved reply is read."""
+    """Check payonce.toml, or show how a provider's saved response is read.
+
+    It sends nothing, and exits 1 if it finds a mistake. A provider of your own needs a `base_url` to pass.
+    """
     if provider and call and reply:
         _check_reply(config, provider, call, reply, status, as_json=as_json)
     elif provider or call or reply or status:
@@ -50,11 +70,14 @@ def doctor(
     ] = False,
     stack: Annotated[
         str | None,
-        Option(metavar="NAME", help=f"Use AWS credentials, and check the alarms too. {STACK_HELP}"),
+        Option(
+            metavar="NAME",
+            help=f"Check this CloudFormation stack and its alarms, with AWS credentials. {STACK_HELP}",
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Check the config, the keys, and the folder or deployment. Nothing is spent."""
+    """Check the config, the provider keys, and the data folder or deployment. Nothing is paid."""
     from payonce_tools.doctor.checkup import checkup
 
     findings = []

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from payonce_tools.connection import connect
-from payonce_tools.terminal import output
+from payonce_tools.terminal import completion, output
 from payonce_tools.terminal.exits import Exit, Failure
 from payonce_tools.terminal.options import DEFAULT_STACK, STACK_HELP, Config, Data, Json
 from payonce_tools.terminal.progress import Meter
@@ -19,13 +19,25 @@ _CUT_SHORT = "Nothing is lost. Run this again: until then, the deployment refuse
 
 
 def secrets_set(
-    provider: Annotated[str, typer.Argument(help="A provider in payonce.toml.")],
+    provider: Annotated[
+        str, typer.Argument(autocompletion=completion.providers, help="Name a provider in payonce.toml.")
+    ],
     webhook: Annotated[
-        bool, typer.Option("--webhook", help="Store the secret that signs its webhooks, not its API key.")
+        bool, typer.Option("--webhook", help="Store the secret that signs the provider's webhooks instead.")
     ] = False,
-    stack: Annotated[str | None, typer.Option(help=f"{STACK_HELP} By default {DEFAULT_STACK}.")] = None,
+    stack: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help=f"Store it in this CloudFormation stack instead of {DEFAULT_STACK} or the data folder. "
+            f"{STACK_HELP}",
+        ),
+    ] = None,
 ) -> None:
-    """Store a provider's API key, in the data folder or on AWS. It is asked for, or read from stdin."""
+    """Store a provider key in the data folder, or else in AWS Secrets Manager.
+
+    It is asked for, or read from standard input.
+    """
     field, what = ("webhook_secret", "webhook secret") if webhook else ("api_key", "API key")
     if stack is None and (data := connect.local_folder()) and _store_in_folder(data, provider, field, what):
         return
@@ -38,12 +50,17 @@ def secrets_set(
 
 
 def migrate(
-    stack: Annotated[str, typer.Option(metavar="NAME", help=STACK_HELP)],
+    stack: Annotated[
+        str, typer.Option(metavar="NAME", help=f"Move to this CloudFormation stack. {STACK_HELP}")
+    ],
     config: Config = None,
     data: Data = None,
     as_json: Json = False,
 ) -> None:
-    """Carry the data folder's keys, jobs and results to a deployment, and seal the folder."""
+    """Move the data folder's jobs, results and API keys to a deployment on AWS.
+
+    The folder then starts no more jobs.
+    """
     from payonce_tools.connection import aws, embedded  # These are slow to import.
     from payonce_tools.host import migration
 

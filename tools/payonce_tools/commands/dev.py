@@ -8,7 +8,7 @@ from typer import Option
 
 from payonce.homes.embedded.secrets import variable
 from payonce_tools.commands.serve import Port, check_outputs_file
-from payonce_tools.terminal import output
+from payonce_tools.terminal import completion, output
 from payonce_tools.terminal.exits import Failure, misuse
 
 _FASTEST = 10_000
@@ -16,7 +16,8 @@ _FASTEST = 10_000
 
 def dev(
     config: Annotated[
-        Path | None, Option(metavar="FILE", help="By default ./payonce.toml, or else the starter one.")
+        Path | None,
+        Option(metavar="FILE", help="Use this file instead of ./payonce.toml or the starter config."),
     ] = None,
     port: Port = 8787,
     speed: Annotated[
@@ -24,16 +25,23 @@ def dev(
     ] = 1,
     outputs: Annotated[
         Path | None,
-        Option("--outputs-file", metavar="FILE", help="When ready, write the URL, key and buckets here."),
+        Option(
+            "--outputs-file",
+            metavar="FILE",
+            help="As for `serve`, and also write `aws_endpoint`, `inbox_bucket`, `results_bucket` and "
+            "`state_machine_arn`.",
+        ),
     ] = None,
     real: Annotated[
         list[str] | None,
         Option(
-            metavar="PROVIDER", help="Pay this provider, with its key from the shell. Repeat it for each."
+            metavar="PROVIDER",
+            autocompletion=completion.providers,
+            help="Really pay this provider, with the provider key in the environment. Repeat it for each.",
         ),
     ] = None,
 ) -> None:
-    """Rehearse the AWS deployment on an emulator. It keeps nothing."""
+    """Run the AWS deployment on an emulator, with simulated providers. Its jobs are lost when it stops."""
     if not 0 < speed <= _FASTEST:
         raise misuse(f"--speed must be above 0, and at most {_FASTEST}.")
     from payonce.providers import usual_keys  # It is slow to import.
@@ -60,7 +68,11 @@ def dev(
 
 
 def demo() -> None:
-    """Run two jobs at simulated providers, kill one's command, and count the charges."""
+    """Show that a killed command does not pay twice, at simulated providers.
+
+    It saves two results in ./payonce-demo/, and exits 1 unless each provider charged once. Its photo is
+    NASA's public-domain portrait of Eileen Collins.
+    """
     from payonce_tools.demo import story  # The simulators are slow to import.
 
     story.run(Path("payonce-demo"))

@@ -14,11 +14,14 @@ from payonce_tools.terminal.options import Json
 @with_filters
 def export(
     directory: Annotated[
-        Path, typer.Argument(metavar="DIR", file_okay=False, help="A new folder, or an earlier export.")
+        Path,
+        typer.Argument(
+            metavar="DIR", file_okay=False, help="Write to this new folder, or update an earlier export."
+        ),
     ],
     *,
     filters: Filters,
     as_json: Json = False,
 ) -> None:
-    """Save jobs' files, a CSV and a page that compares them, in a folder that needs no server."""
+    """Save jobs' files in a folder, with a CSV and a page that compares them. The page needs no server."""
     raise typer.Exit(run_export(directory, filters, as_json=as_json))

@@ -10,37 +10,55 @@ from typer import Option
 from payonce_client import Filters
 from payonce_tools.connection.connect import connect
 from payonce_tools.connection.remote import Connection
-from payonce_tools.terminal import arguments
+from payonce_tools.terminal import arguments, completion
 from payonce_tools.terminal.exits import misuse
 
 Status = Literal[
     "queued", "submitting", "running", "gave_up", "unconfirmed", "succeeded", "failed", "canceled"
 ]
-_WHEN = "A UTC day such as 2026-12-25, which is included, or a time."
 
 
-def _filters(
+def filter_options(
     search: Annotated[
         str | None,
-        Option(metavar="WORDS", help="Words in the request, key, owner or tags, or the start of an id."),
+        Option(
+            metavar="WORDS",
+            help="Match these words in the request, idempotency key, owner or tags, or the start of an id.",
+        ),
     ] = None,
-    status: Annotated[Status | None, Option(metavar="NAME", help="Only jobs with this status.")] = None,
+    status: Annotated[
+        Status | None, Option(metavar="NAME", help="Match this status, such as running or failed.")
+    ] = None,
     needs_attention: Annotated[
-        bool, Option("--needs-attention", help="Only jobs that need a person.")
+        bool, Option("--needs-attention", help="Match jobs that need a person.")
     ] = False,
-    owner: Annotated[str | None, Option(metavar="NAME", help="Only this owner's jobs.")] = None,
-    visitor: Annotated[str | None, Option(metavar="ID", help="Only the jobs of this user of yours.")] = None,
-    preset: Annotated[str | None, Option(metavar="NAME", help="Only this preset's jobs.")] = None,
-    provider: Annotated[str | None, Option(metavar="NAME", help="Only this provider's jobs.")] = None,
+    owner: Annotated[str | None, Option(metavar="NAME", help="Match this owner's jobs.")] = None,
+    visitor: Annotated[
+        str | None, Option(metavar="ID", help="Match the jobs of this user of your app.")
+    ] = None,
+    preset: Annotated[
+        str | None,
+        Option(metavar="NAME", autocompletion=completion.presets, help="Match this preset's jobs."),
+    ] = None,
+    provider: Annotated[
+        str | None,
+        Option(metavar="NAME", autocompletion=completion.providers, help="Match this provider's jobs."),
+    ] = None,
     tag: Annotated[
         list[str] | None,
-        Option("--tag", metavar="NAME=VALUE", help="Only jobs with this tag. It can be repeated."),
+        Option("--tag", metavar="NAME=VALUE", help="Match this tag. Repeat it for each."),
     ] = None,
     batch: Annotated[
-        str | None, Option(metavar="SHEET", help="Only jobs from the sheet of this name.")
+        str | None, Option(metavar="SHEET", help="Match jobs from the sheet with this file name.")
     ] = None,
-    since: Annotated[str | None, Option(metavar="WHEN", help=f"Only jobs made from then. {_WHEN}")] = None,
-    until: Annotated[str | None, Option(metavar="WHEN", help=f"Only jobs made up to then. {_WHEN}")] = None,
+    since: Annotated[
+        str | None,
+        Option(metavar="WHEN", help="Match jobs made from this UTC day, such as 2026-12-25, or time."),
+    ] = None,
+    until: Annotated[
+        str | None,
+        Option(metavar="WHEN", help="Match jobs made up to this time, or to the end of this UTC day."),
+    ] = None,
 ) -> Filters:
     return Filters(
         q=search and search.strip(),
@@ -60,7 +78,7 @@ def with_filters(command: Callable[..., None]) -> Callable[..., None]:
     """Replaces the command's keyword-only `filters` with the filter options, since Typer has no option
     groups.
     """
-    options = inspect.signature(_filters).parameters
+    options = inspect.signature(filter_options).parameters
     parameters = [
         parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
         for own in inspect.signature(command).parameters.values()
@@ -74,7 +92,7 @@ def with_filters(command: Callable[..., None]) -> Callable[..., None]:
             # An empty value may be a script's unset variable, and must not widen what is canceled or paid
             # for.
             raise misuse(f"--{name} is empty.")
-        command(filters=_filters(**chosen), **given)
+        command(filters=filter_options(**chosen), **given)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {it.name: it.annotation for it in parameters}

@@ -35,17 +35,23 @@ Then, in that folder. This first job costs {cost}:
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(help="Where to write the files.")] = Path("."),
+    folder: Annotated[Path, typer.Argument(help="Write the files in this folder.")] = Path("."),
     local: Annotated[bool, typer.Option("--local", help="Run on this machine, with no AWS account.")] = False,
     provider: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help=f"Whose models the presets use. By default {starter.DEFAULT_PROVIDER}."
+            metavar="NAME",
+            autocompletion=starter.providers,
+            help=f"Write presets for this provider instead of {starter.DEFAULT_PROVIDER}, or print them if "
+            "payonce.toml exists.",
         ),
     ] = None,
     yes: Yes = False,
 ) -> None:
-    """Start a project, for this machine or as a CDK app. A file that is already there is left as it is."""
+    """Start a project: a CDK app for AWS, or with --local a data folder.
+
+    It also writes a starter payonce.toml, and overwrites nothing.
+    """
     chosen = starter.DEFAULT_PROVIDER if provider is None else provider
     if chosen not in starter.providers():
         known = f"There are some for: {', '.join(starter.providers())}."
@@ -78,9 +84,11 @@ def init(
 
 
 def _steps_locally(provider: str) -> str:
+    from payonce.providers import usual_keys  # It is slow to import.
+
     flags, usd = starter.first_job(provider)
     cost = f"about ${usd}" if usd else f"what {provider} charges for it"
-    set_key = output.set_variable(variable(provider), "...")
+    set_key = output.set_variable(usual_keys.VARIABLES.get(provider) or variable(provider), "...")
     return _NEXT_STEPS_LOCALLY.format(provider=provider, set_key=set_key, flags=flags, cost=cost)
 
 

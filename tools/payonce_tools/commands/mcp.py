@@ -21,32 +21,43 @@ from payonce_tools.agents.budget import AgentBudget
 from payonce_tools.agents.shared_folder import SharedFolder
 from payonce_tools.agents.tools import Tools
 from payonce_tools.connection import connect
-from payonce_tools.terminal import cost, signals
+from payonce_tools.terminal import completion, cost, signals
 from payonce_tools.terminal.exits import Failure, misuse
 
 
 def mcp(
     max_usd: Annotated[
         Decimal,
-        Option(parser=cost.dollars, metavar="USD", help="The most that its jobs may cost, across restarts."),
+        Option(
+            parser=cost.dollars, metavar="USD", help="Let the agent spend this much in all, across restarts."
+        ),
     ] = Decimal(5),
     budget: Annotated[
-        str, Option(metavar="NAME", help="What --max-usd counts. A new name starts from nothing.")
+        str, Option(metavar="NAME", help="Count the spend under this name. A new name starts from zero.")
     ] = "default",
     folder: Annotated[
         Path | None,
         Option(
-            metavar="DIR", exists=True, file_okay=False, help="The only folder that tools read and write."
+            metavar="DIR",
+            exists=True,
+            file_okay=False,
+            help="Let the tools read and write this folder, and no other.",
         ),
     ] = None,
     preset: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Offer only this preset. Repeat it for each.")
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            autocompletion=completion.presets,
+            help="Offer only this preset. Repeat it for each.",
+        ),
     ] = None,
     data: Annotated[
-        Path | None, Option(metavar="DIR", help="The data folder, in place of PAYONCE_URL or the one here.")
+        Path | None,
+        Option(metavar="DIR", help="Use this data folder, or this project's, even if PAYONCE_URL is set."),
     ] = None,
 ) -> None:
-    """Serve the presets as tools for an agent, on standard input and output."""
+    """Serve the presets as MCP tools for an agent, on standard input and output."""
     if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,59}", budget):
         raise misuse("--budget takes up to 60 lower-case letters, digits, '_' and '-'.")
     try:

@@ -12,23 +12,29 @@ import payonce_wire as wire
 from payonce.core.errors import ConfigError
 from payonce_client import Refused
 from payonce_tools.connection.connect import connect, local_folder
-from payonce_tools.terminal import output
+from payonce_tools.terminal import completion, output
 from payonce_tools.terminal.config_file import mistakes_in
 from payonce_tools.terminal.exits import Failure
 from payonce_tools.terminal.options import Json
 
 ProviderName = Annotated[
-    str, Option("--provider", metavar="NAME", help="A provider, such as fal, replicate or openrouter.")
+    str,
+    Option(
+        "--provider",
+        metavar="NAME",
+        autocompletion=completion.providers,
+        help="Use this provider's catalogue, such as fal, replicate or openrouter.",
+    ),
 ]
 _SUMMARY_CHARACTERS = 70
 
 
 def models(
     provider: ProviderName,
-    query: Annotated[list[str] | None, Argument(metavar="[QUERY]", help="Words to search for.")] = None,
+    query: Annotated[list[str] | None, Argument(metavar="[QUERY]", help="Search for these words.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Search a provider's own list of models. Nothing is paid."""
+    """Search a provider's catalogue of models."""
     with _with_advice(provider):
         found = connect().models(provider, " ".join(query or ()))
     if as_json:
@@ -45,14 +51,14 @@ def models(
 
 
 def add_preset(
-    name: Annotated[str, Argument(metavar="NAME", help="The new preset's name.")],
+    name: Annotated[str, Argument(metavar="NAME", help="Name the new preset.")],
     provider: ProviderName,
     endpoint: Annotated[
-        str, Option("--endpoint", metavar="MODEL", help="The model, as `payonce models` names it.")
+        str, Option("--endpoint", metavar="MODEL", help="Use this model, as `payonce models` names it.")
     ],
     config: Annotated[
         Path | None,
-        Option(metavar="FILE", help="The file to add it to. By default, the project's payonce.toml."),
+        Option(metavar="FILE", help="Add it to this file instead of the project's payonce.toml."),
     ] = None,
     as_json: Json = False,
 ) -> None:

@@ -23,7 +23,8 @@ _JOB_ID = re.compile(r"job_[0-9a-f]{32}")
 
 def pick(
     takes: Annotated[
-        list[str], typer.Argument(metavar="TAKE...", help="A take's job id, or a downloaded file of it.")
+        list[str],
+        typer.Argument(metavar="TAKE...", help="Name each take by its job's id or its downloaded file."),
     ],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what it would cost.")] = False,
     max_usd: cost.MaxUsd = None,
@@ -32,7 +33,7 @@ def pick(
     timeout: Timeout = None,
     as_json: Json = False,
 ) -> None:
-    """Choose among the takes of a chain's step, and pay for the steps after it."""
+    """Pick a take of a chain's step, and pay for the steps after it. It shows the estimate and asks first."""
     client = connect(engine=not dry_run)
     client.again = "the same command again"
     picks = _planned(client, takes)

@@ -6,7 +6,7 @@ from typer import Argument, Context
 
 from payonce_client import Client, Param, Provider, Refused
 from payonce_tools.connection.connect import connect
-from payonce_tools.terminal import output
+from payonce_tools.terminal import completion, output
 from payonce_tools.terminal.options import Json
 
 
@@ -50,9 +50,10 @@ def providers(as_json: Json = False) -> None:
 
 
 def continue_provider(
-    provider: Annotated[str, Argument(help="The paused provider.")], as_json: Json = False
+    provider: Annotated[str, Argument(autocompletion=completion.providers, help="Name the paused provider.")],
+    as_json: Json = False,
 ) -> None:
-    """Let a paused provider's waiting jobs go on."""
+    """End a provider's pause, so that its waiting jobs are sent. This needs an admin."""
     continued = connect().continue_provider(provider)
     if as_json:
         output.print_json(continued)

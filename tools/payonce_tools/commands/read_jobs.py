@@ -20,11 +20,13 @@ from payonce_tools.terminal.options import JobId, Json, OneJob, Timeout
 def list_jobs(
     *,
     filters: Filters,
-    key: Annotated[str | None, Option("--key", metavar="KEY", help="Only the job with this key.")] = None,
-    limit: Annotated[int, Option(min=1, metavar="N", help="How many to show.")] = 25,
+    key: Annotated[
+        str | None, Option("--key", metavar="KEY", help="Show the job with this idempotency key.")
+    ] = None,
+    limit: Annotated[int, Option(min=1, metavar="N", help="Show this many jobs.")] = 25,
     everything: Annotated[bool, Option("--all", help="Show every job.")] = False,
     cursor: Annotated[
-        str | None, Option(metavar="TEXT", help="Go on from an earlier list's next_cursor.")
+        str | None, Option(metavar="TEXT", help="Continue from the `next_cursor` of an earlier list.")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -50,7 +52,7 @@ def list_jobs(
 
 
 def get(job_id: JobId, as_json: Json = False) -> None:
-    """Show a job."""
+    """Show a job, with its request, cost, attempts and timeline."""
     job_text.print_job(connect().get(job_id), as_json=as_json, whole=True)
 
 
@@ -62,7 +64,7 @@ def watch(
     timeout: Timeout = None,
     as_json: Json = False,
 ) -> None:
-    """Show the progress of a job, or of many, until each ends or needs attention."""
+    """Show the progress of jobs until each ends or needs a person."""
     client = connect_for(job_id, filters)
     if job_id is None:
         raise typer.Exit(bulk.watch(client, filters, timeout=timeout, as_json=as_json))
@@ -72,14 +74,18 @@ def watch(
 def download(
     job_id: JobId,
     directory: Annotated[
-        Path | None, Argument(metavar="DIR", file_okay=False, help="By default, the job's id.")
+        Path | None,
+        Argument(metavar="DIR", file_okay=False, help="Save them in this folder instead of ./JOB_ID/."),
     ] = None,
     overwrite: Annotated[
-        bool, Option("--overwrite", help="Replace a file of the same name with other content.")
+        bool, Option("--overwrite", help="Replace existing files whose content differs.")
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Save a job's files, and print their paths."""
+    """Save a job's files, check their SHA-256, and print their paths.
+
+    For a `gave_up` job, it saves what there is and exits 4.
+    """
     client = connect()
     job = client.get(job_id)
     try:

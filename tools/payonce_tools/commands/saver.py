@@ -11,11 +11,11 @@ from payonce_tools.terminal.options import Data, Json
 
 
 def saver(
-    stop: Annotated[bool, Option("--stop", help="Stop it. No job is canceled.")] = False,
+    stop: Annotated[bool, Option("--stop", help="Stop every saver. This cancels no job.")] = False,
     data: Data = None,
     as_json: Json = False,
 ) -> None:
-    """Show or stop the background saver, which saves paid results after a command has ended."""
+    """Show or stop the background saver. It saves paid results after a command has ended."""
     from payonce_tools.connection import embedded  # The service is slow to import.
     from payonce_tools.host import savers
 

@@ -21,24 +21,39 @@ from payonce_tools.terminal.config_file import ConfigFile
 from payonce_tools.terminal.exits import Failure, misuse
 from payonce_tools.terminal.options import Config, Data
 
-Port = Annotated[int, Option(min=0, max=65_535, metavar="N", help="0 picks a free port.")]
+Port = Annotated[
+    int, Option(min=0, max=65_535, metavar="N", help="Listen on this port, or with 0 on any free one.")
+]
 
 
 def serve(
     config: Config = None,
     data: Data = None,
-    host: Annotated[str, Option("--host", metavar="HOST", help="The address to listen on.")] = "127.0.0.1",
+    host: Annotated[str, Option("--host", metavar="HOST", help="Listen on this address.")] = "127.0.0.1",
     port: Port = 8787,
     public_url: Annotated[
         str | None,
-        Option(metavar="URL", help="Where providers can reach this server, such as a tunnel's URL."),
+        Option(
+            metavar="URL",
+            help="Use this URL, such as a tunnel's, in every link. It turns on webhooks and links to input "
+            "files.",
+        ),
     ] = None,
     outputs: Annotated[
         Path | None,
-        Option("--outputs-file", metavar="FILE", help="When ready, write the URL and a key here."),
+        Option(
+            "--outputs-file",
+            metavar="FILE",
+            help="When ready, write `api_url` and an admin `api_key`, which survives restarts, to this "
+            "JSON file. It has mode 0600, and is removed on exit.",
+        ),
     ] = None,
 ) -> None:
-    """Serve the API and the page from the data folder, and run all of its jobs."""
+    """Serve the API and the web page, and run the data folder's jobs.
+
+    It makes a data folder if there is none, except in a CDK project. On a terminal it prints an admin API
+    key.
+    """
     # The service is slow to import, and `--help` and a deployment's commands do not need it.
     from payonce_tools.connection import embedded
     from payonce_tools.host import savers

@@ -24,79 +24,123 @@ from payonce_tools.commands.follow import follow
 from payonce_tools.commands.unreported import Unreported
 from payonce_tools.connection.connect import connect, local_folder, opened
 from payonce_tools.connection.remote import Connection
-from payonce_tools.terminal import arguments, cost, outdated, output, progress, spend_text
+from payonce_tools.terminal import arguments, completion, cost, outdated, output, progress, spend_text
 from payonce_tools.terminal.exits import Exit, Failure, misuse
 from payonce_tools.terminal.options import Json, Tags, Timeout, Wait
 from payonce_wire import media_types
 
 _REUSED = "idempotency_key_reused"
-_JSON = "A JSON object, @FILE, or - for standard input."
+_JSON = "Give a JSON object, @FILE, or - for standard input."
 
 
 def submit(
-    preset: Annotated[str | None, Option(metavar="NAME", help="A preset in payonce.toml.")] = None,
+    preset: Annotated[
+        str | None,
+        Option(metavar="NAME", autocompletion=completion.presets, help="Run this preset from payonce.toml."),
+    ] = None,
     param: Annotated[
         list[str] | None,
-        Option("--param", "-p", metavar="NAME=VALUE", help="A parameter of the preset. Repeat it for each."),
+        Option(
+            "--param",
+            "-p",
+            metavar="NAME=VALUE",
+            help="Give one of the preset's params. A file param takes a path. Repeat it for each.",
+        ),
     ] = None,
     file: Annotated[
         list[str] | None,
         Option(
             metavar="PATH",
-            help="A file or job:ID, for {{file_url}}. With --provider, NAME=PATH fills {{NAME}}.",
+            help="Fill {{file_url}} with this file, or with the result job:ID. With --provider, NAME=PATH "
+            "fills {{NAME}}.",
         ),
     ] = None,
-    provider: Annotated[str | None, Option(metavar="NAME", help="A provider, in place of a preset.")] = None,
-    input: Annotated[str | None, Option(metavar="JSON", help=f"The provider's request. {_JSON}")] = None,
-    endpoint: Annotated[str | None, Option(metavar="NAME", help="The provider's model or route.")] = None,
+    provider: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            autocompletion=completion.providers,
+            help="Send --input to this provider, instead of running a preset.",
+        ),
+    ] = None,
+    input: Annotated[
+        str | None, Option(metavar="JSON", help=f"Send this request to the provider. {_JSON}")
+    ] = None,
+    endpoint: Annotated[
+        str | None, Option(metavar="NAME", help="Call this model or route of the provider.")
+    ] = None,
     like: Annotated[
-        str | None, Option(metavar="JOB", help="Start from this job's request, and change what is given.")
+        str | None,
+        Option(
+            metavar="JOB",
+            help="Start from this job's request, which --param, --file and --input then change.",
+        ),
     ] = None,
     tag: Tags = None,
     visitor: Annotated[
-        str | None, Option(metavar="ID", help="Start it for this user of yours, against their cap.")
+        str | None, Option(metavar="ID", help="Start the job for this user of your app, against their cap.")
     ] = None,
-    tier: Annotated[str | None, Option(metavar="NAME", help="That cap is [caps.tiers.NAME].")] = None,
+    tier: Annotated[
+        str | None, Option(metavar="NAME", help="Use [caps.tiers.NAME] as the visitor's cap.")
+    ] = None,
     key: Annotated[
         str | None,
         Option(
             "--key",
             metavar="KEY",
-            help="One key is charged at most once. By default, one is made and printed.",
+            help="Use this idempotency key, so that a repeat gives the same job. By default a new one is "
+            "made and printed.",
         ),
     ] = None,
     auto_key: Annotated[
-        bool, Option("--auto-key", help="Make the key from the request, so that a repeat is the same job.")
+        bool, Option("--auto-key", help="Make the idempotency key from the request.")
     ] = False,
-    metadata: Annotated[str | None, Option(metavar="JSON", help=f"Kept with the job. {_JSON}")] = None,
-    max_polls: Annotated[
-        int | None, Option(metavar="N", help="Polls before the job becomes gave_up.")
+    metadata: Annotated[
+        str | None, Option(metavar="JSON", help=f"Store this with the job, and never send it. {_JSON}")
     ] = None,
+    max_polls: Annotated[int | None, Option(metavar="N", help="Give up after this many polls.")] = None,
     deadline_seconds: Annotated[
-        int | None, Option(metavar="N", help="Time before the job becomes gave_up.")
+        int | None, Option(metavar="N", help="Give up this long after the provider accepts the job.")
     ] = None,
     callback_url: Annotated[
-        str | None, Option(metavar="URL", help="Called when the job ends or needs attention.")
+        str | None, Option(metavar="URL", help="Call this URL when the job ends or needs a person.")
     ] = None,
     provider_job_id: Annotated[
-        str | None, Option(metavar="ID", help="Take over a job that the provider has. Nothing is sent.")
+        str | None,
+        Option(
+            metavar="ID",
+            help="Take over a job that the provider already has, and send nothing. This needs an admin.",
+        ),
     ] = None,
     provider_idempotency_key: Annotated[
-        str | None, Option(metavar="KEY", help="Take over a submit that was sent under this key of yours.")
+        str | None,
+        Option(
+            metavar="KEY",
+            help="Take over a request that you sent to the provider with this idempotency key. This needs "
+            "an admin.",
+        ),
     ] = None,
     redo: outdated.Redo = False,
     keep: outdated.Keep = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Show what it would cost, and pay nothing.")] = False,
+    dry_run: Annotated[
+        bool,
+        Option(
+            "--dry-run",
+            help="Check the request and show its estimate, without uploading or paying. With --json, it "
+            "prints `estimate_usd`, `source`, `as_of`, `state`, `outdated`, `changes`, `where` and "
+            "any `job_id`.",
+        ),
+    ] = False,
     max_usd: cost.MaxUsd = None,
     wait: Wait = False,
     timeout: Timeout = None,
     download: Annotated[
         Path | None,
-        Option(metavar="DIR", file_okay=False, help="Wait, then save its files in DIR/<job id>/."),
+        Option(metavar="DIR", file_okay=False, help="Wait, then save the job's files in DIR/JOB_ID/."),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Start a job, or get the one that its key already has."""
+    """Start a job, or get the job that its idempotency key already has. With --json, `created` says which."""
     if (preset and provider) or not (preset or provider or like):
         raise misuse("Give either --preset, or --provider and --input, or --like.")
     if provider and param:

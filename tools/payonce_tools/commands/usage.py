@@ -25,18 +25,26 @@ _MEANING = "Stated is the provider's own figure. Attempts without one are estima
 def usage(
     *,
     days: Annotated[
-        int | None, Option(min=1, metavar="N", help="How many UTC days, today included. 7 by default.")
+        int | None, Option(min=1, metavar="N", help="Cover this many UTC days instead of 7, including today.")
     ] = None,
     month: Annotated[str | None, Option(metavar="YYYY-MM", help="Report on this UTC month instead.")] = None,
     by: Annotated[
         str | None,
-        Option(metavar="NAMES", help="Split by owner, provider, preset, day or tag:NAME, with commas."),
+        Option(
+            metavar="NAMES",
+            help="Split the report by any of owner, provider, preset, day and tag:NAME, joined by commas. "
+            "By default it is this month's, by provider.",
+        ),
     ] = None,
     filters: Filters,
     as_csv: Annotated[bool, Option("--csv", help="Print the report as CSV.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Show spend: the last days', a month's, or that of the jobs which filters choose in any month."""
+    """Show what was spent.
+
+    By default it lists recent days by provider and owner. With a filter and no --month, it covers every
+    month.
+    """
     is_report = as_csv or month is not None or by is not None or any(filters.values())
     if is_report and days is not None:
         raise misuse("--days does not go with --month, --by, --csv or a filter. For a period, use --since.")

@@ -18,13 +18,18 @@ from payonce_tools.terminal.spend_text import counted
 def withdraw(
     wanted: Annotated[
         str | None,
-        typer.Argument(metavar="[BATCH|JOB]", help="An id. Without one: the jobs that no sheet holds."),
+        typer.Argument(
+            metavar="[BATCH|JOB]",
+            help="Give a batch's or a job's id. By default it takes the jobs that belong to no sheet.",
+        ),
     ] = None,
-    batch: Annotated[str | None, typer.Option(metavar="NAME", help="Or a sheet, by its file's name.")] = None,
+    batch: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Take the jobs of the sheet with this file name.")
+    ] = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Take back jobs that have not been sent. It costs nothing, and their rows can be run again."""
+    """Take back jobs that have not been sent. This costs nothing, and their rows can be run again."""
     if wanted and batch:
         raise misuse("Give either an id or --batch NAME.")
     client = connect()

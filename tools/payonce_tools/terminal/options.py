@@ -10,7 +10,7 @@ from payonce_tools.terminal import output
 from payonce_tools.terminal.exits import WANTS_JSON, Failure
 
 DEFAULT_STACK = "PayOnce"
-STACK_HELP = "The CloudFormation stack. Write STACK/CONSTRUCT if it holds more than one PayOnce."
+STACK_HELP = "Write STACK/CONSTRUCT if it has several PayOnce constructs."
 
 
 def _remember_json(context: typer.Context, wanted: bool) -> bool:
@@ -18,25 +18,39 @@ def _remember_json(context: typer.Context, wanted: bool) -> bool:
     return wanted
 
 
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.", callback=_remember_json)]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
-JobId = Annotated[str, typer.Argument(metavar="JOB", help="The job's id.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.", callback=_remember_json)]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
+JobId = Annotated[str, typer.Argument(metavar="JOB", help="Give the job's id.")]
 OneJob = Annotated[
-    str | None, typer.Argument(metavar="[JOB]", help="The job's id, unless filters choose the jobs.")
+    str | None, typer.Argument(metavar="[JOB]", help="Give the job's id, unless filters choose the jobs.")
 ]
 Tags = Annotated[
     list[str] | None,
     typer.Option(
-        "--tag", metavar="NAME=VALUE", help="A tag to find jobs and split spend by. Repeat it for each."
+        "--tag",
+        metavar="NAME=VALUE",
+        help="Add a tag, by which you can find jobs and split spend. Repeat it for each.",
     ),
 ]
-Data = Annotated[Path | None, typer.Option(metavar="DIR", help="By default the .payonce here or above.")]
-Config = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="By default the payonce.toml beside the data.")
+Data = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR",
+        help="Use this data folder, or this project's, instead of the .payonce in this directory or above "
+        "it.",
+    ),
 ]
-Wait = Annotated[bool, typer.Option("--wait", help="Wait until the job ends or needs attention.")]
+Config = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE",
+        help="Use this file instead of the payonce.toml beside the data folder or in this directory.",
+    ),
+]
+Wait = Annotated[bool, typer.Option("--wait", help="Wait until the job ends or needs a person.")]
 Timeout = Annotated[
-    int | None, typer.Option(min=0, metavar="SECONDS", help="Stop waiting after this long. The job goes on.")
+    int | None,
+    typer.Option(min=0, metavar="SECONDS", help="Wait for at most this long. The job goes on afterwards."),
 ]
 
 
