@@ -492,7 +492,7 @@ function sleep(seconds, signal) {
 function within(seconds, signal, work) {
   let timer;
   return stoppable(signal, (controller) => {
-    const expire = () => controller.abort(new PayonceError("timeout", `No answer in ${seconds} s.`));
+    const expire = () => controller.abort(new PayonceError("timeout", `No response in ${seconds} s.`));
     const extend = () => {
       clearTimeout(timer);
       timer = setTimeout(expire, seconds * 1000);

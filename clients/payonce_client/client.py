@@ -572,7 +572,7 @@ def _query(filters: Filters) -> dict[str, object]:
 
 def _key_header(key: str) -> dict[str, bytes]:
     if not isinstance(key, str) or not key or key != key.strip() or not key.isprintable():
-        message = "A key must be printable text that does not start or end with a space."
+        message = "An idempotency key must be printable text that does not start or end with a space."
         raise Refused("invalid_idempotency_key", message, status=400)  # The API would refuse it too.
     return {"Idempotency-Key": key.encode()}
 

@@ -72,15 +72,15 @@ class NoResult(PayonceError):
 
 
 class JobFailed(NoResult):
-    advice = "The same key gives this same job. `retry` pays for another attempt."
+    advice = "The same idempotency key gives this same job. `retry` pays for another attempt."
 
 
 class JobCanceled(NoResult):
-    advice = "Another job takes another key."
+    advice = "A new job needs a new idempotency key."
 
 
 class JobErased(NoResult):
-    advice = "Its key stays spent, so another job takes another key."
+    advice = "Its idempotency key stays spent, so a new job needs a new one."
 
 
 class NeedsAttention(NoResult):
@@ -92,7 +92,7 @@ class JobUnconfirmed(NeedsAttention):
 
 
 class JobGaveUp(NeedsAttention):
-    advice = "It is paid for. `resume` watches it again, at no cost."
+    advice = "It is paid for. `resume` polls it again, at no cost."
 
 
 class NeedsPick(NeedsAttention):

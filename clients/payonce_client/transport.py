@@ -70,7 +70,7 @@ def exchange(
             yield response
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
         host = place.netloc.rpartition("@")[2]
-        raise Unavailable("unreachable", f"No answer from {host}: {_cause(error)}.") from None
+        raise Unavailable("unreachable", f"No response from {host}: {_cause(error)}.") from None
 
 
 def _cause(error: BaseException) -> str:
@@ -97,7 +97,9 @@ class Api:
         self.url = _checked_url(url)
         self._token = token.strip()
         if not (self._token.isascii() and self._token.isprintable()):
-            raise PayonceError("not_configured", "The API key has characters that no key has. Copy it again.")
+            raise PayonceError(
+                "not_configured", "The API key has characters that no API key has. Copy it again."
+            )
 
     def call(self, method: str, path: str, shape: type[T], **options: Any) -> T:
         """Makes a call that is safe to send twice, and repeats it if there is no usable answer."""
@@ -130,7 +132,7 @@ class Api:
         try:
             return status, msgspec.json.decode(content or b"null", type=shape)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            message = f"The reply from {self.url} is not one of payonce's ({error})."
+            message = f"The response from {self.url} is not one of payonce's ({error})."
             if "missing required field" in str(error):
                 message += " If the deployment is older than this client, deploy it again with this version."
             raise Unavailable("unreadable_reply", message) from None

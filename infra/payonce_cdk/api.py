@@ -61,7 +61,7 @@ class Api(Construct):
         stage.access_log_settings = apigw.CfnStage.AccessLogSettingsProperty(
             destination_arn=access_logs.log_group_arn, format=json.dumps(_ACCESS_LOG)
         )
-        findings.accept(self, "APIG4", "The functions check each route's key, token or webhook secret.")
+        findings.accept(self, "APIG4", "The functions check each route's API key, token or webhook secret.")
 
     def route(self, *, api: lambda_.IFunction, provider_api: lambda_.IFunction) -> None:
         apigw.HttpRoute(

@@ -22,7 +22,7 @@ from payonce_cdk.queues import Queues
 
 _COUNTS: dict[Metric, str] = {
     "Unconfirmed": "A provider may or may not have a job. Find out, then resolve it.",
-    "GaveUp": "A paid job is no longer watched, and may still finish. Resume it.",
+    "GaveUp": "A paid job is no longer polled, and may still finish. Resume it.",
     "SecondCharge": "A provider took a job twice. Its `second_charges` has the ids.",
     "CapReached": "A cap refused a job.",
     "CapNear": "A monthly cap is 80% used.",

@@ -30,7 +30,9 @@ class Secrets(Construct):
             )
             for provider in providers
         }
-        findings.accept(group, "SMG4", "Only the provider can issue a key. `payonce secrets set` rotates it.")
+        findings.accept(
+            group, "SMG4", "Only the provider can issue a provider key. `payonce secrets set` rotates it."
+        )
 
         # Never change these options: that generates a new secret, which no receiver of callbacks knows.
         self.callbacks = secretsmanager.Secret(

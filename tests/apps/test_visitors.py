@@ -217,7 +217,7 @@ def test_a_chain_is_called_back_once_and_not_for_a_step_whose_preset_has_a_callb
 @pytest.mark.parametrize(
     ("text", "problem"),
     [
-        ("[caps.tiers.pro]\njobs = 1", "caps.tiers.pro.jobs: unknown key"),
+        ("[caps.tiers.pro]\njobs = 1", "caps.tiers.pro.jobs: unknown setting"),
         ('[caps.tiers."a b"]', "caps.tiers.a b: a name is"),
         ('[presets.x]\nprovider = "sume"\ninput = {}\ncallback_url = "app/done"', "presets.x.callback_url"),
     ],

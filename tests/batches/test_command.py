@@ -55,7 +55,7 @@ def test_nothing_is_paid_for_in_a_dry_run_without_a_yes_or_with_a_bad_row(studio
     )
     assert dry.exit_code == 0
     assert dry.stdout.splitlines()[1].split() == ["2", "new", "intro", "[b]\\x1b[2J", "10", "a.png"]
-    assert "Ignored columns, which are not parameters: 'notes'." in dry.stdout
+    assert "Ignored columns, which are not params: 'notes'." in dry.stdout
     assert "2 rows: 2 new. Estimated cost: $1.00." in dry.stdout
 
     unasked = batch(None)

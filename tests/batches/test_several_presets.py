@@ -41,7 +41,7 @@ def test_a_row_has_the_job_that_it_has_with_that_preset_alone(stack):
     preview = said(batch(None, f"{BOTH} --dry-run"))
     assert "fast: 3 new. Estimated cost: $3.00. slow: 0 new, 3 done." in preview
     assert "3 rows with 2 presets: 3 new, 3 done. Estimated cost: $3.00." in preview
-    assert "With fast: Ignored columns, which are not parameters: 'scene', 'seconds'." in preview
+    assert "With fast: Ignored columns, which are not params: 'scene', 'seconds'." in preview
     both = rows(None, f"{BOTH} -y --wait")
 
     assert (ids(both, "slow"), charges(stack)) == (ids(alone), 6)

@@ -172,12 +172,12 @@ def test_a_bad_flag_is_refused_before_anything_is_paid_for(stack):
 
 def test_repeats_and_a_changed_key_column_are_pointed_out_before_paying(stack):
     assert "Repeats of another row: 1 (row 3)" in said(batch("id,prompt\n1,fox\n2,fox", "--preset image -y"))
-    hint = "new only because the key column was added, removed or renamed: 2 rows."
+    hint = "new only because the `key` column was added, removed or renamed: 2 rows."
 
     assert hint in " ".join(batch("key,prompt\n1,fox\n2,fox", "--preset image", exits=1).stderr.split())
     batch("key,prompt\n1,owl\n2,elk", "--preset image -y")
     assert hint in said(batch("shot,prompt\n1,owl\n2,elk", "--preset image --dry-run"))
-    assert "key column" not in said(batch("key,prompt\n1,owl\n2,hare", "--preset image --dry-run"))
+    assert "`key` column" not in said(batch("key,prompt\n1,owl\n2,hare", "--preset image --dry-run"))
 
 
 def test_a_jobs_result_in_a_cell_is_known_by_its_bytes_and_is_not_uploaded(stack):

@@ -149,7 +149,7 @@ def test_a_paused_provider_is_explained_with_its_queue_and_continued(screen, sta
 
     visit(screen, stack, unwanted)
     screen.shows("runway is paused because the account there is out of funds. Add funds there.")
-    screen.shows("last answer: You do not have enough credits.")
+    screen.shows("last response: You do not have enough credits.")
     expect(screen.page.get_by_label("Paused providers")).to_contain_text("Jobs wait, since runway is paused.")
     expect(screen.page.get_by_role("progressbar")).to_have_count(0)
     screen.press("Cancel job")

@@ -162,10 +162,10 @@ def test_a_refusal_that_comes_after_the_form_was_left_is_told_and_the_form_is_as
     upload.continue_()
 
     expect(page.get_by_role("complementary")).to_contain_text(
-        "The job was not started. This would pass your cap"
+        "The job was not started. This would exceed your cap"
     )
     page.get_by_role("link", name="Back to the form").click()
-    screen.shows("This would pass your cap")
+    screen.shows("This would exceed your cap")
     expect(page.get_by_role("img", name="Preview of result.jpg")).to_be_visible()
 
 

@@ -163,7 +163,7 @@ def test_a_step_that_a_cap_refuses_stops_the_chain_and_one_retry_carries_it_on()
 
     stopped = studio.at_rest(chain)
     assert (stopped["status"], stopped["error"]["code"]) == ("failed", "step_not_started")
-    assert "Step final could not be started. This would pass" in stopped["error"]["message"]
+    assert "Step final could not be started. This would exceed" in stopped["error"]["message"]
 
     studio.clock.run_for(86_400)
     studio.provider.fail_jobs = True

@@ -15,7 +15,7 @@ def test_a_key_works_until_it_is_revoked(deploy):
     secret = run("keys create --owner shop --label till", stack).stdout.strip()
     shop = SimpleNamespace(api_url=stack.api_url, api_key=secret)
     assert run("callback-secret", shop).stdout.strip() == Client(stack.api_url, secret).callback_secret()
-    assert "admin key" in run("keys create --admin", shop, exits=1).stderr
+    assert "admin API key" in run("keys create --admin", shop, exits=1).stderr
 
     listed = run("keys list", stack).stdout
     assert "till" in listed

@@ -26,7 +26,7 @@ def test_every_mistake_is_named_by_its_key():
     Path("bad.toml").write_text("[polling]\nmax_pols = 3\n" + CONFIG.replace("data.task_id", "data.["))
     printed = run("check --config bad.toml", exits=1).stderr
     assert "2 mistakes" in printed
-    assert "polling.max_pols: unknown key; did you mean max_polls?" in printed
+    assert "polling.max_pols: unknown setting; did you mean max_polls?" in printed
     assert "providers.selfie.submit.id" in printed
     assert "There is no none.toml" in run("check --config none.toml", exits=1).stderr
 

@@ -77,7 +77,7 @@ def test_the_banner_says_which_providers_cost_money_and_which_lack_a_key():
     found = providers.set_up({"providers": tables}, {"SUME_API_KEY": "s3cret"}, Clock(1), all_builtins=False)
     sume, luma = (dev_session.standing(found, name).plain for name in tables)
     assert sume == "REAL, and costs money: https://sume.invalid, with SUME_API_KEY"
-    assert luma.startswith("no key: set LUMA_API_KEY")
+    assert luma.startswith("no provider key: set LUMA_API_KEY")
 
 
 @pytest.mark.parametrize(("real", "used"), [([], {"OWN"}), (["luma", "fal"], {"OWN", "LUMA", "FAL"})])

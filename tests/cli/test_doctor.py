@@ -70,7 +70,7 @@ def test_a_missing_key_a_wrong_one_and_an_outage_are_told_apart(provider, monkey
     refused = troubles()["replicate"]
     assert ("was refused" in refused, "r8_wrong" in refused) == (True, False)
     monkeypatch.delenv("REPLICATE_API_KEY")
-    assert "no key. Run `payonce secrets set replicate`" in troubles()["replicate"]
+    assert "no provider key. Run `payonce secrets set replicate`" in troubles()["replicate"]
     run("secrets set replicate", input=provider.api_key)
     assert troubles(exits=0) == {}
     provider.stop()
@@ -129,7 +129,7 @@ def test_a_paused_provider_and_the_callers_own_key_are_checked(deploy):
     stack.api_key = stack.new_key("app")
     found = troubles(stack)
     assert "payonce continue sume" in found["sume"]
-    assert "admin key" in found["keys"]
+    assert "admin API key" in found["keys"]
     stack.api_key = "wrong"
     assert "PAYONCE_API_KEY" in troubles(stack)["api"]
 

@@ -91,7 +91,7 @@ def test_a_key_that_only_submit_cannot_read_is_named(deploy, monkeypatch):
     stack = deploy("[providers.replicate]\n")
     answer = stand_in.transport
     monkeypatch.setattr(stand_in, "transport", lambda network, has_key: answer(network, lambda name: False))
-    assert "Submit cannot read the API key of replicate" in doctor(stack, exits=1)["submit"]
+    assert "Submit cannot read the provider key of replicate" in doctor(stack, exits=1)["submit"]
 
 
 @pytest.mark.parametrize("request_", [{"preset": STAND_IN}, {"provider": STAND_IN, "input": {}}])

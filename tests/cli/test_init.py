@@ -9,6 +9,7 @@ import pytest
 
 from payonce.config.load import load_config
 from payonce.core import presets
+from payonce.providers import usual_keys
 from payonce.providers.description import builtin_names
 from payonce_tools.commands import starter
 from payonce_tools.doctor.prices import unpriced_presets
@@ -24,7 +25,7 @@ def test_every_built_in_provider_has_starter_presets():
 def test_each_starter_preset_has_a_price_and_runs(provider, deploy):
     said = run(f"init --local --provider {provider}").stdout
     config = load_config(Path("payonce.toml"))
-    assert f"{provider.upper()}_API_KEY" in said
+    assert f"export {usual_keys.VARIABLES.get(provider, f'{provider.upper()}_API_KEY')}=" in said
     assert f"--preset {next(iter(config.presets))} " in said
     # These bill by time, which no request states.
     unpriced = [name for name in config.presets if provider == "runpod" or name == "transcribe"]
@@ -68,7 +69,7 @@ def test_a_sibling_of_a_project_is_not_inside_it(monkeypatch):
 
 def test_on_windows_the_key_is_set_as_powershell_does_it(monkeypatch):
     monkeypatch.setattr(output, "sys", SimpleNamespace(platform="win32"))
-    assert "$env:FAL_API_KEY = '...'" in run("init --local --provider fal").stdout
+    assert "$env:FAL_KEY = '...'" in run("init --local --provider fal").stdout
 
 
 def test_on_windows_no_variable_is_expanded_in_an_argument(tmp_path):

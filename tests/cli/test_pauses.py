@@ -85,7 +85,7 @@ def test_a_command_waits_through_a_pause_for_doubt(deploy):
 
     words = said(run(SUBMIT, stack))
 
-    assert all(part in words for part in ("no clear answer", "Back soon.", "succeeded"))
+    assert all(part in words for part in ("no clear response", "Back soon.", "succeeded"))
 
 
 def test_a_script_and_an_agent_are_told_what_to_fix(deploy):

@@ -24,21 +24,21 @@ def problems(text):
 @pytest.mark.parametrize(
     ("text", "start"),
     [
-        ("[poling]", "poling: unknown key; did you mean polling?"),
-        ("[polling]\nmax_poll = 3", "polling.max_poll: unknown key; did you mean max_polls?"),
+        ("[poling]", "poling: unknown setting; did you mean polling?"),
+        ("[polling]\nmax_poll = 3", "polling.max_poll: unknown setting; did you mean max_polls?"),
         ("[polling]\nmax_polls = 5000", "polling.max_polls: expected `int` <= 1200"),
         ('[polling]\nfirst_wait_seconds = "15"', "polling.first_wait_seconds: expected `int`, got `str`"),
         ("polling = 3", "polling: must be a table"),
         ("[providers.sume]\nmax_in_flight = 0", "providers.sume.max_in_flight:"),
         (
             "[providers.sume]\nmax_inflight = 2",
-            "providers.sume.max_inflight: unknown key; did you mean max_in_flight?",
+            "providers.sume.max_inflight: unknown setting; did you mean max_in_flight?",
         ),
         (
             "[providers.sume]\nintervall_seconds = 3",
-            "providers.sume.intervall_seconds: unknown key; did you mean interval_seconds?",
+            "providers.sume.intervall_seconds: unknown setting; did you mean interval_seconds?",
         ),
-        ("[retention]\nforever = true", "retention.forever: unknown key; the keys here are job_days"),
+        ("[retention]\nforever = true", "retention.forever: unknown setting; the settings here are job_days"),
         ("[uploads]\ncontent_types = 'image/png'", "uploads.content_types: must be a list"),
         ("[caps]\ndeployment = 5", "caps.deployment: expected a table, got `int`"),
         ("[providers.sume]\nestimate_usd = -1", "providers.sume: `estimate_usd` must be"),
@@ -68,7 +68,7 @@ def problems(text):
             WITH_A + "public = true\n[caps.deployment]\njobs_per_day = 5",
             "presets.p.public: a public preset needs a cap",
         ),
-        ("[caps.owners.acme]\njobs = 1", "caps.owners.acme.jobs: unknown key"),
+        ("[caps.owners.acme]\njobs = 1", "caps.owners.acme.jobs: unknown setting"),
         ("[caps.deployment]\nusd_per_day = nan", "caps.deployment: `usd_per_day` must be"),
         ('[access]\ncors_origins = ["*"]', "access.cors_origins:"),
         (

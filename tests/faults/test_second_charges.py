@@ -154,7 +154,7 @@ def test_a_reused_key_names_the_difference_and_the_job_that_stands(first, second
     assert f"differs {said}" in detail
     assert job["id"] in detail
     assert "stands" in detail
-    assert not any(it in detail for it in ("new key", "Signature", "private-model"))
+    assert not any(it in detail for it in ("new key", "new idempotency key", "Signature", "private-model"))
 
 
 def test_a_reused_key_still_gives_its_erased_job():

@@ -163,7 +163,7 @@ def test_doctor_tries_every_choice_and_optional_field(deploy, tmp_path, monkeypa
 
 def test_a_misspelt_param_names_the_nearest(deploy):
     reply = deploy(CLIP).post_job({"preset": "clip", "params": {"prompt": "a fox", "secnds": 4}})
-    assert "'secnds' is not a parameter of this preset (did you mean seconds?)" in reply.json()["detail"]
+    assert "'secnds' is not a param of this preset (did you mean seconds?)" in reply.json()["detail"]
 
 
 def test_an_agent_is_told_what_is_wrong_and_pays_nothing(deploy, tmp_path):

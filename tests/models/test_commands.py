@@ -114,7 +114,7 @@ def test_a_built_in_that_the_config_lacks_is_not_called_and_the_error_says_what_
     run("init --local")
     assert "add [providers.fal] to that file" in run("models --provider fal", exits=1).output
     config.write_text(FAL)
-    assert "fal has no API key" in run("models --provider fal", exits=1).output
+    assert "fal has no provider key" in run("models --provider fal", exits=1).output
 
 
 def test_a_vendors_text_cannot_drive_the_terminal(deploy, config):

@@ -99,7 +99,7 @@ class Walk:
         at = self.random.randint(1, 3)
         command, charges = self.charged(lambda: self.shop.stopped(line, at if stop_by else 0, stop_by))
         if command.returncode == 1:
-            assert "would now be sent otherwise" in command.text, command.text
+            assert "would now send a different request" in command.text, command.text
             assert (charges, "--redo" in flags or "--keep" in flags) == ([], False)
             self.did["refused"] += 1
             return charges

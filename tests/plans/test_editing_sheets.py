@@ -85,7 +85,7 @@ def test_unsent_steps_are_in_the_price_and_serve_buys_nothing_that_was_replaced(
     assert shop.run(f"{SHOTS} --max-usd 1 --json", 1).json["error"]["code"] == "over_max_usd"
     mended = shop.run(SHOTS)
     assert shown(mended) == price(shop.paid_for[stills:]) == 4 - stills + Decimal("0.4")
-    assert "about to be bought" not in shop.serve_until_idle().text
+    assert "about to be sent" not in shop.serve_until_idle().text
     assert sorted(prompt for _, prompt in shop.paid_for) == [*(f"fox {it}" for it in range(4)), *["pan"] * 4]
 
 
@@ -117,7 +117,7 @@ def test_dropped_rows_stay_until_they_are_withdrawn_and_a_renamed_sheets_are_poi
     shop.provider.duration_seconds = 0
 
     shop.write("a.csv", "prompt\nmonday 0\nmonday 1\ntuesday\n")
-    assert "Still to be bought: the unsent work of 2 dropped rows, at $2.00." in said(shop.run(IMAGES))
+    assert "Still to be paid for: the unsent work of 2 dropped rows, at $2.00." in said(shop.run(IMAGES))
     assert shop.run(f"{IMAGES} --dry-run --json").json["counts"]["dropped"] == 2
 
     shop.write("b.csv", "prompt\nmonday 2\n")

@@ -28,7 +28,7 @@ def problems(changes):
 @pytest.mark.parametrize(
     ("key", "value", "expected"),
     [
-        ("poll.sucseeded", ["x"], "poll.sucseeded: unknown key; did you mean succeeded?"),
+        ("poll.sucseeded", ["x"], "poll.sucseeded: unknown setting; did you mean succeeded?"),
         ("submit.id", None, "submit.id: is required"),
         ("poll", "x", "poll: expected a table"),
         ("poll.running", "pending", "poll.running: must be a list"),
@@ -36,7 +36,7 @@ def problems(changes):
         ("poll.state", "data..status", "poll.state: 'data..status' is not valid JMESPath"),
         ("poll.state", "", "poll.state: '' is not valid JMESPath"),
         ("poll.state", "lenght(data)", "poll.state: unknown function lenght(); did you mean length()?"),
-        ("poll.files", "a[?contains(b)]", "poll.files: contains() takes 2 argument(s), not 1"),
+        ("poll.files", "a[?contains(b)]", "poll.files: contains() takes 2 arguments, not 1"),
         ("poll.progress", "last_match(logs, '(')", "poll.progress: last_match() needs a regular expression"),
         ("poll.transient", "code == 500", "write numbers in backticks"),
         ("poll.transient", 'code == "busy"', "write text in single quotes"),
@@ -57,7 +57,7 @@ def problems(changes):
             "endpoints[0].pattern: is not a regular expression",
         ),
         ("endpoints", [{"pattern": "a", "example": "b"}], "endpoints[0]: Unknown endpoint 'b'"),
-        ("result", {"path": "/r/{id}", "file": "a"}, "result[0].file: unknown key; did you mean files?"),
+        ("result", {"path": "/r/{id}", "file": "a"}, "result[0].file: unknown setting; did you mean files?"),
         ("result", {"path": "/r/{id}", "on": []}, "result[0].on: must list"),
         ("base_url", "http://api.example.com", "base_url: must be https"),
         ("base_url", "http://127.0.0.1.example.com", "base_url: must be https"),

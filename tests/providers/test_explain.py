@@ -32,7 +32,7 @@ def test_each_field_is_shown_with_its_expression():
         ("selfie", "submit", 200, {"data": {"task_id": "t1"}}, True, "has the job, as t1"),
         ("selfie", "submit", 200, {"id": "t1"}, False, "become unconfirmed"),
         ("selfie", "submit", 200, {"code": 400, "msg": "No face"}, True, "would fail: No face"),
-        ("sume", "submit", 500, {}, True, "under the same key"),
+        ("sume", "submit", 500, {}, True, "under the same idempotency key"),
         ("selfie", "poll", 200, {"code": 500}, True, "failed poll"),
         ("selfie", "poll", 200, {"data": {"status": "new"}}, False, "'new' is not listed"),
         ("selfie", "poll", 200, {"data": {"status": "done"}}, False, "find no result"),

@@ -112,7 +112,9 @@ def test_https_works_and_its_deadline_holds(raw_server, tls, monkeypatch, drips)
 
     outcome = post(f"https://127.0.0.1:{raw_server(talk)}/", 2 if drips else 10)
     assert outcome == (
-        NoReply("no whole reply within 2 s") if drips else HttpReply(200, {"content-length": "2"}, b"ok")
+        NoReply("no complete response within 2 s")
+        if drips
+        else HttpReply(200, {"content-length": "2"}, b"ok")
     )
 
 
@@ -141,7 +143,7 @@ def test_a_slow_reply_ends_at_the_deadline(rig, fault, monkeypatch):
     monkeypatch.setattr(limits, "READ_HTTP_SECONDS", 0.5)
     rig.sim.inject("submit", fault)
     rig.sim.inject("poll", fault)
-    assert rig.send() == Unknown("No usable reply from the provider: no whole reply within 1 s")
+    assert rig.send() == Unknown("No usable response from the provider: no complete response within 1 s")
     assert rig.read(handle).kind == "transient"
 
 

@@ -52,7 +52,7 @@ def test_the_users_own_columns_and_row_numbers_come_back():
         "Read as Windows-1252.",
         "Separated by semicolons.",
         "Skipped row 1, above the header: 'Title'.",
-        "Ignored columns, which are not parameters: 'Notes', 'Notes (column 4)', '(column 5)'.",
+        "Ignored columns, which are not params: 'Notes', 'Notes (column 4)', '(column 5)'.",
     )
 
 
@@ -92,7 +92,7 @@ def test_an_ordinary_extra_column_is_ignored(header):
 def test_a_header_that_nearly_names_a_parameter_is_refused(header):
     [problem] = refusal(f"prompt,{header}\nrain,1").problems
     assert (problem.row, problem.column) == (1, header)
-    assert "looks like the parameter" in problem.message
+    assert "looks like the param" in problem.message
 
 
 def test_an_empty_column_for_the_parameter_clears_a_lookalike():

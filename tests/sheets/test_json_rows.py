@@ -38,7 +38,7 @@ def test_a_json_number_is_never_in_doubt():
     ("row", "why"),
     [
         ('{"prompt": "a", "prompt": "b"}', "keep one"),
-        ('{"prompt": "a", "secnds": 9}', "looks like the parameter seconds"),
+        ('{"prompt": "a", "secnds": 9}', "looks like the param seconds"),
         ('{"prompt": "a", "options": {"seconds": 9}}', "only at the top of a row"),
         ('{"prompt": ["a", "b"]}', "one value"),
         ('{"prompt": "\\ud83d"}', "surrogate"),

@@ -83,7 +83,7 @@ def test_text_that_was_shielded_from_a_spreadsheet_reads_as_itself():
 
 def test_a_row_of_notes_alone_does_not_become_a_job_on_the_defaults():
     params = {"style": Param("string", default="plain")}
-    assert "row 2: gives no parameter" in str(refusal("style,notes\n,check this", params=params))
+    assert "row 2: gives no param" in str(refusal("style,notes\n,check this", params=params))
     assert values("key,notes\nfirst,check this", params=params) == [{}]
 
 

@@ -63,7 +63,7 @@ def nested(levels):
         (
             {"preset": "video", "params": {"prompt": "p", "model": "dearer"}},
             400,
-            "'model' is not a parameter",
+            "'model' is not a param",
         ),
         ({"preset": "colors"}, 400, "needs a file"),
         ({"preset": "colors", "upload_id": "upl_none"}, 400, "Upload the file first"),

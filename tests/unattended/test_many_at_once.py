@@ -133,7 +133,7 @@ def test_a_pause_for_unknown_outcomes_is_not_called_a_refusal_and_says_if_no_tri
     result = run("providers", stack)
 
     said = " ".join((result.stdout + result.stderr).split())
-    assert re.search("no clear answer.* One is freed at .*payonce continue luma", said)
+    assert re.search("no clear response.* One is freed at .*payonce continue luma", said)
     assert not re.search("refusal|funds", said)
 
 

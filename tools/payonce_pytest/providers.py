@@ -105,7 +105,7 @@ class ScriptedProvider(Provider):
                 if plan.ending is not None:
                     ledger.end(new, plan.ending)
                 if plan.loses_reply:
-                    return Unknown("The reply was lost, as the test asked.")
+                    return Unknown("The response was lost, as the test asked.")
             reply = HttpReply(200, {}, ledger.by_key[key].encode())
         if self.description.submit.answers_at_once:
             store(reply)

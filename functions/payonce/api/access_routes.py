@@ -47,13 +47,13 @@ class UserRequest(Struct, forbid_unknown_fields=True):
 
 @ROUTES.add("GET /v1/me", {200: wire.Identity})
 def me(call: Call) -> wire.Identity:
-    """Say whose key or token this is."""
+    """Get the owner and role of this API key or token."""
     return wire.Identity(call.caller.role, call.caller.owner)
 
 
 @ROUTES.add("POST /v1/tokens", {201: wire.Token}, errors=(404,), body=TokenRequest)
 def create_token(call: Call) -> Reply:
-    """Mint a short-lived token for a browser."""
+    """Make a short-lived token for a browser."""
     request: TokenRequest = call.body
     visitor = None
     if request.job_id and (request.visitor or request.tier):
@@ -80,13 +80,13 @@ def erase_one_user(call: Call) -> wire.Erasure:
         message = "Give a `visitor`, or an end user's `owner`, such as visitor:app:alice or user:1234."
         raise Rejected("invalid_request", message)
     if not call.caller.may_read(owner):
-        raise Rejected("forbidden", "Erasing another owner's user needs an admin key.", status=403)
+        raise Rejected("forbidden", "Erasing another owner's user needs an admin API key.", status=403)
     return erase_user.erase_user(call.svc, owner)
 
 
 @ROUTES.add("POST /v1/keys", {201: wire.ApiKey}, body=KeyRequest)
 def create_key(call: Call) -> Reply:
-    """Make an API key. It is shown this once."""
+    """Make an API key, which is shown only once."""
     return Reply(_key_view(*keys.create_key(call.svc.table, call.body.owner, call.body.label)), 201)
 
 
@@ -98,7 +98,7 @@ def list_keys(call: Call) -> wire.KeyList:
 
 @ROUTES.add("DELETE /v1/keys/{key_id}", {204: None}, query=RevokeQuery)
 def revoke_key(call: Call) -> Reply:
-    """Revoke a key at once, and its tokens unless `end_tokens` is false. Its owner's jobs stay."""
+    """Revoke an API key, and its tokens unless `end_tokens` is false. Its owner's jobs stay."""
     keys.revoke_key(call.svc.table, call.path["key_id"][:100], end_tokens=call.query.end_tokens)
     return Reply(b"", 204)
 

@@ -55,7 +55,7 @@ def list_presets(call: Call) -> wire.Presets:
 
 @ROUTES.add("POST /v1/presets/{name}/check", {200: CheckResult}, body=CheckRequest)
 def check_preset(call: Call) -> CheckResult:
-    """Learn which of these jobs would be refused, caps and uploads aside. Nothing is created."""
+    """Check up to 500 sets of `params`, though not against caps or uploads. Nothing is created."""
     call.svc.config.preset(call.path["name"])
     svc, refusals = models.visit(call.svc, asks=False), []
     for index, params in enumerate(call.body.params):
@@ -78,7 +78,7 @@ def list_providers(call: Call) -> wire.ProviderList:
 
 @ROUTES.add("POST /v1/providers/{name}/continue", {200: wire.Provider})
 def continue_provider(call: Call) -> wire.Provider:
-    """Let a paused provider's waiting jobs go on now, without waiting for its next trial."""
+    """End a provider's pause, so that its waiting jobs are sent."""
     svc, name = call.svc, call.provider_name
     pausing.end_all(svc, name)
     return queues.view(svc, name, queues.refused_for_now(svc)[name], for_admin=True)

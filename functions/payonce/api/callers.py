@@ -29,7 +29,9 @@ class Caller(NamedTuple):
 
     def require(self, roles: Roles, what: str) -> None:
         if self.role not in roles:
-            needs = {ADMINS: "an admin key", KEYS: "an API key"}.get(roles, "a key or token with more rights")
+            needs = {ADMINS: "an admin API key", KEYS: "an API key"}.get(
+                roles, "an API key or token with more rights"
+            )
             raise Rejected("forbidden", f"{what} needs {needs}.", status=403)
 
     def acting_for(self, visitor: str | None) -> str:
@@ -73,7 +75,7 @@ def identify(svc: Services, authorization: str | None) -> Caller:
     if scheme.lower() != "bearer" or not (secret := secret.strip()):
         raise Rejected("unauthorized", "Send `Authorization: Bearer` with an API key or a token.", status=401)
     if (caller := _find(svc, secret)) is None:
-        raise Rejected("unauthorized", "The key or token is wrong, expired or revoked.", status=401)
+        raise Rejected("unauthorized", "The API key or token is wrong, expired or revoked.", status=401)
     return caller
 
 

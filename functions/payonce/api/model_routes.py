@@ -30,7 +30,7 @@ class ModelQuery(Struct):
 
 @ROUTES.add("GET /v1/providers/{name}/models", {200: wire.ModelList}, errors=(404, 409), query=SearchQuery)
 def search_models(call: Call) -> wire.ModelList:
-    """Search a provider's own catalogue of models. Nothing is paid."""
+    """Search a provider's catalogue of models."""
     provider, query = call.svc.provider(call.provider_name), " ".join(call.query.q.split())
     catalog.of(provider)
     return catalog.search(
@@ -40,7 +40,7 @@ def search_models(call: Call) -> wire.ModelList:
 
 @ROUTES.add("GET /v1/providers/{name}/model", {200: wire.ModelDetails}, errors=(404, 409), query=ModelQuery)
 def get_model(call: Call) -> wire.ModelDetails:
-    """Get a model's input schema and prices from its provider's catalogue. Nothing is paid."""
+    """Get a model's input schema and prices from its provider's catalogue."""
     svc, provider, name = models.visit(call.svc), call.provider_name, call.query.model
     described = catalog.of(svc.provider(provider))
     field = described.model_field
@@ -64,7 +64,7 @@ def get_model(call: Call) -> wire.ModelDetails:
 
 @ROUTES.add("GET /v1/presets/{name}/model", {200: wire.ModelCheck}, errors=(400,))
 def check_model(call: Call) -> wire.ModelCheck:
-    """Check a preset against what its provider's catalogue says of its model. Nothing is paid."""
+    """Check a preset against what its provider's catalogue says of its model."""
     svc, preset = models.visit(call.svc), call.svc.config.preset(call.path["name"])
     provider = svc.provider(preset.provider)
     inputs = list(_inputs(preset))

@@ -78,7 +78,9 @@ def _latest_keys(settings: Oidc, transport: Transport) -> _Keys:
         _last_published[settings] = {key.key_id: key for key in found.keys}
     except _UNREADABLE as error:
         if settings not in _last_published:
-            raise TransientError(f"Could not read the issuer's keys ({type(error).__name__}).") from None
+            raise TransientError(
+                f"Could not read the issuer's public keys ({type(error).__name__})."
+            ) from None
     return _last_published[settings]
 
 

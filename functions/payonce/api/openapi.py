@@ -19,12 +19,13 @@ _IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",
     "in": "header",
     "required": True,
-    "description": "Your name for this job. Store it before you send, and send it again on every retry.",
+    "description": "The idempotency key is your name for this job. Store it before you send, and send it "
+    "again on every retry.",
     "schema": {"type": "string", "minLength": 1, "maxLength": limits.KEY_CHARACTERS},
 }
 _REPEAT_KEY = _IDEMPOTENCY_KEY | {
     "required": False,
-    "description": "Your name for one new attempt at this job. A repeat with it starts no other.",
+    "description": "This names one new attempt at the job, so that a repeated request starts no other.",
 }
 
 
@@ -44,7 +45,7 @@ def document(routes: Sequence[Route], api_url: str) -> Json:
         "info": {
             "title": "payonce",
             "version": "1",
-            "description": "Paid, slow jobs: one key, at most one charge.",
+            "description": "Run paid, slow AI jobs. The same idempotency key always gives the same job.",
         },
         "servers": [{"url": api_url}],
         "paths": paths,

@@ -42,7 +42,7 @@ class PickRequest(Struct, forbid_unknown_fields=True):
     "POST /v1/plans", {200: wire.PlanList}, errors=(404,), body=PlansRequest, body_bytes=limits.BULK_BYTES
 )
 def plan(call: Call) -> wire.PlanList:
-    """Learn how each of these jobs stands, and what is left to pay for. Nothing is created or paid."""
+    """Plan up to 100 jobs: how each stands, and what is left to pay for. Nothing is created."""
     (svc, quotes), caller = _asking(call), call.caller
     wanted: list[Wanted] = call.body.jobs
     if any(bool(it.job_id) == bool(it.key or it.request) for it in wanted):
@@ -60,7 +60,7 @@ def plan(call: Call) -> wire.PlanList:
 
 @ROUTES.add("POST /v1/estimates", {200: wire.EstimateList}, errors=(404, 409), body=EstimatesRequest)
 def estimate(call: Call) -> wire.EstimateList:
-    """Price each of `requests`, then each of `retries`. Nothing is created or paid, and null is unknown."""
+    """Estimate each of `requests`, then each of `retries`. Null means unknown. Nothing is created."""
     (svc, quotes), found = _asking(call), []
     for index, request in enumerate(call.body.requests):
         try:

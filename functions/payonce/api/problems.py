@@ -14,7 +14,7 @@ from payonce.store.usage import CapReached
 
 MEDIA_TYPE = "application/problem+json"
 
-_REPEAT = "Send the same request again, with the same key: that cannot pay twice."
+_REPEAT = "Send the same request again with the same idempotency key, which cannot pay twice."
 _NOT_SET_UP = "The service is not set up to run this yet. Your request was not the cause."
 # An app shows these to its users, who can neither edit payonce.toml nor call the API.
 _FOR_TOKENS = {

@@ -46,7 +46,10 @@ class ResolveRequest(Struct, forbid_unknown_fields=True):
 
 @ROUTES.add("POST /v1/providers/{name}/check", {200: wire.KeyCheck}, errors=(404,))
 def check_key(call: Call) -> wire.KeyCheck:
-    """Try the stored key on a call that the provider does not charge for."""
+    """Try the provider key on a free call.
+
+    `key` is `works`, `refused`, `missing`, `no_answer` or `unchecked`, with a `reason`.
+    """
     svc, name = call.svc, call.provider_name
     credentials = svc.secrets.credentials(name, fresh=True)
     return wire.KeyCheck(*free_calls.check_key(svc.provider(name), credentials, limits.READ_HTTP_SECONDS))
@@ -69,7 +72,11 @@ def cancel_job(call: Call) -> wire.CanceledJob:
     "POST /v1/jobs/{id}/resolve", {200: wire.ResolvedJob}, errors=(409, 422, 429), body=ResolveRequest
 )
 def resolve(call: Call) -> wire.ResolvedJob:
-    """Settle an `unconfirmed` job, accept or abandon a `gave_up` one, or undo a link."""
+    """Resolve an `unconfirmed` or `gave_up` job.
+
+    Give one of `provider_job_id`, `resubmit`, `accept`, `abandon` and `unlink`. With `dry_run`, `preview`
+    only shows what a `provider_job_id` names.
+    """
     svc, job, choice = call.svc, call.job(), call.body
     choices = choice.provider_job_id, choice.resubmit, choice.accept, choice.abandon, choice.unlink
     if sum(map(bool, choices)) != 1:
@@ -100,7 +107,7 @@ def resolve(call: Call) -> wire.ResolvedJob:
 
 @ROUTES.add(f"POST {webhooks.ROUTE}")
 def webhook(call: Call) -> dict[str, bool]:
-    """The token in the path is this route's credential."""
+    """Receive a provider's webhook. The token in the path is its credential."""
     webhooks.receive(call.svc, call.job_id, call.path["token"], call.headers, call.data)
     return {"received": True}
 

@@ -45,7 +45,7 @@ class CapsQuery(Struct):
 
 @ROUTES.add("GET /v1/usage", {200: wire.Usage}, query=UsageQuery)
 def read_usage(call: Call) -> wire.Usage:
-    """Spend by UTC day, owner and provider: real costs where they are known, and estimates until then."""
+    """Get recent spend by UTC day, owner and provider. Estimates stand in for unknown costs."""
     today = date.fromisoformat(call.svc.clock.today())
     days = [(today - timedelta(days=back)).isoformat() for back in range(call.query.days)]
     rows = [
@@ -64,11 +64,11 @@ def read_usage(call: Call) -> wire.Usage:
 
 @ROUTES.add("GET /v1/spend", {200: wire.Report}, query=ReportQuery)
 def read_spend(call: Call) -> wire.Report:
-    """The spend of a month, or of the jobs that a list's filters choose in any month. Add up its pages."""
+    """Report the spend of a month, or of the jobs that match filters. Add up its pages."""
     svc, query = call.svc, call.query
     owner = call.caller.asking_about(query.owner, query.visitor)
     if not call.caller.may_read(owner):
-        raise Rejected("forbidden", "Another owner's spend needs an admin key.", status=403)
+        raise Rejected("forbidden", "Another owner's spend needs an admin API key.", status=403)
     # An owner's own report includes its visitors, as its cap does.
     with_visitors = query.with_visitors or not call.caller.may("reach_every_owner")
     wanted, this_month = replace(filter_of(call, owner), with_visitors=with_visitors), svc.clock.today()[:7]
@@ -91,7 +91,7 @@ def read_spend(call: Call) -> wire.Report:
 
 @ROUTES.add("GET /v1/caps", {200: wire.CapList}, query=CapsQuery)
 def list_caps(call: Call) -> wire.CapList:
-    """How much of each of your monthly caps is used, or of a visitor's in a tier."""
+    """See how much of your monthly caps, or of a visitor's, is used."""
     return wire.CapList(_caps(call, call.caller.acting_for(call.query.visitor), call.svc.clock.today()))
 
 

@@ -63,7 +63,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         text = data.decode(media_types.unicode_encoding(data))
         # tomllib's time grows with the square of a dotted key's length.
         if _ENDLESS_KEY.search(text):
-            raise ConfigError(f"{path}: a key is {_TOO_DEEP}")
+            raise ConfigError(f"{path}: a setting is {_TOO_DEEP}")
         return tomllib.loads(text)
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None

@@ -39,10 +39,17 @@ class Account(Section, frozen=True):
     """How we use our account at a provider, as opposed to how its API works."""
 
     max_in_flight: Annotated[int, Meta(ge=1, le=MOST_IN_FLIGHT)] | None = None
+    """At most this many jobs are at the provider at once."""
     estimate_usd: Decimal | None = None
+    """Each job is taken to cost this much, unless a higher price is known."""
     attention_slot_seconds: Positive = 3600
+    """A `gave_up` or `unconfirmed` job keeps its slot for this long."""
     busy_limit_seconds: Positive = 6 * 3600
+    """A busy or unreachable provider is tried for this long, and an end user's job waits this long in a
+    pause.
+    """
     pause_after_unknown: Positive = 3
+    """The provider is paused after this many unknown outcomes, or failed first polls, in a row."""
 
     def __post_init__(self) -> None:
         check_dollars("estimate_usd", self.estimate_usd)
@@ -64,9 +71,13 @@ _STAND_IN = ProviderConfig(
 
 class Cap(Section, frozen=True):
     jobs_per_day: Count | None = None
+    """This limits the attempts in a UTC day."""
     usd_per_day: Decimal | None = None
+    """This limits the dollars in a UTC day. Every job then needs an estimate."""
     jobs_per_month: Count | None = None
+    """This limits the attempts in a UTC month."""
     usd_per_month: Decimal | None = None
+    """This limits the dollars in a UTC month."""
 
     def __post_init__(self) -> None:
         check_dollars("usd_per_day", self.usd_per_day)
@@ -79,11 +90,17 @@ class Cap(Section, frozen=True):
 
 class Caps(Section, frozen=True):
     deployment: Cap = Cap()
+    """This cap covers all jobs together."""
     owner: Cap = Cap()
+    """This cap covers each owner, including `admin`."""
     end_user: Cap | None = None
+    """This cap replaces `owner` for each end user."""
     owners: dict[str, Cap] = {}
+    """Each of these caps replaces `owner` for the owner that it names."""
     tiers: dict[str, Cap] = {}
+    """Each of these caps replaces `end_user` for the users in that tier."""
     usd_per_inbox_sheet: Decimal = Decimal(100)
+    """A sheet in the inbox bucket is refused if it would add more than this."""
 
     def __post_init__(self) -> None:
         check_dollars("usd_per_inbox_sheet", self.usd_per_inbox_sheet)
@@ -101,29 +118,40 @@ class Caps(Section, frozen=True):
 
 class Oidc(Section, frozen=True):
     issuer: str
+    """JWTs from this OpenID Connect issuer stand for end users."""
     audience: str
+    """A JWT must have this `aud`, or this `client_id` if it has no `aud`."""
     jwks_url: str | None = None
+    """The issuer's public keys are read from here instead of from its discovery document."""
 
 
 class Access(Section, frozen=True):
     cors_origins: tuple[str, ...] = ()
+    """Browsers on these sites may call the API, upload files and fetch results."""
     oidc: Oidc | None = None
+    """This lets end users sign in with your own identity provider."""
 
 
 class Uploads(Section, frozen=True):
     max_bytes: Annotated[int, Meta(ge=1, le=limits.RESULT_FILE_BYTES)] = 100 * limits.MB
+    """An upload or a file in the inbox bucket may be this large."""
     content_types: tuple[str, ...] = MEDIA_TYPES
+    """Only these media types may be uploaded."""
     per_end_user_per_day: Positive = 100
+    """An end user may ask for this many upload forms a day. Those that your server asks for do not count."""
 
     def check_type(self, content_type: str) -> None:
         if content_type not in self.content_types:
             known = ", ".join(self.content_types)
-            message = f"Files of type {content_type!r} cannot be uploaded. These can: {known}."
+            message = f"Files of type {content_type!r} cannot be uploaded. The allowed types are: {known}."
             raise Rejected("unsupported_upload_type", message, status=415)
 
 
 class Retention(Section, frozen=True):
     job_days: Annotated[int, Meta(ge=1, le=36_500)] | None = None
+    """A job is deleted this many days after it ends, which frees its idempotency key. Unset, jobs are kept
+    for good.
+    """
 
 
 class Config(Struct, frozen=True):

@@ -22,23 +22,35 @@ OneOrMore = str | tuple[str, ...]
 
 
 class Price(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    # These three say which requests the price is for.
     endpoint: OneOrMore = ()
+    """The price is only for these endpoints, where `*` matches anything."""
     model: OneOrMore = ()
+    """The price is only for these values of the input's `model`, where `*` matches anything."""
     when: str | None = None
+    """The price applies only if this expression holds. Negate a path with brackets, as in `!(video.hdr)`."""
 
-    usd: Any = None  # This is an amount, inside one level of tables for each of `by`.
+    usd: Any = None
+    """This is the price in dollars, inside one level of tables for each of `by`. Quote a name that has a dot.
+    """
     by: OneOrMore = ()
+    """The values of these expressions choose an entry of `usd`, ignoring case."""
     per: OneOrMore = ()
+    """The values of these expressions multiply `usd`."""
     plus_usd: Decimal = Decimal(0)
-    # In place of `usd`, this has a rate for each count of a description's `usage`, such as input tokens.
+    """This is added once."""
     usd_per_million: dict[str, Decimal] = {}
+    """Instead of `usd`, this gives a rate for each count in the description's `usage`."""
     max_input_tokens: int | None = None
+    """The rates apply only while the counts with `input` in their names add up to at most this."""
 
     source: str | None = None
+    """Previews name this as the price's source."""
     as_of: date | None = None
+    """Previews show this as the price's date."""
     second_hand: bool = False
-    from_catalog: bool = False  # A copy of the provider's own price gives way to what it lists now.
+    """This marks a price that did not come from the vendor."""
+    from_catalog: bool = False
+    """This marks a copy of the provider's price, which its live price replaces."""
 
     def __post_init__(self) -> None:
         money.check_dollars("plus_usd", self.plus_usd)

@@ -75,36 +75,65 @@ TAKE_PARAM = Param("integer", default=1, min=1, label="Take number")
 
 class Step(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     name: str
+    """Later steps refer to this one by its name."""
     preset: str
+    """The step runs this preset."""
     params: dict[str, Value] = {}
-    takes: Annotated[int, Meta(ge=1, le=20)] = 1  # With more than one, a person must pick among them.
+    """These fill that preset's params, and may hold blanks."""
+    takes: Annotated[int, Meta(ge=1, le=20)] = 1
+    """The step runs this many times. With more than one, a person must pick a take."""
 
 
 class OnUnconfirmed(Struct, frozen=True, forbid_unknown_fields=True):
     resubmit_after_seconds: Annotated[int, Meta(ge=0, le=86_400)]
+    """The job is sent again after its outcome has been unknown for this long."""
     max_resubmits: Annotated[int, Meta(ge=1, le=10)] = 1
+    """It is sent again at most this many times."""
 
 
 class Preset(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """With `steps` it is a chain, whose `provider` is its last step's and whose `input` is empty."""
 
     provider: str
+    """The request goes to this provider."""
     input: dict[str, Any]
+    """This is the provider's request, with `{{blanks}}`."""
     endpoint: str | None = None
+    """This names the provider's model or route."""
     params: dict[str, Param] = {}
+    """These declare the blanks."""
     title: str | None = None
+    """The web page shows this as the preset's name."""
     public: bool = False
+    """End users may run a public preset. It needs a cap for each user and one for the deployment."""
     estimate_usd: Decimal | None = None
-    needs_files: bool | None = None  # If set, this replaces the description's `poll.needs_files`.
+    """Each job is taken to cost this much, unless a higher price is known."""
+    needs_files: bool | None = None
+    """With `true` a job must give a file to succeed, and with `false` any output will do. Unset, the
+    provider's description decides.
+    """
     keep_uploads_hours: Annotated[int, Meta(ge=0)] = 24
+    """A job's input files are kept for this long after it ends."""
     revision: Annotated[int, Meta(ge=1, le=1_000_000)] = 1
+    """Raising this makes a sheet's rows and a chain's steps new, paid jobs, without asking about outdated
+    work.
+    """
     steps: tuple[Step, ...] = ()
+    """These make the preset a chain, which has no `provider`, `input`, `endpoint`, `estimate_usd`,
+    `needs_files`, `fallback` or `on_unconfirmed` of its own.
+    """
     fallback: str | None = None
+    """A job that is certainly unpaid moves to this preset when its provider cannot take it."""
     fallback_after_seconds: Annotated[int, Meta(ge=0, le=86_400)] = 60
+    """The job first waits this long for a busy, unreachable or paused provider."""
     on_unconfirmed: OnUnconfirmed | None = None
+    """With this, a job whose outcome is unknown is sent again instead of waiting for a person. That can pay
+    twice.
+    """
     callback_url: Annotated[str, Meta(max_length=2000)] | None = None
-    # Each is a JMESPath over the job, under the name that it has in a results file.
+    """This URL is called for each job that has no `callback_url` of its own."""
     columns: Annotated[dict[str, str], Meta(max_length=50)] = {}
+    """Each is a JMESPath expression over the job, and adds a column of that name to a results file."""
 
     def __post_init__(self) -> None:
         check_dollars("estimate_usd", self.estimate_usd)
@@ -210,7 +239,7 @@ def fallback_problem(name: str, preset: Preset, others: Mapping[str, Preset | No
 def values(preset: Preset, given: Mapping[str, Any], *, partial: bool = False) -> dict[str, Value]:
     """The caller's params, checked, with the defaults added. If `partial`, none is required."""
     wrong = [
-        f"{name[:80]!r} is not a parameter of this preset{_nearest(name, preset)}"
+        f"{name[:80]!r} is not a param of this preset{_nearest(name, preset)}"
         for name in given
         if name not in preset.params
     ]

@@ -163,7 +163,7 @@ def check_key(key: object) -> str:
         raise Rejected("invalid_idempotency_key", "`idempotency_key` must be a string.")
     if key is None or not key.strip():
         raise Rejected(
-            "missing_idempotency_key", "An Idempotency-Key is required: one for each job you mean."
+            "missing_idempotency_key", "An Idempotency-Key is required. Use a different one for each job."
         )
     if len(key) > limits.KEY_CHARACTERS:
         message = f"The Idempotency-Key has {len(key)} characters; the limit is {limits.KEY_CHARACTERS}."

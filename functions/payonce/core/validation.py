@@ -52,8 +52,8 @@ class Validator:
     def known(self, prefix: str, table: dict[str, Any], keys: list[str]) -> dict[str, Any]:
         for key in table:
             if key not in keys:
-                advice = suggestion(key, keys) or f"; the keys here are {', '.join(keys)}"
-                self.problems.append(f"{prefix}{key}: unknown key{advice}")
+                advice = suggestion(key, keys) or f"; the settings here are {', '.join(keys)}"
+                self.problems.append(f"{prefix}{key}: unknown setting{advice}")
         return {key: value for key, value in table.items() if key in keys}
 
     def _value(self, path: str, value: object, kind: Any) -> Any:

@@ -74,7 +74,7 @@ class InboxBatch:
         found = self._progress.siblings
         hashes = {path: sibling.sha256 for path, sibling in found.items()}
         if not all(hashes.get(path) for path in files.distinct_paths(sheet.rows)):
-            raise Rejected("preset_changed", "The preset's parameters changed while the sheet was taken in.")
+            raise Rejected("preset_changed", "The preset's params changed while the sheet was being read.")
         plan = plan_sheet(
             InboxBooks(svc, self._progress, self._delivery),
             Location("s3", self._key),
@@ -178,7 +178,9 @@ class InboxBatch:
     def _go_on_later(self) -> None:
         self._progress.save_taken()
         if self._delivery.is_last:
-            error = Rejected("batch_too_slow", "Taking in the sheet has gone on for hours. Split it.")
+            error = Rejected(
+                "batch_too_slow", "Starting the sheet's jobs has taken hours. Split it into smaller sheets."
+            )
             return self._fail(error, [Problem(error.message)])
         if self._plan:
             self._report(self._so_far())

@@ -50,7 +50,9 @@ def take(svc: Services, delivery: Delivery) -> None:
         raise
     except Exception:
         if delivery.is_last_receive and not reports.is_final(svc, key, version):
-            _unreadable(svc, key, version, delivery, "The file could not be taken in. The log says why.")
+            _unreadable(
+                svc, key, version, delivery, "The file could not be made into a job. The log says why."
+            )
         raise
 
 

@@ -24,8 +24,8 @@ Report = dict[str, Any]
 
 AGAIN = "upload the sheet again: only the rows without a job are paid for."
 _OUTDATED = (
-    "The rows under `outdated` have jobs that were sent otherwise than they would be now, and were not run "
-    "again. To redo or keep them, run the sheet with `payonce batch`, or raise the preset's revision."
+    "The rows under `outdated` would now send a different request, and were not run again."
+    " To redo or keep them, run the sheet with `payonce batch`, or raise the preset's revision."
 )
 _DROPPED = (
     "The jobs under `dropped` are of rows that the sheet no longer has, and are still to be paid for. "
@@ -70,11 +70,11 @@ def _last_key(key: str) -> Key:
 
 
 def refused(code: str, problems: Sequence[Problem]) -> Report:
-    return _unpaid("refused", code, problems, f"Nothing was paid for. Mend this, and {AGAIN}")
+    return _unpaid("refused", code, problems, f"Nothing was paid for. Fix this, and {AGAIN}")
 
 
 def waiting(problems: Sequence[Problem], next_look_at: str) -> Report:
-    advice = f"Nothing is paid for until every file is there. The next look for them is at {next_look_at}."
+    advice = f"Nothing is paid for until every file is there. They are next checked for at {next_look_at}."
     return _unpaid("waiting_for_files", "missing_files", problems, advice)
 
 

@@ -70,6 +70,6 @@ def copy_to_uploads(svc: Services, sibling: Sibling) -> None:
     if files.is_result(sibling.path) or inputs.usable_upload(svc, target):
         return
     if svc.home.inbox.head(sibling.key, sibling.version) is None:
-        raise Rejected("upload_missing", f"{shown(sibling.path)} was deleted while the sheet was taken in.")
+        raise Rejected("upload_missing", f"{shown(sibling.path)} was deleted while the sheet was being read.")
     inputs.expect_upload(svc, target)
     svc.home.inbox.copy(sibling.key, sibling.version, target, media_types.of_name(sibling.path))

@@ -9,8 +9,8 @@ from payonce.jobs.services import Services
 _FINISHED = CancelReply("refused", "The job has already finished, and its result is kept.")
 _NOT_SEEN = CancelReply(
     "requested",
-    "It was not sent: the job could not be read, and a cancel would erase a finished result. "
-    "It goes once the job is seen to be unfinished.",
+    "The cancel was not sent yet, because the job could not be read and a cancel would erase a finished "
+    "result. It is sent once a poll shows that the job is unfinished.",
     send_again=True,
 )
 

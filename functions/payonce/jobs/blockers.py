@@ -17,10 +17,16 @@ ReadTroubles = Callable[[str], Troubles]
 _PASSING_SECONDS = 120
 _CAUSES_AND_FIXES = {
     "funds": ("the account there is out of funds", "Add funds there."),
-    "key": ("its API key is missing or was refused", "Set a working key: `payonce secrets set {}`."),
+    "key": (
+        "its provider key is missing or was refused",
+        "Set a working provider key: `payonce secrets set {}`.",
+    ),
     "quota": ("its quota there is used up", "Raise the quota there, or use another model."),
-    "doubt": ("its last submits got no clear answer", ""),
-    "reads": ("the jobs that it took cannot be read", "If that lasts, check its key with `payonce doctor`."),
+    "doubt": ("its last submits got no clear response", ""),
+    "reads": (
+        "the jobs that it took cannot be read",
+        "If that lasts, check the provider key with `payonce doctor`.",
+    ),
 }
 
 
@@ -39,7 +45,7 @@ def blocker(svc: Services, job: Job, read: ReadTroubles) -> wire.Blocker | None:
         message = f"{name} did not take this job, and will be asked again."
         return wire.Blocker("busy", message, job.error.message, retry_at, needs_person=False)
     if job.status == "submitting" and sent and sent.doubt:
-        message = f"{name} gave no clear answer, so it may have this job."
+        message = f"{name} gave no clear response, so it may have this job."
         return wire.Blocker("doubt", message, sent.doubt, retry_at, needs_person=False)
     return None
 

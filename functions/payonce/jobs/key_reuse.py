@@ -18,11 +18,11 @@ _NAME_CHARACTERS = 100
 def refusal(svc: Services, job: Job, request: JobRequest) -> Rejected:
     # A server may have made the job for this user, and even the names of its fields are private.
     by_end_user = owners.is_end_user(request.asker(job.owner))
-    how = "This request is another one." if by_end_user else _difference(svc, job, request)
+    how = "This request is different." if by_end_user else _difference(svc, job, request)
     message = (
-        f"This Idempotency-Key already has a job, {job.id}, whose status is {job.status}. That job stands, "
-        f"and nothing more was started or charged. {how} If you meant that job, read it by its id. "
-        "Any other key would be charged as a second job."
+        f"This Idempotency-Key already has a job, {job.id}, whose status is {job.status}. That job is "
+        f"unchanged, and nothing more was started or charged. {how} If you meant that job, read it by its "
+        "id. Any other idempotency key would be charged as a second job."
     )
     return Rejected("idempotency_key_reused", message, status=422, job_id=job.id)
 
@@ -36,7 +36,7 @@ def _difference(svc: Services, job: Job, request: JobRequest) -> str:
     try:
         request, from_like = like.written_out(svc, job.owner, request)
     except Rejected:
-        return "The job that it is like no longer says where this one differs."
+        return "The job named by `like` no longer has its request, so we cannot say where this one differs."
     first, second = _as_stored(svc, job, request)
     had, has = _file_names(job.request.inputs), _file_names(from_like)
     for blank, named in inputs.named_in(request, None).items():

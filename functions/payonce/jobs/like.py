@@ -26,7 +26,7 @@ def written_out(svc: Services, owner: str, request: JobRequest) -> WrittenOut:
         return WrittenOut(request)
     source, asker = svc.jobs.get(request.like), request.asker(owner)
     if source is None or not owners.may_start_from(owner, source.owner, through_server=bool(request.visitor)):
-        raise Rejected("job_not_found", "There is no such job as `like` names.", status=404)
+        raise Rejected("job_not_found", "`like` names a job that does not exist.", status=404)
     order = read_order(svc, source)
     if source.made_for and owners.is_end_user(asker):
         raise Rejected("forbidden", "That job is a step. Name its chain.", status=403)

@@ -54,8 +54,8 @@ def require_input(svc: Services, key: str) -> None:
     if source.result.lost:
         raise Rejected(
             "input_lost",
-            f"Its input, a result of {source.id}, is gone and could not be fetched again. "
-            "Put the file back and retry. To pay for a new one, erase that job and use a new key.",
+            f"Its input, a result of {source.id}, is gone and could not be fetched again. Put the file back "
+            "and retry. To pay for a new one, erase that job and use a new idempotency key.",
         )
     if source.result.restore_at is None:
         ask_for(svc, source)
@@ -87,7 +87,7 @@ def _ask_provider(svc: Services, job: Job) -> Sequence[RemoteFile]:
     assert job.attempt.handle
     reply = job.attempt.handle.reply
     if reply and svc.home.results.head(reply) is None:
-        raise _Lost("the provider's stored reply is gone too.")
+        raise _Lost("the provider's stored response is gone too.")
     seen = watch.read(svc, job.provider, job.attempt.handle, job=job)
     if isinstance(seen, Reading):
         return seen.files

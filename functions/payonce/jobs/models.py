@@ -53,7 +53,7 @@ def credentials_for(svc: Services, provider: Provider) -> Credentials:
     credentials = svc.secrets.credentials(provider.name)
     # A server on this machine may need no key.
     if not (credentials.api_key or guard.is_loopback(provider.description.base_url)):
-        message = f"{provider.name} has no API key. Run `payonce secrets set {provider.name}`."
+        message = f"{provider.name} has no provider key. Run `payonce secrets set {provider.name}`."
         raise Rejected("no_provider_key", message, status=409)
     return credentials
 

@@ -33,7 +33,7 @@ def view(svc: Services, name: str, refused: int, *, for_admin: bool) -> wire.Pro
 
     def with_words(sentence: str, trouble: Trouble) -> str:
         """The provider's words were an answer to someone's job, so only admins see them."""
-        return f"{sentence} Its last answer: {trouble.error.message}" if for_admin else sentence
+        return f"{sentence} Its last response: {trouble.error.message}" if for_admin else sentence
 
     reason = paused = paused_reason = refusing = None
     if held_by := list(pauses.pauses(seen, *seen).values()):

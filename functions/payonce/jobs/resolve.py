@@ -75,7 +75,9 @@ def _without_files(
     svc: Services, owner: str, request: JobRequest, preset: Preset | None, *, partial: bool = False
 ) -> Resolved:
     if request.provider == STAND_IN or (request.preset == STAND_IN and owner != owners.ADMIN):
-        raise Rejected("forbidden", "That name is kept for `payonce doctor`, with an admin key.", status=403)
+        raise Rejected(
+            "forbidden", "That name is reserved for `payonce doctor`, and needs an admin API key.", status=403
+        )
     values = presets.values(preset, request.params or {}, partial=partial) if preset else None
     callback_url = request.callback_url or (preset.callback_url if preset else None)
     if preset and preset.steps:

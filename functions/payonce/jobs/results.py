@@ -45,7 +45,7 @@ def pin(svc: Services, owner: str, blank: str, reference: str, *, visitor: str |
     job_id, slash, name = reference.removeprefix(RESULT_PREFIX).partition("/")
     source = svc.jobs.get(job_id) if job_id.isascii() and len(job_id) < 100 else None
     if source is None or not owners.may_start_from(owner, source.owner, through_server=bool(visitor)):
-        raise Rejected("job_not_found", f"There is no such job as the file for {blank} names.", status=404)
+        raise Rejected("job_not_found", f"The file for {blank} names a job that does not exist.", status=404)
     return replace(file_of(svc, source, blank, name if slash else None)[1], source=reference)
 
 

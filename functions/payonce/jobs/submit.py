@@ -70,7 +70,7 @@ def submit(svc: Services, job: Job, execution: str, rounds: int) -> Job:
     if not job.watched_by(execution) or job.status == "running":
         return job
     if (job.attempt.claim and job.attempt.claim.until is None) or not svc.home.may_call(job.provider):
-        raise Stalled("another_process", "Another process is sending this job, or has its provider's key.")
+        raise Stalled("another_process", "Another process is sending this job, or has its provider key.")
     if job.leased(svc.clock.now()):
         return job
     return _Submit(svc, job, execution, rounds).advance(job)
@@ -356,7 +356,7 @@ class _Submit:
                 return credentials
         raise Rejected(
             "no_provider_key",
-            f"No key is stored, or it cannot be read. Run `payonce secrets set {job.provider}`.",
+            f"No provider key is stored, or it cannot be read. Run `payonce secrets set {job.provider}`.",
         )
 
     def _key_was_rotated(self, job: Job, used: Credentials) -> bool:
@@ -395,7 +395,10 @@ def _whatever_it_takes(record: Callable[[], T], **known: Any) -> T:
     def say_once(state: RetryCallState) -> None:
         if state.outcome and state.attempt_number == 1:
             stalled = state.outcome.exception()
-            logger.error(f"{stalled} Leave this running: it holds a provider's answer.", **known)
+            logger.error(
+                f"{stalled} Leave this running: it holds a provider's response that is not stored yet.",
+                **known,
+            )
 
     retrying = Retrying(
         retry=retry_if_exception_type(Stalled), wait=wait_exponential(0.05, max=0.5), before_sleep=say_once

@@ -40,7 +40,11 @@ class NetworkSettings(Struct, frozen=True, forbid_unknown_fields=True):
     """The `[network]` table of payonce.toml."""
 
     proxy: str | None = None
+    """Calls to providers, downloads, callbacks and an OIDC issuer go through this `http://` proxy. Its login
+    is left out of the Lambda functions' code.
+    """
     ca_bundle: str | None = None
+    """The certificates in this PEM file are trusted as well. A relative path starts at payonce.toml."""
 
     def __post_init__(self) -> None:
         if self.proxy is not None and proxy.Proxy(self.proxy).origin is None:

@@ -96,7 +96,7 @@ class HttpTransport:
                 quotes = isinstance(error, ValueError) and not isinstance(error, ssl.SSLError)
                 return NeverConnected(name if quotes else f"{name}: {error}".rstrip(": "))
             if deadline.passed:
-                return NoReply(f"no whole reply within {request.seconds:.3g} s")
+                return NoReply(f"no complete response within {request.seconds:.3g} s")
             return NoReply(f"the connection broke ({name})")
 
     def close(self) -> None:
@@ -126,4 +126,4 @@ def _whole(response: HTTPResponse, request: HttpRequest, deadline: Deadline) -> 
             return HttpReply(response.status, headers, body.getvalue())
         if limits.MB <= body.tell() <= request.extra_seconds * limits.MB:
             deadline.postpone(1)
-    return NoReply(f"the reply is over the limit of {most // limits.MB} MB", too_large=True)
+    return NoReply(f"the response is over the limit of {most // limits.MB} MB", too_large=True)

@@ -162,7 +162,7 @@ def _base_url(key: str, url: str | None) -> Problems:
     elif origin is None or "?" in url or "#" in url or not _PATH.fullmatch(urlsplit(url).path or "/"):
         yield key, "must look like https://api.example.com, with no user name, query or fragment"
     elif origin.scheme == "http" and not origins.is_loopback_host(origin.host):
-        yield key, "must be https, since the key travels to it (http is for loopback only)"
+        yield key, "must be https, since the provider key is sent to it (http is for loopback only)"
 
 
 def _headers(description: Description) -> Problems:
@@ -177,7 +177,7 @@ def _headers(description: Description) -> Problems:
             yield key, f"{name!r} is not a header that a description can set"
     for key, (name, value) in fixed.items():
         if name.lower() == description.auth.header.lower():
-            yield key, "is filled from the provider's secret; keep keys out of this file"
+            yield key, "is filled from the provider's secret; keep provider keys out of this file"
         elif not fits_header(value):
             yield key, "must be printable ASCII with no space at either end"
     if not fits_header(f"{description.auth.prefix or ''}key"):
@@ -194,7 +194,7 @@ def _oauth(description: Description) -> Problems:
             if getattr(oauth, key) is not None:
                 yield (
                     f"oauth.{key}",
-                    "cannot go with a service account, whose key says where tokens come from",
+                    "cannot go with a service account, whose key file says where tokens come from",
                 )
         return
     yield from _base_url("oauth.base_url", oauth.base_url)
@@ -276,7 +276,7 @@ def _recovery(description: Description) -> Problems:
         key for key in ("idempotency_header", "idempotency_field", "reference_field") if getattr(submit, key)
     ]
     if len(places) > 1:
-        yield f"submit.{places[1]}", f"cannot go with {places[0]}: our key goes in one place"
+        yield f"submit.{places[1]}", f"cannot go with {places[0]}: the idempotency key goes in one place"
     if submit.key_field and not all(submit.key_field.split(".")):
         yield f"submit.{places[-1]}", "must be a field name, or names joined by dots"
     if webhook:
@@ -295,7 +295,8 @@ def _recovery(description: Description) -> Problems:
         if lookup.key and not lookup.webhook_url and submit.idempotency_header is None and not places:
             yield (
                 "lookup.key",
-                "can never match, since no submit.idempotency_header or reference_field sends a key",
+                "can never match, since no submit.idempotency_header or reference_field sends an "
+                "idempotency key",
             )
         if lookup.webhook_url and not webhook:
             yield "lookup.webhook_url", "can never match, since there is no [webhook] table"

@@ -40,7 +40,7 @@ from payonce.providers.schema import POLL_URL, STATED_COST, ApiCall, Description
 
 # All the calls of one read or look-up share this time, so that either fits in an API request.
 _SEVERAL_READS_SECONDS = 2 * limits.READ_HTTP_SECONDS
-_UNUSABLE_KEY = "The provider's API key has characters that cannot go in an HTTP header."
+_UNUSABLE_KEY = "The provider key has characters that cannot go in an HTTP header."
 
 
 class Provider:
@@ -146,7 +146,7 @@ class Provider:
             return _changed("The provider no longer takes an idempotency key.")
         if prepared.keyed and submit.idempotency_header:
             if prepared.key_field:
-                return _changed("The provider takes its key in another place now.")
+                return _changed("The provider now takes the idempotency key in another place.")
             if not fits_header(prepared.key):
                 return Refused("input", "unusable_key", "The idempotency key must be printable ASCII.")
             headers[submit.idempotency_header] = prepared.key
@@ -162,7 +162,7 @@ class Provider:
         if isinstance(reply, NoReply):
             return Unknown(silence(reply, credentials))
         if submit.answers_at_once and 200 <= reply.status < 300 and not store(_scrubbed(reply, credentials)):
-            return Unknown("The provider answered, and its answer could not be stored.")
+            return Unknown("The provider's response could not be stored.")
         outcome = self.outcome_of(reply, prepared, endpoint, credentials)
         return self._unless_stale(outcome, credentials) if isinstance(outcome, Refused) else outcome
 
@@ -383,7 +383,7 @@ class Provider:
         deadline: float,
     ) -> Answer | Unreadable:
         if time.monotonic() >= deadline:
-            return Unreadable("transient", "The provider's earlier replies used up the time for this read.")
+            return Unreadable("transient", "The provider's earlier responses used up the time for this poll.")
 
         def request(headers: dict[str, str]) -> HttpRequest:
             method, body = (call.method, _body(call, values, headers)) if call else ("GET", None)

@@ -140,8 +140,8 @@ def _ask(transport: Transport, url: str, headers: dict[str, str], body: bytes, s
     if answer.ok:
         if isinstance(token := answer.pick("access_token"), str) and fits_header(token):
             return answer
-        # The reply is not quoted, since it may hold a token under another name.
-        raise _NoToken(Refused("busy", "no_token", f"{_FAILED} The reply has no `access_token`."))
+        # The response is not quoted, since it may hold a token under another name.
+        raise _NoToken(Refused("busy", "no_token", f"{_FAILED} The response has no `access_token`."))
     reason = answer.text(answer.pick("error_description")) or answer.complaint()
     message = redact.message(f"{_FAILED} The token service answered HTTP {answer.status}: {reason}")
     if answer.status >= 500 or answer.status in (408, 425, 429):
@@ -150,4 +150,4 @@ def _ask(transport: Transport, url: str, headers: dict[str, str], body: bytes, s
 
 
 def _unusable(expected: str) -> _NoToken:
-    return _NoToken(Refused("auth", "unusable_api_key", f"The provider's key must be {expected}."))
+    return _NoToken(Refused("auth", "unusable_api_key", f"The provider key must be {expected}."))

@@ -68,7 +68,7 @@ def from_answer(description: Description, answer: Answer) -> Reading | Unreadabl
     answer = answer.as_result()
     text = answer.pick(submit.text)
     if answer.status == 202 or not (answer.is_json or submit.is_file or isinstance(text, str)):
-        return Unreadable("other", answer.summary("The reply is not a result. It was"))
+        return Unreadable("other", answer.summary("The response is not a result. It was"))
     if submit.is_file and reading.state == "succeeded" and answer.reply.body:
         served, content = answer.reply.headers.get("content-type"), answer.reply.body
         content_type = answer.label(answer.found(submit.file_type)) or served
@@ -86,7 +86,7 @@ def from_answer(description: Description, answer: Answer) -> Reading | Unreadabl
         )
     elif not has_result(description, filled):
         return Unreadable(
-            "no_result", answer.summary("The reply has no result. It was"), cost_usd=filled.cost_usd
+            "no_result", answer.summary("The response has no result. It was"), cost_usd=filled.cost_usd
         )
     return replace(
         filled,
@@ -125,7 +125,7 @@ def from_status(description: Description, answer: Answer) -> Reading | Trouble:
     if trouble and not answer.holds(poll.has_status):
         return trouble
     if status is None:
-        return Unreadable("other", answer.summary("The reply has no status. It was"), hint=hint)
+        return Unreadable("other", answer.summary("The response has no status. It was"), hint=hint)
     for state in STATES:
         if normal_status(status) in map(normal_status, getattr(poll, state)):
             break
@@ -197,7 +197,7 @@ def _trouble(call: Read, answer: Answer, *, needs_json: bool = True) -> Trouble 
             "not_found" if answer.status in (404, 410) else "other", answer.summary(), hint=hint
         )
     if needs_json and not answer.is_json:
-        return Unreadable("transient", answer.summary("The reply is not JSON. It was"), hint=hint)
+        return Unreadable("transient", answer.summary("The response is not JSON. It was"), hint=hint)
     return None
 
 

@@ -50,7 +50,7 @@ def parse_json(body: bytes) -> Any:
 
 
 def silence(outcome: NeverConnected | NoReply, credentials: Credentials) -> str:
-    lead = "Could not connect to" if isinstance(outcome, NeverConnected) else "No usable reply from"
+    lead = "Could not connect to" if isinstance(outcome, NeverConnected) else "No usable response from"
     return redact.message(f"{lead} the provider: {outcome.reason}", credentials.api_key.strip())
 
 
@@ -160,12 +160,12 @@ class Answer:
     def complaint(self) -> str:
         """Returns the provider's words about a request that it did not serve, or else its whole reply."""
         if self.is_large:
-            return self.reason() or f"a reply of over {limits.PROVIDER_REPLY_BYTES // limits.MB} MB"
+            return self.reason() or f"a response of over {limits.PROVIDER_REPLY_BYTES // limits.MB} MB"
         return (
             self.reason()
             or self.text(self._on(_USUAL_COMPLAINT, self._body))
             or self.text(self._body if self.is_json else self.reply.body.decode(errors="replace").strip())
-            or "an empty reply"
+            or "an empty response"
         )
 
     def summary(self, lead: str = "The provider answered") -> str:

@@ -123,7 +123,7 @@ def is_on(hosts: Iterable[str], url: str) -> bool:
 
 def url_for(description: Description, template: str, values: Mapping[str, str]) -> str:
     if missing := [name for name in PLACEHOLDER.findall(template) if name not in values]:
-        raise Unfilled(f"The next call needs {{{missing[0]}}}, and no reply of the provider's gave it.")
+        raise Unfilled(f"The next call needs {{{missing[0]}}}, and none of the provider's responses gave it.")
     path, mark, query = template.partition("?")
     path = PLACEHOLDER.sub(lambda name: quote(values[name[1]], safe="/"), path)
     query = PLACEHOLDER.sub(lambda name: quote(values[name[1]], safe=""), query)

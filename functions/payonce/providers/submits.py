@@ -134,7 +134,7 @@ def _with_field(body: dict[str, Any], field: str | None, value: str) -> dict[str
 
 
 def outcome(
-    description: Description, answer: Answer, endpoint: str | None, key: str = "its key"
+    description: Description, answer: Answer, endpoint: str | None, key: str = "its idempotency key"
 ) -> Accepted | Refused | Unknown:
     """Sorts a submit's reply. Our `key` serves as the id of an answer that has none."""
     submit = description.submit
@@ -161,7 +161,7 @@ def outcome(
     if job_id:
         handle = _handle(description, answer, job_id, endpoint)
         return Accepted(handle, answer.label(answer.pick(submit.state)), hint)
-    return Unknown(answer.summary("The reply has no usable job id. It was"), hint)
+    return Unknown(answer.summary("The response has no usable job id. It was"), hint)
 
 
 def _handle(description: Description, answer: Answer, job_id: str, endpoint: str | None) -> Handle:

@@ -44,7 +44,7 @@ def file_routes(name: str, description: Description, size: int, can_link: bool) 
     raise Rejected(
         "file_unreachable",
         f"A file of {size:,} bytes cannot reach {name}: {', and '.join(why)}. "
-        f"To mend it, {', or '.join(mends) or 'send a smaller file'}.",
+        f"To fix it, {', or '.join(mends) or 'send a smaller file'}.",
         status=422,
     )
 
@@ -93,8 +93,8 @@ def upload(
     answer = Answer(reply, None, credentials)
     value, url = answer.pick(call.value), answer.pick(call.url)
     if not (isinstance(value, str) and value) or (call.url and not isinstance(url, str)):
-        # The reply is not quoted, since it may hold a signed URL.
-        return _refused("busy", "The provider's reply lacks the `value` or `url` that [upload] looks for.")
+        # The response is not quoted, since it may hold a signed URL.
+        return _refused("busy", "The provider's response lacks the `value` or `url` that [upload] looks for.")
     if not call.url:
         return value
     try:

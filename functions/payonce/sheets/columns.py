@@ -13,7 +13,7 @@ from payonce.sheets.text import trim
 
 KEY = "key"
 RESULT_PREFIX = "payonce_"
-LOOKS_LIKE = "looks like the parameter"
+LOOKS_LIKE = "looks like the param"
 TAKE = RESULT_PREFIX + "take"
 PRESET = RESULT_PREFIX + "preset"
 

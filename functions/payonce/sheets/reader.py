@@ -113,7 +113,7 @@ def _row(
     for name in missing:
         refuse("needs a value", record.sources.get(name, name))
     if not given and not missing:
-        refuse(f"gives no parameter; give it a {KEY} to run it on the defaults alone, or remove it")
+        refuse(f"gives no param; give it a `{KEY}` cell to run it on the defaults alone, or remove it")
     if len(msgspec.json.encode(values)) > _VALUES_BYTES:
         longest = max(values, key=lambda name: len(str(values[name])))
         refuse(
@@ -164,5 +164,5 @@ def _notes(table: RawTable, mark: str | None) -> list[str]:
     used = {column for record in table.records for column in record.sources.values()}
     used.update(filter(is_result_column, table.columns))
     if ignored := [shown(column) for column in table.columns if not (column in used or tag_name(column))]:
-        notes.append(f"Ignored columns, which are not parameters: {', '.join(ignored)}.")
+        notes.append(f"Ignored columns, which are not params: {', '.join(ignored)}.")
     return notes

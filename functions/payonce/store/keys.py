@@ -67,7 +67,7 @@ def list_keys(table: Table) -> list[ApiKey]:
 
 
 def revoke_key(table: Table, key_id: str, *, end_tokens: bool = True) -> None:
-    key, unknown = _key_of(key_id), Rejected("key_not_found", "There is no key with that id.", status=404)
+    key, unknown = _key_of(key_id), Rejected("key_not_found", "There is no API key with that id.", status=404)
     marks = {"revoked": True, "tokens_ended": True} if end_tokens else {"revoked": True}
     table.write(Update(key, set=marks, when=[Is("pk", (key.pk,))], refusal=unknown))
 

@@ -77,7 +77,7 @@ class CapReached(Rejected):
             for counter, most in limits.items()
         )
         reset_at = _midnight_after(day if period == "day" else days_of(day[:7])[-1]).timestamp()
-        passed, resets = f"This would pass {budget.whose} cap", f"It resets at {utc_text(reset_at)}."
+        passed, resets = f"This would exceed {budget.whose} cap", f"It resets at {utc_text(reset_at)}."
         message = f"{passed} of {amounts} a {period}. {resets}"
         super().__init__("cap_reached", message, status=429, reset_at=reset_at)
         # An end user who knew the dollars could work out what a job costs.

@@ -88,7 +88,7 @@ def save_step(svc: Services, task: Task) -> State:
     job = svc.jobs.change(job, watching.hand_over, execution=task.execution, wait=0)
     if (step := next_step(svc, job, task.execution))["next"] != "done":
         # A caller is owed the outcome. If the retries do not see one, GiveUp leads to Follow.
-        raise TransientError("The job was taken up again while its result was being saved.")
+        raise TransientError("The job was resumed while its result was being saved.")
     return step
 
 

@@ -29,7 +29,7 @@ _WAIT = {
 _TAKE = {
     "type": "string",
     "pattern": r"^\w[\w .-]{0,59}$",
-    "description": "Only to pay for another result of the same request: a new name for it, such as 2.",
+    "description": "To pay for another result of the same request, give it a new name here, such as 2.",
 }
 _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 
@@ -57,7 +57,8 @@ def others(presets: list[str], *, has_folder: bool) -> list[Tool]:
     tools = [
         Tool(
             name="price",
-            description="What a job would cost, and what is left of the budget. Free. Null means unknown.",
+            description="Estimate a job, and see what is left of the budget. Null means unknown. This is "
+            "free.",
             input_schema=_object(
                 {"preset": {"type": "string", "enum": presets}, "params": {"type": "object"}}, ["preset"]
             ),
@@ -65,18 +66,21 @@ def others(presets: list[str], *, has_folder: bool) -> list[Tool]:
         ),
         Tool(
             name="wait",
-            description="Wait for a job, or with 0 seconds just read it. Free.",
+            description="Wait for a job, or with 0 seconds just read it. This is free.",
             input_schema=_object({"job_id": _JOB_ID, "wait_seconds": _WAIT}, ["job_id"]),
             annotations=_READS,
         ),
         Tool(
             name="find",
-            description="Earlier jobs, newest first. Free. Go on with `next_cursor` until it is null.",
+            description="List earlier jobs, newest first. Go on with `next_cursor` until it is null. This "
+            "is free.",
             input_schema=_object(
                 {
-                    "words": text | {"description": "Each must be in the job's request, key or tags."},
+                    "words": text
+                    | {"description": "Each word must be in the job's request, idempotency key or tags."},
                     "preset": text,
-                    "status": text | {"description": "Such as running, succeeded or failed."},
+                    "status": text
+                    | {"description": "Match this status, such as running, succeeded or failed."},
                     "limit": {"type": "integer", "minimum": 1, "maximum": MOST_FOUND, "default": 10},
                     "cursor": {"type": "string"},
                 }
@@ -84,11 +88,15 @@ def others(presets: list[str], *, has_folder: bool) -> list[Tool]:
             annotations=_READS,
         ),
     ]
-    to = {"type": "string", "description": "A folder inside the shared one. By default, the job's id."}
+    to = {
+        "type": "string",
+        "description": "Save in this folder inside the shared one. By default it is named after the job's "
+        "id.",
+    }
     fetch = Tool(
         name="fetch",
-        description="Save a succeeded job's files in the shared folder, and give their paths. Free. "
-        "No file is overwritten.",
+        description="Save a succeeded job's files in the shared folder, and get their paths. No file is "
+        "overwritten. This is free.",
         input_schema=_object({"job_id": _JOB_ID, "to": to}, ["job_id"]),
         annotations=ToolAnnotations(destructive_hint=False, idempotent_hint=True, open_world_hint=False),
     )

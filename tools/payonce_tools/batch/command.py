@@ -127,7 +127,7 @@ def _with_answers(plan: LocalPlan, *, yes: bool, as_json: bool) -> LocalPlan:
     """
     batch, choices = plan.batch, plan.batch.choices
     if rows := batch.having("undecided"):
-        what = f"{counted(len(rows), 'row')} would now be sent otherwise than before."
+        what = f"{counted(len(rows), 'row')} would now send a different request."
         details = outdated.changes(row.plan for row in rows) if as_json else ()
         choices = choices._replace(outdated=outdated.ask(what, preview.redo_price(rows), details))
     if batch.staying and sys.stdin.isatty() and not yes:

@@ -65,7 +65,7 @@ def _chosen(pairs: Sequence[str], params: Mapping[str, Param]) -> dict[str, str]
         if (name := Matcher(params).name_of(given)) is None:
             raise misuse(f"--column names {given!r}, which is not one of: {', '.join([*params, KEY])}.")
         if name in chosen or fold(header) in map(fold, chosen.values()):
-            raise misuse(f"--column {pair} repeats a parameter or a header.")
+            raise misuse(f"--column {pair} repeats a param or a header.")
         chosen[name] = header
     return chosen
 

@@ -82,7 +82,7 @@ def cautions(plan: LocalPlan, others: Sequence[unsent.Group]) -> Iterator[str]:
     if batch.to_withdraw:
         yield f"To be withdrawn, unpaid: {dropped_work(batch.to_withdraw)}."
     if batch.staying:
-        yield f"Still to be bought: {dropped_work(batch.staying)}. --withdraw takes that back."
+        yield f"Still to be paid for: {dropped_work(batch.staying)}. --withdraw takes that back."
     if others:
         yield "You have other jobs that are not sent yet, and that are not in this price:"
         yield from unsent.lines(others)
@@ -205,7 +205,7 @@ def _numbers(numbers: Sequence[int]) -> str:
 
 def _rekeyed(plan: LocalPlan) -> str:
     return (
-        f"Paid for before, and new only because the key column was added, removed or renamed: "
+        f"Paid for before, and new only because the `key` column was added, removed or renamed: "
         f"{counted(plan.rekeyed, 'row')}. Undo that to keep their jobs."
     )
 

@@ -208,7 +208,7 @@ def blockers(run: Run, providers: Sequence[Provider]) -> Iterator[str]:
 def _why_stopped(run: Run) -> Iterator[str]:
     if error := run.stopped_by:
         yield f"Stopped starting jobs: {error.message}"
-        when = "then, or once the cap is raised" if error.reset_at else "once that is mended"
+        when = "then, or once the cap is raised" if error.reset_at else "once that is fixed"
         also = (
             ", and another attempt at each that has failed by then"
             if run.plan.batch.choices.retry_failed

@@ -44,7 +44,7 @@ def create(
     if as_json:
         output.print_json({**msgspec.to_builtins(key), "api_url": api_url})
         return
-    whose = "an admin key" if key.owner == ADMIN else f"a key for {key.owner}"
+    whose = "an admin API key" if key.owner == ADMIN else f"an API key for {key.owner}"
     output.note(f"Made {whose}, with the id {key.id}. It is not shown again.")
     if stack is None:
         output.say(key.key)

@@ -39,7 +39,8 @@ def batch(
         ),
     ] = None,
     hidden_rows: Annotated[
-        HiddenRows | None, typer.Option(help="Skip or run a workbook's hidden and filtered rows.")
+        HiddenRows | None,
+        typer.Option(metavar="skip|run", help="Skip or run a workbook's hidden and filtered rows."),
     ] = None,
     encoding: Annotated[
         str | None,

@@ -90,7 +90,8 @@ def cancel(client: Connection, filters: Filters, *, force: bool, yes: bool, as_j
     if unended:
         sent = spend_text.phrase(spend_text.total(_spends(client, unended)))
         confirm(
-            f"Cancel {counted(len(unended), 'job')} ({_tally(unended)})? Those begun count for {sent}.",
+            f"Cancel {counted(len(unended), 'job')} ({_tally(unended)})? Those already sent count for "
+            f"{sent}.",
             yes=yes,
         )
     with Meter() as meter:

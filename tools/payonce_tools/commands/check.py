@@ -58,7 +58,7 @@ def check(
     if provider and call and reply:
         _check_reply(config, provider, call, reply, status, as_json=as_json)
     elif provider or call or reply or status:
-        raise misuse("To read a saved reply, give all of --provider, --call and --reply.")
+        raise misuse("To read a saved response, give all of --provider, --call and --reply.")
     else:
         _describe(config, _load(config), as_json=as_json)
 
@@ -154,7 +154,7 @@ def _check_reply(
 
 
 def _print_reading(found: dict[str, Any]) -> None:
-    output.say(f"{found['provider']}'s {found['call']} reply, with HTTP {found['status']}:")
+    output.say(f"{found['provider']}'s {found['call']} response, with HTTP {found['status']}:")
     width = max((len(field["key"]) for field in found["fields"]), default=0)
     for field in found["fields"]:
         output.say(Text.assemble(output.text(f"  {field['key']:{width}}  "), _value(field["value"])))

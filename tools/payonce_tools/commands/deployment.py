@@ -15,7 +15,10 @@ from payonce_tools.terminal.options import DEFAULT_STACK, STACK_HELP, Config, Da
 from payonce_tools.terminal.progress import Meter
 from payonce_tools.terminal.spend_text import counted
 
-_CUT_SHORT = "Nothing is lost. Run this again: until then, the deployment refuses the keys that it lacks."
+_CUT_SHORT = (
+    "Nothing is lost. Run this again: until then, the deployment refuses the idempotency keys that have "
+    "not moved yet."
+)
 
 
 def secrets_set(
@@ -38,7 +41,7 @@ def secrets_set(
 
     It is asked for, or read from standard input.
     """
-    field, what = ("webhook_secret", "webhook secret") if webhook else ("api_key", "API key")
+    field, what = ("webhook_secret", "webhook secret") if webhook else ("api_key", "provider key")
     if stack is None and (data := connect.local_folder()) and _store_in_folder(data, provider, field, what):
         return
     from payonce_tools.connection import aws  # boto3 is slow to import.
@@ -82,18 +85,22 @@ def migrate(
         output.print_json({"api_url": to.api_url, **counts, "held_by_both": both})
         return
     output.say(
-        f"Carried {counted(counts['carried'], 'job')}; {counts['there_already']:,} there already.", "green"
+        f"Moved {counted(counts['carried'], 'job')}; {counts['there_already']:,} there already.", "green"
     )
     if both:
-        output.say("Both homes have a job under each of these keys. Each keeps its own:", "yellow")
-        output.print_table(("OWNER", "KEY", "ID"), (tuple(it.values()) for it in both))
+        output.say(
+            "The data folder and the deployment both have a job under these idempotency keys. Each keeps "
+            "its own:",
+            "yellow",
+        )
+        output.print_table(("OWNER", "IDEMPOTENCY KEY", "ID"), (tuple(it.values()) for it in both))
     if missing := {job.provider for it in jobs.values() for job in it if not job.terminal} - set(deployed):
         output.say(
             f"Unfinished jobs need {', '.join(sorted(missing))} in the deployed payonce.toml.", "yellow"
         )
     set_url = output.set_variable("PAYONCE_URL", to.api_url)
     output.say(f"This folder starts no more jobs. Its API keys now work at: {set_url}")
-    output.say(f"Providers' keys are not carried: payonce secrets set NAME --stack {stack}")
+    output.say(f"Provider keys are not moved. Store each with: payonce secrets set NAME --stack {stack}")
     output.say("Callbacks have a new secret there: payonce callback-secret")
 
 

@@ -49,7 +49,7 @@ def dev(
     for name in real or ():
         names = (variable(name), usual_keys.VARIABLES.get(name, ""))
         if not any(os.environ.get(one, "").strip() for one in names):
-            raise misuse(f"--real {name} needs its key in {variable(name)}.")
+            raise misuse(f"--real {name} needs its provider key in {variable(name)}.")
     check_outputs_file(outputs)
     # The emulator is on loopback, which a proxy could not reach.
     skipped = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
@@ -68,7 +68,7 @@ def dev(
 
 
 def demo() -> None:
-    """Show that a killed command does not pay twice, at simulated providers.
+    """Kill a command midway at a simulated provider, and show that running it again does not pay twice.
 
     It saves two results in ./payonce-demo/, and exits 1 unless each provider charged once. Its photo is
     NASA's public-domain portrait of Eileen Collins.

@@ -82,7 +82,7 @@ def _print_banner(stack: LocalStack, source: str) -> None:
     for label, value in [
         ("Page", f"{stack.api_url}/"),
         ("API", f"{stack.api_url}/v1/openapi.json"),
-        ("Admin key", stack.api_key),
+        ("Admin API key", stack.api_key),
         ("Config", source),
         ("AWS emulator", stack.aws_endpoint),
         ("Inbox bucket", stack.settings.inbox_bucket),
@@ -97,7 +97,9 @@ def _print_banner(stack: LocalStack, source: str) -> None:
         output.say(Text.assemble(f"  {name:{width}}", standing(stack.providers, name)))
     if stack.simulators:
         output.say("  Put [fail], [drop], [slow] or [reject] in a simulated job's prompt to try it.", "dim")
-        output.say("  To use a real provider, start with --real NAME and its key in <NAME>_API_KEY.", "dim")
+        output.say(
+            "  To use a real provider, start with --real NAME and its provider key in <NAME>_API_KEY.", "dim"
+        )
 
     output.say()
     output.say("In another terminal", "bold")
@@ -134,7 +136,8 @@ def standing(providers: Providers, name: str) -> Text:
         return output.text(f"your own server at {url}{key}")
     if not providers.credentials[name].api_key:
         return output.text(
-            f"no key: set {variable(name)} and add --real {name} for {url}, or drop base_url to simulate it",
+            f"no provider key: set {variable(name)} and add --real {name} for {url}, or drop base_url to "
+            "simulate it",
             "yellow",
         )
     usual = usual_keys.VARIABLES.get(name, "")
@@ -159,5 +162,5 @@ def _print_unfinished(stack: LocalStack) -> None:
         details = output.text(f": {provider} {where}{endpoint}")
         output.say(Text.assemble(f"  {job.id} ", job_text.status(job.status), details))
     if any(job.provider_job_id and job.provider not in stack.simulators for job in jobs):
-        output.say("To pick one up without paying again:")
+        output.say("To take one over without paying again:")
         output.say("  payonce submit --provider NAME --provider-job-id ID [--endpoint ENDPOINT]")

@@ -53,7 +53,7 @@ def filter_options(
     ] = None,
     since: Annotated[
         str | None,
-        Option(metavar="WHEN", help="Match jobs made from this UTC day, such as 2026-12-25, or time."),
+        Option(metavar="WHEN", help="Match jobs made since this time or UTC day, such as 2026-12-25."),
     ] = None,
     until: Annotated[
         str | None,

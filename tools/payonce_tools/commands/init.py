@@ -54,7 +54,7 @@ def init(
     """
     chosen = starter.DEFAULT_PROVIDER if provider is None else provider
     if chosen not in starter.providers():
-        known = f"There are some for: {', '.join(starter.providers())}."
+        known = f"These providers have them: {', '.join(starter.providers())}."
         raise misuse(f"There are no starter presets for {chosen[:64]!r}.", known)
     files = {name: (starter.FOLDER / name).read_bytes() for name in (() if local else _CDK_FILES)}
     files["payonce.toml"] = starter.config_text(chosen).encode()
@@ -74,7 +74,7 @@ def init(
         typer.echo(f"\nTo use {provider}, add these to it, under names that it does not have yet:\n")
         typer.echo(starter.presets_path(provider).read_text(encoding="utf-8"))
     elif local and has_own_config:  # The user's config may lack the starter's provider and presets.
-        typer.echo("\nThen, in that folder, `payonce doctor` says which keys it needs.")
+        typer.echo("\nThen, in that folder, `payonce doctor` says which provider keys it needs.")
     else:
         for setting in starter.blank_settings(chosen):
             typer.echo(f"Fill in settings.{setting} in payonce.toml.")
@@ -95,7 +95,10 @@ def _steps_locally(provider: str) -> str:
 def _make_data_folder(project: Path, *, yes: bool) -> None:
     data = project / data_folder.NAME
     if is_new := not data.exists():
-        twice = "A key that was used there would be paid for again here. Make a new data folder anyway?"
+        twice = (
+            "An idempotency key that was used there would be paid for again here. Make a new data folder "
+            "anyway?"
+        )
         if (project / "cdk.json").exists():
             confirm(f"This is a CDK project, which may have a deployment. {twice}", yes=yes)
         elif above := data_folder.find(project.resolve()):

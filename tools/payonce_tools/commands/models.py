@@ -112,7 +112,7 @@ def _with_advice(provider: str) -> Iterator[None]:
         if error.code == "unknown_model":
             raise Failure(error.message, _how_to_search(provider), code=error.code) from None
         if error.code == "unknown_provider":
-            then = "give it an API key" if local_folder() else "deploy again"
+            then = "give it a provider key" if local_folder() else "deploy again"
             advice = f"If {provider} is a built-in one, add [providers.{provider}] to that file, and {then}."
             raise Failure(error.message, advice, code=error.code) from None
         raise

@@ -26,7 +26,7 @@ def pick(
         list[str],
         typer.Argument(metavar="TAKE...", help="Name each take by its job's id or its downloaded file."),
     ],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what it would cost.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the estimate, and pick nothing.")] = False,
     max_usd: cost.MaxUsd = None,
     yes: Yes = False,
     wait: Wait = False,

@@ -80,7 +80,7 @@ def serve(
             # A service's output goes to a log, which is no place for a key.
             is_found = folder.find(Path.cwd()) == hosted.home.folder.path
             way = "payonce keys create --admin" if is_found else "give --outputs-file"
-            output.say(f"Admin key: {key}" if sys.stdout.isatty() else f"For a key: {way}")
+            output.say(f"Admin API key: {key}" if sys.stdout.isatty() else f"To get an API key: {way}")
             embedded.say_what_cannot_run(hosted)
             if not origins.is_loopback_host(host):
                 output.say(
@@ -99,7 +99,8 @@ def serve(
 def _new_data_folder() -> Path:
     if Path("cdk.json").exists():
         raise Failure(
-            "This is a CDK project with no data folder. A new one would pay again for its deployment's keys.",
+            "This is a CDK project with no data folder. A new one would pay again for the idempotency keys "
+            "that its deployment has used.",
             "To make one anyway: payonce init --local",
             code="not_a_data_folder",
         )

@@ -9,7 +9,7 @@ FOLDER = Path(__file__).parents[1] / "starter"
 DEFAULT_PROVIDER = "sume"
 
 _HEAD = """\
-# `payonce check` validates this file, and `payonce doctor` also tries your keys.
+# `payonce check` validates this file, and `payonce doctor` also tries your provider keys.
 # A preset is a request with blanks. `payonce submit --dry-run` shows what one costs.
 # {{file_url}} is the file that you give with --file, or on AWS put under inbox/<preset>/ in the inbox bucket.
 

@@ -244,7 +244,7 @@ def _start(
         if error.code == "outdated":
             plan = _plan(client, key, request, choice, {})
             details = list(outdated.changes([plan]))
-            what = f"This request has a job, {plan.job_id}, which would now be sent otherwise."
+            what = f"This request has a job, {plan.job_id}, which would now be sent differently."
             choice = outdated.ask(" ".join([what, *details]), cost.sentence(_costs(plan, "redo")))
             cost.hold_to(max_usd, _costs(plan, choice))
         elif error.code == "not_ended" and waits and error.job_id:
@@ -261,7 +261,7 @@ def _say_how_it_stands(client: Connection, job: SubmittedJob, key: str, request:
     if job.created:
         spend_text.warn_of_near_caps(client)
     else:
-        output.note("This key already has its job, so no other was started.")
+        output.note("This idempotency key already has its job, so no other was started.")
     if job.outdated and not (plan := _plan(client, key, request, None, {})).kept:
         output.note("That job is outdated, since something else would be sent now.", "yellow")
         for line in outdated.changes([plan]):
@@ -353,7 +353,11 @@ def _show_dry_run(client: Connection, plan: wire.Plan, choice: str | None, *, as
             output.say(f"  {line}", "yellow")
         if plan.must_choose and choice is None:
             output.say(f"  To pay again, add --redo. {cost.sentence(_costs(plan, 'redo'))}", "yellow")
-    why = f"This key already has its job, {plan.job_id}." if plan.job_id else cost.provenance([price])
+    why = (
+        f"This idempotency key already has its job, {plan.job_id}."
+        if plan.job_id
+        else cost.provenance([price])
+    )
     output.note(f"{why or ''} Nothing was started.".lstrip(), "dim")
 
 

@@ -18,14 +18,15 @@ from payonce_tools.terminal.options import Json
 from payonce_tools.terminal.spend_text import counted
 
 _UNSPLIT = "(earlier, not split)"
-_MEANING = "Stated is the provider's own figure. Attempts without one are estimated, or else unknown."
+_MEANING = "A stated cost is the provider's own figure. Attempts without one are estimated, or else unknown."
 
 
 @with_filters
 def usage(
     *,
     days: Annotated[
-        int | None, Option(min=1, metavar="N", help="Cover this many UTC days instead of 7, including today.")
+        int | None,
+        Option(min=1, metavar="N", help="Cover this many UTC days, including today. The default is 7."),
     ] = None,
     month: Annotated[str | None, Option(metavar="YYYY-MM", help="Report on this UTC month instead.")] = None,
     by: Annotated[

@@ -43,7 +43,9 @@ def withdraw(
         return
     output.say(f"Withdrew {counted(len(withdrawn), 'job')}.")
     if left := len(plans) - len(withdrawn):
-        output.note(f"Left, since they have been sent or another sheet wants them: {left:,}.", "yellow")
+        output.note(
+            f"Not withdrawn, since they have been sent or another sheet has them: {left:,}.", "yellow"
+        )
 
 
 def _chosen(client: BatchClient, wanted: str | None, name: str | None) -> tuple[list[wire.Plan], list[str]]:

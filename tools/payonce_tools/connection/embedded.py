@@ -86,7 +86,8 @@ def stop(host: Host, *, finish_chores: Callable[[], bool] = lambda: False) -> No
         warned = True
         on_return.enter_context(signals.handling(["SIGINT"], signal.default_int_handler))
         output.note(
-            f"Waiting for the answers to submits that have left: {count}. Ctrl-C again gives them up."
+            f"Waiting for the responses to requests already sent: {count}. Press Ctrl-C again to stop "
+            "waiting."
         )
 
     with signals.handling(_LIKE_CTRL_C, signal.SIG_IGN), ExitStack() as on_return:
@@ -223,7 +224,7 @@ def print_unfinished(
     if unsent := to_come + sum(job.status == "queued" for job in paid_for):
         output.note(f"Not sent, and not paid for: {unsent:,}.")
     if jobs and server and server.process != host.home.folder.process:
-        output.note("`payonce serve` is running, and goes on with those whose provider's key it has.")
+        output.note("`payonce serve` is running, and goes on with those whose provider key it has.")
     elif jobs:
         ways = f"{again}, or `payonce serve`" if again else "`payonce serve`"
         output.note(f"To finish them without paying twice, run {ways}.")
@@ -251,14 +252,17 @@ def say_what_it_buys(host: Host) -> None:
     plans, names = previews.of_unsent(host.services)
     if groups := unsent.grouped(plans, names):
         price = cost.sentence(cost.prices(plan.to_pay for group in groups for plan in group.plans))
-        output.say(f"Unsent jobs are about to be bought. {price}", "yellow")
+        output.say(f"Unsent jobs are about to be sent and paid for. {price}", "yellow")
         for line in unsent.lines(groups):
             output.say(line, "yellow")
 
 
 def say_what_cannot_run(host: Host) -> None:
     if keyless := sorted(set(host.config.providers) - host.home.keys.callable()):
-        output.say(f"No key for {', '.join(keyless)}. To add one: payonce secrets set NAME", "yellow")
+        output.say(
+            f"There is no provider key for {', '.join(keyless)}. To add one: payonce secrets set NAME",
+            "yellow",
+        )
     for name in sorted(host.home.timers.providers() - set(host.config.providers)):
         advice = why_not_callable(host, name)
         output.say(f"Unfinished jobs at {name} are left alone. {advice}", "yellow")

@@ -157,5 +157,7 @@ def _count_charges(simulators: Mapping[str, Simulator], jobs: dict[str, dict[str
     if wrong:
         raise Failure("Each provider should have charged once, for the job that payonce holds.", *wrong)
     say("One charge each.", "bold green")
-    say("The claim was on the disk before the submit left, so the second run sent the same bytes and key.")
+    say(
+        "The job was on disk before it was sent, so the second run sent the same request and idempotency key."
+    )
     say("Next, a real job on this machine: payonce init --local", "dim")

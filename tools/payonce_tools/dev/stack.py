@@ -26,7 +26,8 @@ from payonce_tools.host.functions import Functions
 
 _IN_MEMORY_WARNING = (
     "`payonce dev` keeps its jobs in memory, and this provider is not simulated. Once dev stops, the same "
-    "key is paid for again and an unsaved result is lost. For real work, use `payonce init --local`."
+    "idempotency key is paid for again and an unsaved result is lost. For real work, use `payonce init "
+    "--local`."
 )
 
 

@@ -38,7 +38,7 @@ _EXPORT = (
 # These leave room for one video, and for a batch of them.
 _LEAST_BYTES, _COMFORTABLE_BYTES = 100 * limits.MB, 1024 * limits.MB
 _JOBS_NAMED = 5
-_KEY_WORKS = "Its key works."
+_KEY_WORKS = "Its provider key works."
 _RESTORE = "Stop payonce, and restore the folder from a backup. Do not delete it: it knows what was paid for."
 
 
@@ -141,7 +141,9 @@ def _check_folder(path: Path) -> Iterator[Finding]:
         yield problem("folder", f"This user cannot write to {path}.", "Run payonce as the folder's owner.")
         return
     if os.name == "posix" and path.stat().st_mode & 0o077:
-        yield warning("folder", f"Other users can open {path}, which holds keys.", f"Run: chmod 700 {path}")
+        yield warning(
+            "folder", f"Other users can open {path}, which holds secrets.", f"Run: chmod 700 {path}"
+        )
     try:
         with closing(Folder(path)) as folder, closing(Database(folder)) as database:
             verdict = database.read("PRAGMA quick_check(1)")[0][0]
@@ -180,7 +182,7 @@ def _check_deployment(
     if not is_local:
         yield ok("api", f"{client.url} answers, and takes the API key as {role}.")
     if role != "admin":
-        yield warning("keys", "Providers' keys were not tried.", "Run this with an admin key.")
+        yield warning("keys", "The provider keys were not tried.", "Run this with an admin API key.")
     if role not in ("admin", "server"):
         return []
     providers = client.providers()
@@ -188,7 +190,7 @@ def _check_deployment(
     yield from tried
     for provider in providers:
         if provider.paused:
-            fix = f"Mend that, then run: payonce continue {shlex.quote(provider.name)}"
+            fix = f"Fix that, then run: payonce continue {shlex.quote(provider.name)}"
             yield problem(provider.name, f"It is paused: {provider.paused}", fix)
     yield from check_models(client, config)
     yield _saved_files(client) if is_local else _callback_secret(client)
@@ -223,19 +225,21 @@ def _key(client: Connection, name: str, *, is_local: bool) -> Finding:
     try:
         found = client.check_provider(name)
     except Unavailable as error:
-        return problem(name, f"Its key could not be tried. {error.message}", "See the deployment's logs.")
+        return problem(
+            name, f"Its provider key could not be tried. {error.message}", "See the deployment's logs."
+        )
     if found.key == "works":
         return ok(name, _KEY_WORKS)
     if found.key == "unchecked":
-        return ok(name, "Not tried, since it has no call that is free.")
+        return ok(name, "Its provider key was not tried, since it has no free call.")
     if found.key == "refused":
-        return problem(name, f"Its key was refused. {found.reason}", fix)
+        return problem(name, f"Its provider key was refused. {found.reason}", fix)
     if found.key != "missing":
         advice = "Check the network, its base_url and the provider's status page."
-        return problem(name, f"Its key could not be tried. {found.reason}", advice)
+        return problem(name, f"Its provider key could not be tried. {found.reason}", advice)
     if is_local and _can_pay(client, name):
-        return ok(name, "Not tried: this command has no key for it, and `payonce serve` has.")
-    return problem(name, "It has no key.", fix)
+        return ok(name, "Its provider key was not tried, since only `payonce serve` has it.")
+    return problem(name, "It has no provider key.", fix)
 
 
 def _can_pay(client: Connection, provider: str) -> bool:

@@ -92,7 +92,7 @@ class Trial:
             raise Broken("submit", stopped, f"{self.log('submit')} {cause} {_QUOTA}")
         if code == stand_in.KEY_UNREADABLE:
             fix = "Look for a policy on its secret, or on the secret's KMS key, that denies Submit's role."
-            raise Broken("submit", f"Submit cannot read the API key of {said}, though the API can.", fix)
+            raise Broken("submit", f"Submit cannot read the provider key of {said}, though the API can.", fix)
         if hashlib.sha256(content).hexdigest() not in job.provider_job_id:
             fix = "Look for a policy on the inbox bucket that denies Submit's role, or a blocked network."
             raise Broken("submit", f"The input's signed link did not give the provider the file. {said}", fix)

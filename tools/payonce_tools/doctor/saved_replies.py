@@ -35,7 +35,7 @@ def read_saved(path: Path) -> SavedReply:
         data = file.read(limits.PROVIDER_REPLY_BYTES + 1)
     if len(data) > limits.PROVIDER_REPLY_BYTES:
         most = limits.PROVIDER_REPLY_BYTES // limits.MB
-        raise Rejected("invalid_reply", f"{path} is over the limit for a provider's reply, {most} MB.")
+        raise Rejected("invalid_reply", f"{path} is over the limit for a provider's response, {most} MB.")
     try:
         body, _ = decode(data)
     except SheetError as error:
@@ -77,9 +77,9 @@ def explain_reply(provider: Provider, call: str, status: int, body: bytes | str)
             "status": status,
             "fields": [],
             "outcome": {"type": "File" if saved else "Unreadable"},
-            "meaning": "The reply's body is the result file, and would be saved as it is."
+            "meaning": "The response's body is the result file, and would be saved as it is."
             if saved
-            else "Only a 200 is the result file, so this reply would not be saved.",
+            else "Only a 200 is the result file, so this response would not be saved.",
             "understood": True,
         }
     answer = Answer(
@@ -170,7 +170,7 @@ def _meaning(description: Description, table: Submit | Read, outcome: Outcome) -
             return f"Refused, with no charge. The job would fail: {outcome.message}"
         case Unknown():
             keyed = description.submit.honours_key
-            then = "be sent again under the same key" if keyed else "become unconfirmed"
+            then = "be sent again under the same idempotency key" if keyed else "become unconfirmed"
             return f"The provider may or may not have the job, which would {then}. {outcome.message}"
         case SlowDown():
             return "The provider asks for a pause. payonce would wait and poll again."
@@ -181,7 +181,9 @@ def _meaning(description: Description, table: Submit | Read, outcome: Outcome) -
         case Reading(state="succeeded") if _result_comes_later(description, table):
             return "The job succeeded. The result call would come next."
         case Reading(state="succeeded"):
-            return f"The job succeeded, with {len(outcome.files)} file(s) to save."
+            return (
+                f"The job succeeded, with {len(outcome.files)} file{'s' * (len(outcome.files) != 1)} to save."
+            )
         case Reading(state="failed"):
             return f"The job failed: {outcome.error_message or 'no reason found in this reply'}"
         case Reading(state="canceled"):

@@ -74,7 +74,10 @@ class Runner:
             unsent = [it for it in job.steps or [job] if it.status in (None, "queued", "submitting")]
             if unsent and not (self._home.may_send(job.id) or self._home.folder.has_another("sender")):
                 state = "has a step to send" if job.steps else f"is {job.status}"
-                advice = f"Run `payonce serve`, or the {self._noun} that started it, with the same key."
+                advice = (
+                    f"Run `payonce serve`, or the {self._noun} that started it, with the same idempotency "
+                    "key."
+                )
                 message = f"{job.id} {state}, and this {self._noun} sends nothing paid. {advice}"
                 raise WouldNeverEnd("wait_stopped", message)
 

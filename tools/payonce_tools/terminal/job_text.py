@@ -91,7 +91,7 @@ def print_preview(preview: Preview, write: Callable[[Text], None]) -> None:
     rows: list[tuple[str, object]] = [
         ("Provider id", preview.provider_job_id),
         ("State", preview.state or f"not known. {preview.problem}"),
-        ("Held by", holder and f"{holder.id}, of {holder.owner}, with the key {holder.key}"),
+        ("Held by", holder and f"{holder.id}, of {holder.owner}, with the idempotency key {holder.key}"),
         ("Reported", "the provider named it for this job" if preview.reported_for_this_job else None),
         *(("Result", link) for link in preview.links),
         ("Provider says", preview.reply),
@@ -119,7 +119,7 @@ def print_jobs(jobs: Sequence[Job]) -> None:
     headers = ("ID", "STATUS", "PROVIDER", "AGE")
     if not output.out.is_terminal:
         lines = [(*row, job.summary or "-", job.key) for row, job in zip(rows, jobs, strict=True)]
-        output.print_table((*headers, "REQUEST", "KEY"), lines)
+        output.print_table((*headers, "REQUEST", "IDEMPOTENCY KEY"), lines)
         return
     # An id takes half of a terminal's width, so the request has a line of its own.
     cells = [[it if isinstance(it, Text) else output.text(it) for it in row] for row in (headers, *rows)]
@@ -127,7 +127,9 @@ def print_jobs(jobs: Sequence[Job]) -> None:
     for row, job in zip(cells, (None, *jobs), strict=True):
         padded = (Text.assemble(it, " " * (width - len(it))) for it, width in zip(row, widths, strict=True))
         _say_clipped(
-            Text.assemble(*padded, output.text(job.key if job else "KEY"), style="" if job else "dim")
+            Text.assemble(
+                *padded, output.text(job.key if job else "IDEMPOTENCY KEY"), style="" if job else "dim"
+            )
         )
         if job and job.summary:
             _say_clipped(output.text(f"  {job.summary}", "dim"))
@@ -149,7 +151,7 @@ def _facts(job: Job, whole: bool) -> Iterator[tuple[str, object]]:
     if job.blocker:
         yield "Waiting", output.text(job.blocker.message, "yellow")
         yield "Last answer", job.blocker.provider_said
-    yield "Key", job.key
+    yield "Idempotency key", job.key
     yield "Preset", job.preset
     yield "Fell back to", job.fallback
     yield "Resubmit at", job.resubmit_at
@@ -165,7 +167,8 @@ def _facts(job: Job, whole: bool) -> Iterator[tuple[str, object]]:
     yield "Provider", None if job.steps else job.provider
     if job.submission:
         yield "Sent at", job.submission.sent_at
-        yield "Sent with key", job.submission.idempotency_key
+        sent_key = job.submission.idempotency_key
+        yield "Sent with", sent_key and f"the idempotency key {sent_key}"
     yield "Provider id", job.provider_job_id
     if not job.terminal:
         yield "Provider says", job.provider_status
@@ -276,7 +279,7 @@ def _next_steps(job: Job) -> list[str]:
     if job.can_accept:
         holder = next((it.job_id for it in job.steps or () if it.status == "gave_up"), job.id)
         return [
-            f"Look at what came (payonce download {holder}), then run one of:",
+            f"Look at the file (payonce download {holder}), then run one of:",
             f"  payonce resolve {job.id} --accept   # it is the result",
             f"  payonce resume {job.id}             # download it again, which costs nothing",
             f"  payonce resolve {job.id} --abandon  # close the job, so that it can be retried",
@@ -285,7 +288,7 @@ def _next_steps(job: Job) -> list[str]:
         code = job.error and job.error.code
         if code == "result_expired":
             return [f"To close it, so that it can be retried: payonce resolve {job.id} --abandon"]
-        lead = "The provider may still finish it. To watch it again"
+        lead = "The provider may still finish it. To poll it again"
         if code == "no_result":
             return [
                 f"If its preset or description is at fault, correct that and run: payonce resume {job.id}",
@@ -294,7 +297,7 @@ def _next_steps(job: Job) -> list[str]:
         if code in _UNSAVED:
             lead = "The provider has finished. To try saving the result again"
         elif code == "step_gave_up":
-            lead = "To take up the step that gave up"
+            lead = "To resume the step that gave up"
         return [f"{lead}, which costs nothing:", f"  payonce resume {job.id}"]
     if job.status == "unconfirmed":
         lead, ids = "have this job. Look for it there, then run", reported_now(job) or ["ID"]

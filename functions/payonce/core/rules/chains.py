@@ -136,7 +136,7 @@ def pick(job: Job, now: float, *, take_id: str, picked_at: float) -> Job:
     chain = _chain(job)
     group = takes.group_at(chain.steps, chain.job_ids.index(take_id))
     if len(left := (*chain.left, *chain.job_ids[group.stop :])) > _MOST_STEPS_LEFT:
-        raise Rejected("too_many_picks", f"{job.id} has been picked for too often. Start anew.", status=409)
+        raise Rejected("too_many_picks", f"{job.id} has had too many picks. Start a new chain.", status=409)
     steps = (
         *chain.steps[: group.start],
         *(
@@ -169,13 +169,15 @@ def fail_to_start(job: Job, now: float, *, version: int, reason: str) -> Job:
 def leave_failed(job: Job, now: float) -> Job:
     """Keeps the chain failed while its step is retried for another chain, whose price alone was agreed to."""
     return _left(
-        job, _RETRIED, "Another chain that uses it was retried. This one goes on only if it is retried too."
+        job,
+        _RETRIED,
+        "Another chain that shares this step was retried. To continue this chain, retry it too.",
     )
 
 
 def leave_dropped(job: Job, now: float) -> Job:
     """A retry of a step that it shares must not buy the later steps of a row that no sheet has."""
-    return _left(job, _DROPPED, "No sheet has its row any more, so it goes on only if it is retried itself.")
+    return _left(job, _DROPPED, "No sheet has this chain's row any more. To continue the chain, retry it.")
 
 
 def _left(job: Job, code: str, why: str) -> Job:

@@ -12,7 +12,7 @@ from payonce.core.request import Order
 from payonce.core.rules.ids import provider_job_ids
 from payonce.core.rules.status import GRACE_SECONDS, end_unpaid, expect_step, move, new_watch
 
-LOST_HOLDER = "The function that was sending the request stopped before it recorded the reply."
+LOST_HOLDER = "The function that was sending the request stopped before it recorded the response."
 # These are about the account and not the request, so the job waits until a person has cleared them.
 PAUSING: tuple[RefusalKind, ...] = ("funds", "auth", "quota")
 
@@ -127,7 +127,7 @@ def record_refused(
         return end_unpaid(job, "failed", now, JobError(refusal.code, refusal.message))
     busy_since = now if job.attempt.busy_since is None or patience is None else job.attempt.busy_since
     if patience is not None and now - busy_since >= patience:
-        message = f"The provider took nothing for {patience} seconds. Its last answer: {refusal.message}"
+        message = f"The provider accepted no job for {patience} seconds. Its last response: {refusal.message}"
         return end_unpaid(job, "failed", now, JobError("provider_busy", message))
     job = _turned_away(job, now, refusal, busy_since)
     if (after := job.attempt.unattended.fallback_after) is not None:
@@ -152,7 +152,7 @@ def fail_unsent(job: Job, now: float, *, execution: str, error: JobError) -> Job
 def mark_unconfirmed(job: Job, now: float, *, execution: str, sent: Sent) -> Job:
     if job.status != "submitting" or job.watch.execution != execution or job.attempt.sent != sent:
         return job
-    message = "The provider may or may not have this job, and it will not be sent again unasked. "
+    message = "The provider may or may not have this job, and it will not be sent again unless you ask. "
     if job.attempt.hook_token:
         message += "If it does, its webhook should settle this when the job ends, so wait that long first. "
     message += sent.doubt or LOST_HOLDER

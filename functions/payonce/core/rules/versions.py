@@ -40,7 +40,7 @@ def add_redo(first: Job, now: float, *, redo_id: str, forget: Collection[str], k
     """The first job is kept for as long as its newest version, which is found only through it."""
     redos = (*(it for it in first.versions.redos if it not in forget), redo_id)
     if len(redos) > MOST_VERSIONS:
-        message = f"A key has at most {MOST_VERSIONS} versions. Give the job another key."
+        message = f"An idempotency key has at most {MOST_VERSIONS} versions. Give the job another one."
         raise Rejected("too_many_versions", message, status=409)
     versions = replace(first.versions, redos=redos, made=first.versions.made + 1, chosen=redo_id, kept=kept)
     return replace(first, versions=versions, linked_at=now)

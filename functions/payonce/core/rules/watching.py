@@ -101,10 +101,10 @@ def record_poll(
             message = f"{job.watch.failures} polls in a row failed. {seen.message}"
             return give_up(job, now, JobError(code, message))
     if job.attempt.deadline_at is not None and now >= job.attempt.deadline_at:
-        message = f"Not finished after {job.request.deadline_seconds} seconds."
+        message = f"The job had not finished after {job.request.deadline_seconds} seconds."
         return give_up(job, now, JobError("deadline", message))
     if number >= job.request.max_polls:
-        message = f"Not finished within max_polls, which is {job.request.max_polls}."
+        message = f"The job did not finish within max_polls, which is {job.request.max_polls}."
         return give_up(job, now, JobError("poll_cap", message))
     return expect_step(job, now, wait)
 
@@ -144,7 +144,7 @@ def execution_ended(job: Job, now: float, *, execution: str, how: str) -> Job:
     if not job.watched_by(execution):
         return job
     if job.status == "running":
-        return give_up(job, now, JobError("workflow_stopped", f"The execution that watched this job {how}."))
+        return give_up(job, now, JobError("workflow_stopped", f"The execution that polled this job {how}."))
     # Submit is safe to run again: it works out for itself whether it may still send.
     return new_watch(job, now)
 

@@ -29,7 +29,7 @@ class FolderBucket:
 
     def path(self, key: str, version: str | None = None) -> Path:
         if "\\" in key or not {"", ".", ".."}.isdisjoint(key.removesuffix("/").split("/")):
-            raise ValueError("A key cannot lead out of its folder.")
+            raise ValueError("A path cannot lead out of its folder.")
         return self._folder.path / key
 
     def head(self, key: str, version: str | None = None) -> StoredFile | None:

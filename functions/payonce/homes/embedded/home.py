@@ -182,7 +182,9 @@ class EmbeddedHome:
             or ((server := self.server()) and provider in server.providers)
         ):
             advice = f"Set {variable(provider)}, or run `payonce secrets set {provider}`."
-            raise Rejected("no_provider_key", f"There is no key for {provider}. {advice}", status=422)
+            raise Rejected(
+                "no_provider_key", f"There is no provider key for {provider}. {advice}", status=422
+            )
         self.folder.check_room()
 
     def _finish_closing(self) -> None:
