@@ -105,11 +105,13 @@ export interface ListQuery {
   with_visitors?: boolean;
   /** A plan's content key finds the jobs that have that very request, under any key. */
   content_key?: string;
+  /** This leaves out a step if its chain is listed. */
+  fold_steps?: boolean;
   cursor?: string | null;
   limit?: number;
 }
 
-export interface SpendQuery extends Omit<ListQuery, "cursor" | "limit"> {
+export interface SpendQuery extends Omit<ListQuery, "cursor" | "limit" | "fold_steps"> {
   /** A UTC month, such as `2026-12`. The default is this one, or all if a filter says more than whose jobs. */
   month?: string;
   by?: ("owner" | "provider" | "preset" | "day" | `tag:${string}`)[];

@@ -19,6 +19,18 @@ Status = Literal[
 ]
 ProviderState = Literal["running", "succeeded", "failed", "canceled", "expired"]
 PlanState = Literal["new", "unsent", "under_way", "done", "failed", "canceled", "erased"]
+CellState = Literal[
+    "not_started",
+    "needs_slot",
+    "blocked",
+    "running",
+    "needs_pick",
+    "in_doubt",
+    "succeeded",
+    "failed",
+    "canceled",
+    "erased",
+]
 IdSource = Literal["webhook", "list", "reply"]
 EstimateSource = Literal["config", "provider", "table"]
 PauseCause = Literal["doubt", "reads", "funds", "key", "quota", "rejected"]
@@ -122,6 +134,11 @@ class InputFile(Model, frozen=True, omit_defaults=True):
     source: str | None = None
     # Only another job's result has a hash here.
     sha256: str | None = None
+
+
+class InputPicture(Model, frozen=True):
+    # The link works for up to an hour. It is null unless the input is a photo whose upload is still kept.
+    url: str | None
 
 
 class Request(Model, frozen=True, omit_defaults=True, kw_only=True):
@@ -510,6 +527,63 @@ class Batch(Model, frozen=True):
 
 class BatchList(Model, frozen=True):
     batches: tuple[Batch, ...]
+
+
+class SheetCell(Model, frozen=True):
+    preset: str
+    take: int
+    # This is null if the row has not been started with this preset, or if its job has expired.
+    job: Job | None
+
+
+class SheetRow(Model, frozen=True):
+    # This is the row's place in the grid, from 0.
+    place: int
+    # This is its number in the sheet.
+    number: int
+    cells: tuple[SheetCell, ...]
+
+
+class SheetPage(Model, frozen=True):
+    """Some rows of a sheet, each with its current job for every preset and take."""
+
+    batches: tuple[Batch, ...]
+    # This counts the rows of the whole grid.
+    row_count: int
+    # If the rows that were asked for do not fit in one response, these are the first of them.
+    rows: tuple[SheetRow, ...]
+
+
+class PresetProgress(Model, frozen=True):
+    preset: str
+    # For each state, this has the place of a row once for each of its cells that is in that state.
+    places: dict[str, tuple[int, ...]]
+    # This is the cost of what has been sent, without `shared_steps`.
+    spend: Amounts
+    # This is the cost of each step that several chains use, by its id, so that a sum can count it once.
+    shared_steps: dict[str, Amounts]
+
+
+class SheetJob(Model, frozen=True):
+    id: str
+    state: Annotated[str, _one_of(*get_args(CellState))]
+    attempt: int
+    has_unsent_work: bool
+    # If this is true, the provider may have charged for the attempt that failed.
+    abandoned: bool
+
+
+class SheetProgress(Model, frozen=True):
+    """How a stretch of a sheet's rows stands. Follow `next_start` until it is null for the whole sheet."""
+
+    presets: tuple[PresetProgress, ...]
+    # These messages say why the `blocked` jobs are not being sent.
+    blockers: tuple[str, ...]
+    # With `with_jobs`, these are the jobs that have failed or have not ended.
+    jobs: tuple[SheetJob, ...]
+    # This is what your caps leave for today, or null if there are none.
+    room: Amount | None
+    next_start: int | None
 
 
 class Withdrawn(Model, frozen=True):

@@ -5,6 +5,7 @@ import functools
 import mimetypes
 import posixpath
 import re
+from urllib.parse import quote
 
 import filetype
 
@@ -70,6 +71,12 @@ def of_name(name: str) -> str:
 def shown_name(path: str) -> str:
     """Returns a file's name as a request can carry it, since one on a disk need not be valid Unicode."""
     return path.encode(errors="backslashreplace").decode()[-255:]
+
+
+def attachment(name: str) -> str:
+    """Returns the Content-Disposition that has a browser save a file under this name, as in RFC 6266."""
+    encoded = quote(name, safe="")
+    return f'attachment; filename="{name}"' if encoded == name else f"attachment; filename*=UTF-8''{encoded}"
 
 
 def of_bytes(start: bytes) -> str | None:

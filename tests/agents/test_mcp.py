@@ -286,6 +286,7 @@ async def test_no_file_outside_the_folder_is_read_or_written(desk, tmp_path):
             assert code(await agent("run_draw", params={"prompt": "a", "image": name})) == "outside_folder"
         assert code(await agent("run_colors", file="pipe")) == "not_a_file"
         job = await agent("run_colors", file="me.jpg")
+        assert [it["job_id"] for it in (await agent("find", words="me.jpg"))["jobs"]] == [job["job_id"]]
         for name in ("..", str(outside), "door", "door/new", "trap", ".payonce", "data"):
             assert code(await agent("fetch", job_id=job["job_id"], to=name)) == "outside_folder", name
         assert code(await agent("fetch", job_id=job["job_id"], to="mine")) == "file_exists"

@@ -46,7 +46,7 @@ def test_on_aws_the_policy_allows_only_the_two_buckets_own_hosts(deploy):
     inbox, results = (f"https://{stack.name}-{it}.s3.eu-west-1.amazonaws.com" for it in ("inbox", "results"))
     directives = dict(directive.split(" ", 1) for directive in policy.split("; "))
     assert directives["connect-src"] == f"'self' {inbox} {results}"
-    assert directives["img-src"] == f"'self' {results}"
+    assert directives["img-src"] == f"'self' {inbox} {results}"
     assert directives["media-src"] == results
     assert directives["script-src"] == directives["style-src"] == "'self'"
     assert directives["default-src"] == directives["frame-ancestors"] == "'none'"

@@ -5,11 +5,12 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 import payonce_wire as wire
-from payonce.api.routing import JOB_ID_PATTERN, Call, Reply, Routes
+from payonce.api.routing import JOB_ID_PATTERN, Call, Reply, Routes, as_many_as_fit
 from payonce.core import limits, strict_json
 from payonce.core.batches import BatchRecord
 from payonce.core.errors import Rejected
 from payonce.core.request import BatchId
+from payonce.jobs.sheet_grid import Grid
 from payonce.jobs.withdraw import withdraw
 from payonce.store import batches
 
@@ -21,6 +22,17 @@ class WithdrawRequest(Struct, forbid_unknown_fields=True):
 
     jobs: Annotated[list[Annotated[str, Meta(pattern=JOB_ID_PATTERN)]], Meta(max_length=100)]
     batches: Annotated[list[BatchId], Meta(max_length=100)] = []
+
+
+class RowsQuery(Struct):
+    """Give `place` once for each row to read. The grid's first row is 0."""
+
+    place: Annotated[tuple[Annotated[int, Meta(ge=0)], ...], Meta(max_length=20)] = ()
+
+
+class ProgressQuery(Struct):
+    start: Annotated[int, Meta(ge=0)] = 0
+    with_jobs: bool = False
 
 
 @ROUTES.add("GET /v1/batches", {200: wire.BatchList})
@@ -44,6 +56,21 @@ def save_batch(call: Call) -> Reply:
     """Record the rows that a sheet now holds, in place of the record with this `version`. No job changes."""
     batches.write(call.svc.home, call.caller.owner, _batch_id(call), call.body)
     return Reply(b"", 204)
+
+
+@ROUTES.add("GET /v1/sheets/{id}", {200: wire.SheetPage}, errors=(404,), query=RowsQuery)
+def get_sheet(call: Call) -> wire.SheetPage:
+    """Read rows of the grid that a sheet's batches make. The id is a batch's `sheet`."""
+    grid = Grid(call.svc, call.caller.owner, call.path["id"])
+    rows = as_many_as_fit(grid.shown_rows(call.query.place))
+    return wire.SheetPage(grid.batches, len(grid.rows), tuple(rows))
+
+
+@ROUTES.add("GET /v1/sheets/{id}/progress", {200: wire.SheetProgress}, errors=(404,), query=ProgressQuery)
+def get_progress(call: Call) -> wire.SheetProgress:
+    """Learn the states and the cost of a sheet's jobs, for a stretch of its rows from `start`."""
+    grid = Grid(call.svc, call.caller.owner, call.path["id"])
+    return grid.progress(call.query.start, with_jobs=call.query.with_jobs)
 
 
 @ROUTES.add("POST /v1/jobs/withdraw", {200: wire.Withdrawn}, errors=(404,), body=WithdrawRequest)

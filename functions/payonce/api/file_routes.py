@@ -1,5 +1,7 @@
 """Files go to and from storage directly: these give a form to upload one, and a link to download one."""
 
+import posixpath
+import re
 import secrets
 from typing import Annotated
 
@@ -14,9 +16,18 @@ from payonce.core.request import Visitor, upload_id_for
 from payonce.homes.interfaces import UploadPolicy
 from payonce.jobs import inputs, lost_files, results
 from payonce.jobs.view import view
-from payonce.store import usage
+from payonce.store import uploads, usage
 
 ROUTES = Routes()
+
+# A browser draws these without running anything, which is not true of SVG.
+_PICTURES = ("image/png", "image/jpeg", "image/webp", "image/gif", "image/avif")
+
+
+class FileQuery(Struct):
+    """The file is saved under `stem`, with its own ending."""
+
+    stem: Annotated[str, Meta(max_length=200)] = ""
 
 
 class UploadRequest(Struct, frozen=True, forbid_unknown_fields=True):
@@ -46,7 +57,7 @@ def create_upload(call: Call) -> Reply:
     return Reply(wire.UploadForm(upload_id, uploaded, url, fields, most, limits.UPLOAD_FORM_SECONDS), 201)
 
 
-@ROUTES.add("GET /v1/jobs/{id}/files/{name}", {200: wire.ResultFile}, errors=(409,))
+@ROUTES.add("GET /v1/jobs/{id}/files/{name}", {200: wire.ResultFile}, errors=(409,), query=FileQuery)
 def get_file(call: Call) -> wire.ResultFile:
     """Read one of a job's `files`, with a `url` that a browser saves and does not show."""
     job = call.job()
@@ -60,7 +71,24 @@ def get_file(call: Call) -> wire.ResultFile:
         if holder.result.restore_at is None:
             lost_files.ask_for(call.svc, holder)
         raise Rejected("result_restoring", "This file is being fetched again. Try again shortly.", status=409)
+    stem = re.sub(r'[\x00-\x1f\x7f"*/:<>?\\|]', "_", call.query.stem).strip(" .")
+    ending = posixpath.splitext(file.name)[1]
+    name = stem.removesuffix(ending) + ending if stem else file.name
     url = call.svc.home.results.link(
-        file.key, limits.RESULT_LINK_SECONDS, content_type=file.content_type, download_as=file.name
+        file.key, limits.RESULT_LINK_SECONDS, content_type=file.content_type, download_as=name
     )
     return replace(file, url=url)
+
+
+@ROUTES.add("GET /v1/jobs/{id}/inputs/{name}", {200: wire.InputPicture})
+def get_input_picture(call: Call) -> wire.InputPicture:
+    """Get a link that shows the photo which was uploaded for one of a job's blanks."""
+    asked, inbox = call.job().request, call.svc.home.inbox
+    if (file := next((it for it in asked.inputs if it.blank == call.path["name"]), None)) is None:
+        raise Rejected("file_not_found", "This job has no input file of that name.", status=404)
+    stored = inbox.head(file.key) if file.key.startswith(uploads.PREFIX) and not asked.inputs_gone else None
+    if stored is None or stored.version != file.version or stored.content_type not in _PICTURES:
+        return wire.InputPicture(None)
+    return wire.InputPicture(
+        inbox.link(file.key, limits.RESULT_LINK_SECONDS, content_type=stored.content_type)
+    )

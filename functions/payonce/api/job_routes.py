@@ -2,14 +2,12 @@
 
 from typing import Annotated
 
-import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
 import payonce_wire as wire
 from payonce.api.filters import CallerKey, FilterQuery, filter_of
-from payonce.api.routing import Call, Reply, Routes
-from payonce.core import limits
+from payonce.api.routing import Call, Reply, Routes, as_many_as_fit
 from payonce.core.errors import Rejected
 from payonce.core.job import Job, job_id
 from payonce.core.request import JobRequest, Visitor, check_key
@@ -21,13 +19,11 @@ from payonce.store import expired, listing, uploads
 
 ROUTES = Routes()
 
-# Lambda replies with at most 6 MB, and escapes the body once more, which can triple it.
-_PAGE_BYTES = 1500 * limits.KB
-
 
 class ListQuery(FilterQuery):
     cursor: Annotated[str, Meta(pattern=listing.CURSOR_PATTERN)] | None = None
     limit: Annotated[int, Meta(ge=1, le=100)] = 25
+    fold_steps: bool = False
 
 
 class AttentionQuery(Struct):
@@ -70,7 +66,7 @@ def list_jobs(call: Call) -> wire.JobPage:
     owner = call.caller.asking_about(query.owner, query.visitor)
     if not call.caller.may_read(owner):
         return wire.JobPage((), None)
-    wanted = filter_of(call, owner)
+    wanted = replace(filter_of(call, owner), fold_steps=query.fold_steps)
     jobs, next_cursor = search.page(svc, wanted, cursor=query.cursor, limit=query.limit)
     if len(views := _as_many_as_fit(call, jobs)) < len(jobs):
         next_cursor = listing.cursor_after(jobs[len(views) - 1])
@@ -79,7 +75,7 @@ def list_jobs(call: Call) -> wire.JobPage:
 
 @ROUTES.add("GET /v1/attention", {200: wire.Attention}, query=AttentionQuery)
 def count_attention(call: Call) -> wire.Attention:
-    """Count the jobs that need a person."""
+    """Count the jobs that need a person. A chain and the step that stopped it count as one."""
     wanted = search.Filter(owner=call.caller.scope, with_visitors=call.query.with_visitors)
     count = search.count_needing_attention(call.svc, wanted)
     return wire.Attention(min(count, listing.MOST_COUNTED), more=count > listing.MOST_COUNTED)
@@ -147,9 +143,5 @@ def delete(call: Call) -> wire.ErasedJob:
 
 
 def _as_many_as_fit(call: Call, jobs: list[Job], *, with_output: bool = False) -> list[wire.Job]:
-    views, size, for_api_key = [], 0, call.caller.may("see_what_servers_wrote")
-    for shown in row_views(call.svc, jobs, for_api_key=for_api_key, with_output=with_output):
-        views.append(shown)
-        if (size := size + len(msgspec.json.encode(shown))) > _PAGE_BYTES:
-            break
-    return views
+    for_api_key = call.caller.may("see_what_servers_wrote")
+    return as_many_as_fit(row_views(call.svc, jobs, for_api_key=for_api_key, with_output=with_output))

@@ -1,10 +1,11 @@
 """How a route is declared, and what its function is given."""
 
 import re
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote
 
+import msgspec
 from msgspec import Struct
 
 import payonce_wire as wire
@@ -21,6 +22,20 @@ from payonce.store.jobs import not_found
 
 JOB_ID_PATTERN = r"^job_[0-9a-f]{32}$"
 _UNNAMED = "(no Idempotency-Key)"
+# Lambda replies with at most 6 MB, and escapes the body once more, which can triple it.
+_PAGE_BYTES = 1500 * limits.KB
+
+T = TypeVar("T")
+
+
+def as_many_as_fit(items: Iterable[T]) -> list[T]:
+    """Takes items until they fill one response."""
+    taken, size = [], 0
+    for item in items:
+        taken.append(item)
+        if (size := size + len(msgspec.json.encode(item))) > _PAGE_BYTES:
+            break
+    return taken
 
 
 class Call(Struct, frozen=True):

@@ -1,5 +1,7 @@
 """A batch is one owner's sheet with one preset. Its record says which rows the sheet now holds."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
@@ -9,6 +11,8 @@ from payonce.core.job import digest
 
 Hash = Annotated[str, Meta(max_length=16)]
 RowKey = Annotated[str, Meta(min_length=1, max_length=100)]
+# Further takes go on another line of the grid, so that one line stays small enough for a response.
+_TAKES_PER_LINE = 20
 
 
 class RecordedRow(Struct, frozen=True, array_like=True):
@@ -25,6 +29,8 @@ class RecordedRow(Struct, frozen=True, array_like=True):
     marks: Annotated[tuple[Hash, ...], Meta(max_length=11)]
     take: int = 1
     paths: Hash = ""  # This hashes the paths of the row's files, and is empty if it has none.
+    # This hashes what a person knows the row by: its `key` cell, or else its files' paths or its prompt.
+    title: Hash = ""
 
 
 Rows = Annotated[tuple[RecordedRow, ...], Meta(max_length=limits.BATCH_ROWS)]
@@ -40,6 +46,26 @@ class BatchRecord(Struct, frozen=True, forbid_unknown_fields=True):
     aliases: Annotated[dict[RowKey, RowKey], Meta(max_length=limits.BATCH_ROWS)] = {}
     version: int = 0  # This is the version of the stored record that was read, or that is to be replaced.
     sheet: Hash = ""  # The batches of one sheet share this, whatever their presets.
+
+
+class Cell(NamedTuple):
+    preset: str
+    row: RecordedRow
+
+
+def arrange(records: Iterable[BatchRecord]) -> list[list[Cell]]:
+    """Lays out the records of one sheet as lines, each with one row's cells for every preset and take.
+
+    Rows meet by their titles and not by their numbers, since a sheet may be sorted between two presets' runs.
+    """
+    lines: dict[tuple[str, int, int], list[Cell]] = {}
+    for record in records:
+        repeats: Counter[tuple[str, int]] = Counter()
+        for row in record.rows:
+            repeats[same := (row.title or str(row.number), row.take)] += 1
+            line = (same[0], repeats[same], (row.take - 1) // _TAKES_PER_LINE)
+            lines.setdefault(line, []).append(Cell(record.preset, row))
+    return sorted(lines.values(), key=lambda cells: cells[0].row.number)
 
 
 class Location(NamedTuple):

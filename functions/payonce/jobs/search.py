@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import islice, zip_longest
 from typing import Any
 
 from msgspec import Struct
 
 from payonce.core import owners, permissions, presets
-from payonce.core.job import STAND_IN, Job, PastAttempt, ReportedId, SecondCharge, job_id
+from payonce.core.job import NEEDS_ATTENTION, STAND_IN, Job, PastAttempt, ReportedId, SecondCharge, job_id
 from payonce.core.request import Order
 from payonce.jobs import search_text
 from payonce.jobs.plan import content_key_of
@@ -39,6 +40,7 @@ class Filter(Struct, frozen=True, kw_only=True):
     needs_attention: bool | None = None
     words: tuple[str, ...] = ()  # folded
     with_preset_input: bool = False
+    fold_steps: bool = False  # A step is left out if one of its chains is listed and stands for it.
 
     @property
     def sole_owner(self) -> str | None:
@@ -109,10 +111,22 @@ def page(svc: Services, wanted: Filter, *, cursor: str | None, limit: int) -> tu
 
 def count_needing_attention(svc: Services, wanted: Filter) -> int:
     """It stops at one more than `listing.MOST_COUNTED`."""
-    if wanted.sole_owner == wanted.owner:
-        return listing.count(svc.shards, wanted.owner, NEEDING_A_PERSON)
-    ids = [it for status in NEEDING_A_PERSON for it in listing.oldest(svc.shards, status, _MOST_IN_DOUBT)]
-    return min(sum(map(wanted.reaches, svc.jobs.get_many(ids))), listing.MOST_COUNTED + 1)
+    is_indexed = wanted.sole_owner == wanted.owner
+    count = listing.count(svc.shards, wanted.owner, NEEDING_A_PERSON) if is_indexed else None
+    if count is not None and not 1 < count <= listing.MOST_COUNTED:
+        return count
+    statuses = NEEDS_ATTENTION if is_indexed else NEEDING_A_PERSON
+    ids = [it for status in statuses for it in listing.oldest(svc.shards, status, _MOST_IN_DOUBT)]
+    jobs = {job.id: job for job in svc.jobs.get_many(ids) if wanted.reaches(job)}
+    folded = sum(
+        any(it in jobs and _stands_for(jobs[it], job) for it in job.step_of) for job in jobs.values()
+    )
+    return min((count or len(jobs)) - folded, listing.MOST_COUNTED + 1)
+
+
+def _stands_for(chain: Job, step: Job) -> bool:
+    """A take can be in doubt while its chain waits for a pick or goes on, and must then be seen by itself."""
+    return not step.needs_attention or chain.status == step.status
 
 
 def _only_candidate(wanted: Filter) -> str | None:
@@ -124,9 +138,16 @@ def _only_candidate(wanted: Filter) -> str | None:
 class Matcher:
     def __init__(self, svc: Services, wanted: Filter) -> None:
         self._svc, self._wanted = svc, wanted
+        self._read_chain = cache(svc.jobs.get)
         self.records = 0
 
     def matches(self, job: Job) -> bool:
+        chains = filter(None, map(self._read_chain, job.step_of if self._wanted.fold_steps else ()))
+        return self._matches_alone(job) and not any(
+            _stands_for(chain, job) and self._matches_alone(chain) for chain in chains
+        )
+
+    def _matches_alone(self, job: Job) -> bool:
         if not self._wanted.admits(job) or (self._wanted.content_key and not self._has_the_content(job)):
             return False
         missing = [it for it in self._wanted.words if not _starts_id(job, it)]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from payonce.core import limits
+from payonce.core import limits, summary
 from payonce.core.batches import BatchRecord, RecordedRow
 from payonce.sheets.files import paths_of
 from payonce.sheets.identity import canonical_key, hash_of
@@ -35,7 +35,13 @@ def record_of(job: RowJob, preset: SheetPreset, file_hashes: Mapping[str, str]) 
         marks=(*[slot] * (row.key is not None), *steps),
         take=row.take,
         paths=_short(paths_of(row)) if row.files else "",
+        title=_short(canonical_key(row) or paths_of(row) or _prompt(row)),
     )
+
+
+def _prompt(row: Row) -> str | None:
+    lead = summary.main_text(row.values.items())
+    return lead[1] if lead else None
 
 
 def dropped(stored: BatchRecord, jobs: Iterable[RowJob]) -> list[RecordedRow]:

@@ -3,14 +3,17 @@
 import hashlib
 import json
 from collections.abc import Collection, Mapping
+from pathlib import PurePath
 from typing import Any
 
 import msgspec
 
+from payonce.core.presets import FILE_URL
 from payonce.core.request import RESULT_PREFIX
 from payonce_client import Client, Job, JobRequest, PayonceError, Preset, SubmittedJob
 from payonce_tools.agents.budget import NAME_TAG, AgentBudget
 from payonce_tools.agents.shared_folder import SharedFolder
+from payonce_wire.media_types import shown_name
 
 _OUTPUT_CHARACTERS = 20_000
 _FILES_SHOWN = 50
@@ -62,6 +65,11 @@ class Tools:
         request: JobRequest = {"preset": preset.name, "params": filled}
         if file is not None:
             request["upload_id"] = self._file(file)
+        paths = {name: str(it) for name, it in params.items() if preset.params[name].type == "file"}
+        paths |= {} if file is None else {FILE_URL: file}
+        uploads = {name: path for name, path in paths.items() if not path.startswith(RESULT_PREFIX)}
+        if uploads:
+            request["file_names"] = {name: shown_name(PurePath(path).name) for name, path in uploads.items()}
         revisions = [preset.revision, *(step.revision for step in preset.steps)]
         identity = json.dumps([client.key_for(**request), revisions, take])
         key = f"mcp-{hashlib.sha256(identity.encode()).hexdigest()[:40]}"

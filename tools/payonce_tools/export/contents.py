@@ -2,12 +2,13 @@
 
 import posixpath
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple
 
 from payonce.core import presets, summary
+from payonce.core.batches import arrange
 from payonce.core.plans import Wanted
 from payonce.core.tags import BATCH
 from payonce_client import Job
@@ -22,6 +23,7 @@ class Position(NamedTuple):
 
     sheet_id: str
     sheet: str
+    line: int  # The cells on one line of the sheet's grid share this.
     row: int
     take: int
 
@@ -112,23 +114,17 @@ def entries_of(client: BatchClient, jobs: Sequence[Job]) -> list[Entry]:
 
 
 def sections_of(entries: Sequence[Entry]) -> list[Section]:
-    """Makes a section of each sheet, and a last one of the jobs that no sheet holds now.
-
-    Rows meet by their titles and not by their numbers, since a sheet may be sorted between two presets' runs.
-    """
+    """Makes a section of each sheet, and a last one of the jobs that no sheet holds now."""
     sections: dict[str, Section] = {}
-    rows: dict[tuple[str, str, int], list[Entry]] = {}
-    repeats: Counter[tuple[str, str, str, int]] = Counter()
-    # Filters may choose some of a sheet's rows, so only those that are here are counted.
+    rows: dict[tuple[str, int | str], list[Entry]] = {}
     for entry in sorted(
         entries, key=lambda it: (it.position is None, it.position[1:] if it.position else ())
     ):
-        sheet_id, sheet, _, take = entry.position or ("", OTHER_JOBS, 0, 1)
-        repeats[same := (sheet_id, entry.title, entry.preset, take)] += entry.position is not None
-        if (row := (sheet_id, entry.title, repeats[same])) not in rows:
-            rows[row] = []
-            sections.setdefault(sheet_id, Section(sheet)).rows.append(rows[row])
-        rows[row].append(entry)
+        sheet_id, sheet, line = entry.position[:3] if entry.position else ("", OTHER_JOBS, entry.title)
+        if (sheet_id, line) not in rows:
+            rows[sheet_id, line] = []
+            sections.setdefault(sheet_id, Section(sheet)).rows.append(rows[sheet_id, line])
+        rows[sheet_id, line].append(entry)
     return list(sections.values())
 
 
@@ -136,14 +132,21 @@ def _positions(client: BatchClient, jobs: Sequence[Job]) -> dict[str, Position]:
     """Reads the batches' records. A job that two sheets share goes with the one that made it."""
     by_id, found = {job.id: job for job in jobs}, dict[str, Position]()
     keys, used = {job.key.partition("~")[0] for job in jobs}, {job.preset for job in jobs}
-    for batch in (batch for batch in client.batches() if batch.preset in used):
-        record = client.read_batch(batch.id)
+    wanted = sorted(
+        (it for it in client.batches() if it.preset in used), key=lambda it: (it.sheet, it.preset)
+    )
+    for sheet_id, group in groupby(wanted, key=lambda it: it.sheet):
+        batches = list(group)
         # A sheet outside a project is named by its whole path, which the reader has no need to see.
-        name = posixpath.basename(batch.name)
-        rows = [row for row in record.rows if row.key in keys] if record else []
+        name = posixpath.basename(batches[0].name)
+        lines = arrange(filter(None, (client.read_batch(it.id) for it in batches)))
+        rows = [
+            (line, cell.row) for line, cells in enumerate(lines) for cell in cells if cell.row.key in keys
+        ]
         # A row that was redone has several jobs, and its plan names the current one.
-        for row, plan in zip(rows, client.plans([Wanted(row.key) for row in rows]).plans, strict=True):
+        plans = client.plans([Wanted(row.key) for _, row in rows]).plans
+        for (line, row), plan in zip(rows, plans, strict=True):
             job = by_id.get(plan.job_id or "")
             if job and (job.id not in found or name.partition(" (")[0] == job.tags.get(BATCH)):
-                found[job.id] = Position(batch.sheet, name, row.number, row.take)
+                found[job.id] = Position(sheet_id, name, line, row.number, row.take)
     return found

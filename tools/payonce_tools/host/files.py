@@ -62,7 +62,7 @@ def _download(
     headers = _ALWAYS | {"Content-Type": content_type, "Content-Length": str(stored.bytes)}
     # Files are served from the page's origin, so a browser must never run one as a page.
     if (name := request.args.get("name")) or not media_types.is_shown_in_place(content_type):
-        headers["Content-Disposition"] = f'attachment; filename="{name}"' if name else "attachment"
+        headers["Content-Disposition"] = media_types.attachment(name) if name else "attachment"
         headers["Content-Security-Policy"] = "sandbox; default-src 'none'"
         if _ACTIVE_TYPE.search(content_type):
             headers["Content-Type"] = media_types.UNKNOWN

@@ -81,7 +81,7 @@ def _content_security_policy(svc: Services) -> str:
         "script-src 'self'",
         "style-src 'self'",
         f"connect-src 'self' {inbox} {results}",
-        f"img-src 'self' {results}",
+        f"img-src 'self' {inbox} {results}",
         f"media-src {results}",
         "base-uri 'none'",
         "form-action 'none'",

@@ -13,6 +13,7 @@ from payonce.core import limits
 from payonce.core.errors import TransientError
 from payonce.homes.aws.clients import Aws, transient_errors
 from payonce.homes.interfaces import StoredFile, UploadPolicy
+from payonce_wire import media_types
 
 # A part is above S3's 5 MB minimum, and the largest result stays far below S3's 10,000 parts.
 PART_BYTES = 8 * limits.MB
@@ -98,7 +99,7 @@ class S3Bucket:
         if content_type:
             place["ResponseContentType"] = content_type
         if download_as:
-            place["ResponseContentDisposition"] = f'attachment; filename="{download_as}"'
+            place["ResponseContentDisposition"] = media_types.attachment(download_as)
         return str(self._aws.client("s3").generate_presigned_url("get_object", place, seconds))
 
     def upload_form(self, key: str, policy: UploadPolicy, seconds: int) -> tuple[str, dict[str, str]]:
