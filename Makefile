@@ -61,6 +61,7 @@ format: .venv/all
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 	$(BIN)/python -m scripts.typescript_replies
+	$(BIN)/python -m scripts.reference
 
 bench: .venv/all .tools/servers/installed
 	for name in race embedded faults outage scale pacing cost latency batch download gallery; do $(BIN)/python -m bench.$$name || exit 1; done

@@ -224,7 +224,7 @@ class Blocker(Model, frozen=True):
     needs_person: bool
 
     def __str__(self) -> str:
-        return f"{self.message} The provider's last answer: {self.provider_said}"
+        return f"{self.message} The provider's last response: {self.provider_said}"
 
 
 class Job(Model, frozen=True, kw_only=True):
@@ -597,13 +597,21 @@ class Withdrawn(Model, frozen=True):
 
 class Param(Model, frozen=True, omit_defaults=True):
     type: Annotated[str, _one_of(*get_args(ParamType))]
+    """A `file` param is an upload or an earlier result."""
     default: Value | None = None
+    """This value is used when none is given."""
     optional: bool = False
+    """An optional param with no value takes its field out of the input."""
     label: str | None = None
+    """The web page shows this as the param's name."""
     choices: tuple[Value, ...] | None = None
+    """Only these values are accepted."""
     min: int | float | None = None
+    """A number must be at least this."""
     max: int | float | None = None
+    """A number must be at most this."""
     max_length: int | None = None
+    """Text may have at most this many characters."""
 
 
 class PresetStep(Model, frozen=True):

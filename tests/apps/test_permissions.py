@@ -1,7 +1,6 @@
 """Every role against every route, request field and reply field of core/permissions.py."""
 
 import json
-from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -9,7 +8,7 @@ from msgspec import inspect
 
 from payonce.api import catalog, provider_routes
 from payonce.core import permissions
-from payonce.core.permissions import KEYS, OWNERS, REPLY_FIELDS, REQUEST_FIELDS, RIGHTS, Role
+from payonce.core.permissions import KEYS, OWNERS, REPLY_FIELDS, REQUEST_FIELDS, Role
 from payonce.core.request import JobRequest
 from payonce_tools.simulator import Canned
 from tests.apps.shop import IMAGE, OPEN, Shop
@@ -21,7 +20,6 @@ ROUTES = {f"{route.method} {route.path}": route for route in (*catalog.API_ROUTE
 GUARDED = [line for line, route in ROUTES.items() if route.roles]
 ALICE = {"visitor": "alice", "tier": "unlimited"}
 LABELS = {"metadata": {"margin": "servers-note"}, "tags": {"risk": "servers-tag"}}
-DOCS = Path(__file__).parents[2] / "docs/permissions.md"
 
 
 class App(Shop):
@@ -184,14 +182,3 @@ def test_a_cap_in_dollars_tells_its_amount_to_a_key_and_not_to_a_token():
     assert "$0.05" in to_key["detail"]
     assert "$" not in to_token["detail"]
     assert to_token["reset_at"] in to_token["detail"]
-
-
-def test_the_docs_show_the_same_tables():
-    text = DOCS.read_text()
-    for name, roles in (*permissions.ROUTES.items(), *REQUEST_FIELDS.items()):
-        cells = " | ".join("yes" if role in (roles or ()) else "" for role in ROLES)
-        assert (f"| `{name}` | {cells} |" if roles else f"`{name}`") in text
-    for right, roles in RIGHTS.items():
-        assert f"| `{right}` | {', '.join(roles).capitalize()} |" in text
-    hidden = {name for fields in REPLY_FIELDS.values() for name, roles in fields.items() if roles == KEYS}
-    assert [name for name in hidden if f"`{name}`" not in text.partition("## Fields of a reply")[2]] == []

@@ -153,8 +153,8 @@ def test_a_reused_key_names_the_difference_and_the_job_that_stands(first, second
     assert (reply.status, reply.json["job_id"], len(world.provider.ledger)) == (422, job["id"], 1)
     assert f"differs {said}" in detail
     assert job["id"] in detail
-    assert "stands" in detail
-    assert not any(it in detail for it in ("new key", "new idempotency key", "Signature", "private-model"))
+    assert "is unchanged" in detail
+    assert not any(it in detail for it in ("new idempotency key", "Signature", "private-model"))
 
 
 def test_a_reused_key_still_gives_its_erased_job():

@@ -68,7 +68,7 @@ def get_sheet(call: Call) -> wire.SheetPage:
 
 @ROUTES.add("GET /v1/sheets/{id}/progress", {200: wire.SheetProgress}, errors=(404,), query=ProgressQuery)
 def get_progress(call: Call) -> wire.SheetProgress:
-    """Learn the states and the cost of a sheet's jobs, for a stretch of its rows from `start`."""
+    """Get the states and cost of a sheet's jobs, for the rows from `start` on."""
     grid = Grid(call.svc, call.caller.owner, call.path["id"])
     return grid.progress(call.query.start, with_jobs=call.query.with_jobs)
 

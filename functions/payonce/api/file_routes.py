@@ -40,7 +40,7 @@ class UploadRequest(Struct, frozen=True, forbid_unknown_fields=True):
 
 @ROUTES.add("POST /v1/uploads", {201: wire.UploadForm}, errors=(415, 429), body=UploadRequest)
 def create_upload(call: Call) -> Reply:
-    """Get a form that uploads one file straight to storage, and the `upload_id` that a job names it by."""
+    """Get a signed form that uploads one file, and its `upload_id`. For a visitor's job, give `visitor`."""
     request: UploadRequest = call.body
     svc, owner, allowed = call.svc, call.caller.acting_for(request.visitor), call.svc.config.uploads
     allowed.check_type(request.content_type)
@@ -59,7 +59,7 @@ def create_upload(call: Call) -> Reply:
 
 @ROUTES.add("GET /v1/jobs/{id}/files/{name}", {200: wire.ResultFile}, errors=(409,), query=FileQuery)
 def get_file(call: Call) -> wire.ResultFile:
-    """Read one of a job's `files`, with a `url` that a browser saves and does not show."""
+    """Get one of a job's `files`, with a `url` that a browser downloads."""
     job = call.job()
     files = view(call.svc, job, with_output=False, with_links=False).files
     if (file := next((it for it in files if it.name == call.path["name"]), None)) is None:

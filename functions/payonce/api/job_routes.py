@@ -83,14 +83,19 @@ def count_attention(call: Call) -> wire.Attention:
 
 @ROUTES.add("POST /v1/jobs/lookup", {200: wire.JobPage}, body=LookupRequest)
 def look_up(call: Call) -> wire.JobPage:
-    """Read those of your own keys, or your visitor's, that have a job. The read is consistent."""
+    """Read the jobs of up to 100 idempotency `keys`, yours or a `visitor`'s.
+
+    `with_output` adds each job's `output`.
+    """
     owner = call.caller.acting_for(call.body.visitor)
     keys = {job_id(owner, key): key for key in call.body.keys}
     # The job of an erased user no longer has its key, which is spent all the same.
     jobs = [replace(job, key=keys[job.id]) for job in call.svc.jobs.get_many(list(keys))]
     if len(views := _as_many_as_fit(call, jobs, with_output=call.body.with_output)) < len(jobs):
         raise Rejected(
-            "reply_too_large", "These jobs do not fit in one reply. Ask for fewer keys.", status=413
+            "reply_too_large",
+            "These jobs do not fit in one response. Ask for fewer idempotency keys.",
+            status=413,
         )
     return wire.JobPage(tuple(views), None)
 
@@ -103,7 +108,7 @@ def get(call: Call) -> wire.Job:
 
 @ROUTES.add("POST /v1/jobs/{id}/resume", {200: wire.Job}, errors=(409,))
 def resume(call: Call) -> wire.Job:
-    """Watch a `gave_up` job again, or fetch again a saved file that is gone. Nothing is paid."""
+    """Poll a `gave_up` job again, or fetch a saved file that has gone missing. It is not paid for again."""
     job = call.job()
     if lost_files.missing(call.svc, holder := results.holder_of_result(call.svc, job)):
         holder = lost_files.ask_for(call.svc, holder)
@@ -128,7 +133,10 @@ def retry(call: Call) -> Reply:
 
 @ROUTES.add("DELETE /v1/jobs/{id}", {200: wire.ErasedJob}, errors=(409,))
 def delete(call: Call) -> wire.ErasedJob:
-    """Erase an ended job's upload, request, metadata, output and files. Its key stays spent."""
+    """Erase an ended job's content, or the files that an expired job left.
+
+    `uploads_in_use` and `steps_in_use` count what stays because other jobs use it.
+    """
     svc = call.svc
     job = None if svc.jobs.get(call.job_id) else expired.outline(svc.table, call.job_id)
     if job and call.caller.sees(job):

@@ -55,7 +55,9 @@ class Call(Struct, frozen=True):
     @property
     def job_id(self) -> str:
         if not re.fullmatch(JOB_ID_PATTERN, self.path["id"]):
-            message = "There is no such job. An id starts with `job_`; to find one, list jobs by their key."
+            message = (
+                "There is no such job. An id starts with `job_`; to find one, list jobs by idempotency key."
+            )
             raise Rejected("job_not_found", message, status=404)
         about_job(self.path["id"])
         return self.path["id"]

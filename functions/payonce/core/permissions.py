@@ -1,4 +1,4 @@
-"""Who may do and see what. The API decides by these tables alone, and docs/permissions.md shows them.
+"""Who may do and see what. The API decides by these tables alone, and the manual is made from them.
 
 They say what a role may do with the jobs that it can reach. `owners.may_read` says which jobs those are.
 """
@@ -76,14 +76,22 @@ Right = Literal[
     "see_dollar_caps",
     "see_what_servers_wrote",
 ]
+# The manual shows each right's comment.
 RIGHTS: dict[Right, Roles] = {
+    # Read and act on every owner's jobs and spend, and see the deployment's caps.
     "reach_every_owner": ADMINS,
-    "see_why_providers_refused": ADMINS,  # the refusal that paused one was an answer to someone else's job
+    # See the provider's own words for a pause, which were a response to someone else's job.
+    "see_why_providers_refused": ADMINS,
+    # Name a `visitor`.
     "act_for_visitors": KEYS,
+    # List, run, retry and pick for presets that are not `public`.
     "run_private_presets": KEYS,
-    "ask_providers_for_quotes": KEYS,  # a stranger must not use up our rate limit there
+    # Have a preview ask the provider for a price or a schema, which uses up your rate limit there.
+    "ask_providers_for_quotes": KEYS,
+    # See how much of a cap in dollars is used.
     "see_dollar_caps": KEYS,
-    "see_what_servers_wrote": KEYS,  # `metadata` and `tags`, a step's values, and a raw request's summary
+    # See and search a server's `metadata` and `tags`, a step's `params`, and a raw request's `summary`.
+    "see_what_servers_wrote": KEYS,
 }
 
 

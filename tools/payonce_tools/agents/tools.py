@@ -25,7 +25,7 @@ _NEXT = {
     "canceled": "Calling again gives this same job. A new `take` is paid for.",
     "unconfirmed": "The provider may have charged for it. Tell the user, who can run `payonce resolve`.",
     "succeeded": "Its result is no longer stored. Tell the user, who can try `payonce resume`.",
-    "gave_up": "It is paid for, and no longer watched. Tell the user, who can run `payonce resume`.",
+    "gave_up": "It is paid for, and no longer polled. Tell the user, who can run `payonce resume`.",
 }
 _PICK = (
     "A person must choose among `takes`, with `payonce pick JOB_ID`, which pays for the later steps. "

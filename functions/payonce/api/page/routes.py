@@ -23,12 +23,14 @@ _ASSET_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg
 
 @ROUTES.add("GET /")
 def page(call: Call) -> Reply:
+    """Get the web page."""
     headers = {"Content-Type": "text/html; charset=utf-8", **page_headers(call.svc)}
     return Reply(_read(_STATIC / "index.html"), 200, headers)
 
 
 @ROUTES.add("GET /assets/{name}")
 def asset(call: Call) -> Reply:
+    """Get a script, style sheet or icon of the web page."""
     if (path := _assets().get(call.path["name"])) is None:
         raise Rejected("no_such_route", "The page has no such file.", status=404)
     return _cached_file(call, path, {})
@@ -36,6 +38,7 @@ def asset(call: Call) -> Reply:
 
 @ROUTES.add("GET /v1/payonce.js")
 def browser_client(call: Call) -> Reply:
+    """Get the JavaScript client."""
     # A module is fetched with CORS. Any site may import it; only those on the allow-list can use it.
     return _cached_file(call, _CLIENT, {"Access-Control-Allow-Origin": "*"})
 
