@@ -75,7 +75,11 @@ def list_jobs(call: Call) -> wire.JobPage:
 
 @ROUTES.add("GET /v1/attention", {200: wire.Attention}, query=AttentionQuery)
 def count_attention(call: Call) -> wire.Attention:
-    """Count the jobs that need a person. A chain and the step that stopped it count as one."""
+    """Count the jobs that need a person.
+
+    A chain and the step that stopped it count as one. `with_visitors=true` also counts your visitors' jobs,
+    which is slower.
+    """
     wanted = search.Filter(owner=call.caller.scope, with_visitors=call.query.with_visitors)
     count = search.count_needing_attention(call.svc, wanted)
     return wire.Attention(min(count, listing.MOST_COUNTED), more=count > listing.MOST_COUNTED)

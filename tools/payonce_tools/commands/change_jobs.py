@@ -123,7 +123,8 @@ def resolve(
 ) -> None:
     """Decide what happens to an `unconfirmed` or `gave_up` job.
 
-    This needs an admin. It exits by the job's status, except with --abandon, --unlink or --dry-run.
+    This needs an admin. Filters go only with --resubmit, --accept or --abandon. It exits by the job's status,
+    except with --abandon, --unlink or --dry-run.
     """
     if sum(map(bool, (provider_job_id, resubmit, accept, abandon, unlink))) != 1:
         raise misuse("Give exactly one of --provider-job-id, --resubmit, --accept, --abandon and --unlink.")

@@ -30,7 +30,10 @@ def list_jobs(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """List or search jobs, newest first."""
+    """List or search jobs, newest first.
+
+    The options from --search to --until are the filters, which several other commands also take.
+    """
     filters["key"] = key
     client = connect()
     jobs: list[Job] = []
