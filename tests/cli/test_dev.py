@@ -39,7 +39,8 @@ def test_an_empty_folder_gets_the_starter_config_and_every_provider_simulated(sp
     assert set(ledgers) == set(builtin_names())
 
     job = run_json("submit --preset video -p prompt=[drop] --wait", outputs)
-    run(re.search(r"^payonce (submit .*)", dev.text, re.MULTILINE)[1], outputs)
+    piped, example = re.search(r"^echo '(.*)' \| payonce (submit .*)", dev.text, re.MULTILINE).groups()
+    run(example, outputs, input=piped)
     assert len(requests.get(ledgers["sume"], timeout=60).json()["charges"]) == 2
 
     assert dev.end(signal.SIGINT) == 0

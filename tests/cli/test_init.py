@@ -8,12 +8,11 @@ from types import SimpleNamespace
 import pytest
 
 from payonce.config.load import load_config
-from payonce.core import presets
+from payonce.core import presets, shell
 from payonce.providers import usual_keys
 from payonce.providers.description import builtin_names
 from payonce_tools.commands import starter
 from payonce_tools.doctor.prices import unpriced_presets
-from payonce_tools.terminal import output
 from tests.cli.terminal import environment, run
 
 
@@ -68,7 +67,7 @@ def test_a_sibling_of_a_project_is_not_inside_it(monkeypatch):
 
 
 def test_on_windows_the_key_is_set_as_powershell_does_it(monkeypatch):
-    monkeypatch.setattr(output, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(shell, "sys", SimpleNamespace(platform="win32"))
     assert "$env:FAL_KEY = '...'" in run("init --local --provider fal").stdout
 
 

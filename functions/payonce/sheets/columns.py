@@ -1,12 +1,11 @@
 """Matches the user's headers to a preset's parameters."""
 
 import re
-import shlex
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import SequenceMatcher
 
-from payonce.core import tags
+from payonce.core import shell, tags
 from payonce.core.presets import Param
 from payonce.sheets.model import Problem, shown
 from payonce.sheets.text import trim
@@ -92,7 +91,7 @@ class Matcher:
         guesses = {
             it: next((header for header in free if it in self.resembled(header)), None) for it in names
         }
-        flags = (f"--column {shlex.quote(f'{it}={header or _ANY}')}" for it, header in guesses.items())
+        flags = (f"--column {shell.quote(f'{it}={header or _ANY}')}" for it, header in guesses.items())
         return " ".join(flags) if self._can_choose else ""
 
     def names_in(self, headers: Iterable[str]) -> set[str]:

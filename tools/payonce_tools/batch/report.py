@@ -1,12 +1,12 @@
 """What a batch says about its run, for people or as JSON."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
+from payonce.core import shell
 from payonce.sheets.files import paths_of
 from payonce.sheets.jobs import RowJob
 from payonce.sheets.plan import Action, PlannedRow
@@ -228,4 +228,4 @@ def _needing_a_person(run: Run) -> Iterator[str]:
         yield f"{_place(run, row)} needs you ({state}): payonce {remedy} {job.id}"
     if len(rows) > _ROWS_NAMED:
         yield f"And {len(rows) - _ROWS_NAMED:,} more: payonce list --status {run.status(rows[_ROWS_NAMED])}"
-        yield f"`resolve` and `resume` take them all at once, with --batch {shlex.quote(run.plan.path.name)}"
+        yield f"`resolve` and `resume` take them all at once, with --batch {shell.quote(run.plan.path.name)}"

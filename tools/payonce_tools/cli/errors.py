@@ -1,11 +1,11 @@
 """The one place where an error becomes a message and an exit code."""
 
-import shlex
 from typing import Any
 
 import typer
 from typer.core import TyperGroup
 
+from payonce.core import shell
 from payonce.core.errors import ConfigError, Rejected, Stalled
 from payonce_client import PayonceError, ProviderPaused, Refused, Unavailable, WaitStopped
 from payonce_tools.cli.repeated_options import refuse_repeats
@@ -47,7 +47,7 @@ def _as_failure(error: Exception) -> Failure:
         case ProviderPaused():
             return Failure(error.message, code=error.code, exit=Exit.NEEDS_ATTENTION)
         case WaitStopped():
-            hint = f"Wait again with: payonce watch {shlex.quote(error.job_id)}"
+            hint = f"Wait again with: payonce watch {shell.quote(error.job_id)}"
             return Failure(error.message, hint, code="wait_stopped", exit=Exit.NO_ANSWER)
         case Unavailable():
             return Failure(error.message, code=error.code, exit=Exit.NO_ANSWER)

@@ -5,6 +5,7 @@ from typing import Annotated
 import msgspec
 from typer import Argument, Option
 
+from payonce.core import shell
 from payonce.core.owners import ADMIN
 from payonce_client import ApiKey
 from payonce_tools.connection.connect import connect
@@ -49,8 +50,8 @@ def create(
     if stack is None:
         output.say(key.key)
     else:
-        output.say(output.set_variable("PAYONCE_URL", api_url))
-        output.say(output.set_variable("PAYONCE_API_KEY", str(key.key)))
+        output.say(shell.set_variable("PAYONCE_URL", api_url))
+        output.say(shell.set_variable("PAYONCE_API_KEY", str(key.key)))
 
 
 def list_keys(as_json: Json = False) -> None:

@@ -1,14 +1,13 @@
 """Watching, canceling or mending all the jobs that some filters choose: a batch, for example."""
 
 import secrets
-import shlex
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from decimal import Decimal
 from functools import partial
 from typing import Literal, NamedTuple
 
-from payonce.core import tags
+from payonce.core import shell, tags
 from payonce.core.job import WITHDRAWN
 from payonce_client import Amounts, CanceledJob, Filters, Job, Refused
 from payonce_tools.connection.api import unthrottled
@@ -65,8 +64,8 @@ def act(client: Connection, action: Action, filters: Filters, options: Options) 
     _confirm(client, action, jobs, options)
     key = options.key or f"cli-{secrets.token_hex(8)}"
     if action not in _FREE:
-        client.again = f"the same command with --key {key}"
-        output.note(f"To repeat this command without paying again, add: --key {shlex.quote(key)}")
+        client.again = f"the same command with --key {shell.quote(key)}"
+        output.note(f"To repeat this command without paying again, add: --key {shell.quote(key)}")
     done, refused = _apply(client, action, jobs, key)
     ending = follow(client, done, options)
     return Exit.ERROR if refused else Exit.OK if action == "abandon" else ending

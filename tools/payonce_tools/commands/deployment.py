@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from payonce.core import shell
 from payonce_tools.connection import connect
 from payonce_tools.terminal import completion, output
 from payonce_tools.terminal.exits import Exit, Failure
@@ -98,7 +99,7 @@ def migrate(
         output.say(
             f"Unfinished jobs need {', '.join(sorted(missing))} in the deployed payonce.toml.", "yellow"
         )
-    set_url = output.set_variable("PAYONCE_URL", to.api_url)
+    set_url = shell.set_variable("PAYONCE_URL", to.api_url)
     output.say(f"This folder starts no more jobs. Its API keys now work at: {set_url}")
     output.say(f"Provider keys are not moved. Store each with: payonce secrets set NAME --stack {stack}")
     output.say("Callbacks have a new secret there: payonce callback-secret")

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 from rich.text import Text
 
 from payonce.config.load import read_toml
+from payonce.core import shell
 from payonce.core.errors import ConfigError
 from payonce.homes.embedded.secrets import variable
 from payonce.net.guard import is_loopback
@@ -23,9 +24,10 @@ from payonce_tools.terminal.config_file import ConfigFile, mistakes_in
 
 _OWN_CONFIG = Path("payonce.toml")
 _STARTER_CONFIG = starter.presets_path(starter.DEFAULT_PROVIDER)
+# The JSON is piped, since Windows PowerShell drops the double quotes from an argument.
 _EXAMPLE = (
-    "payonce submit --provider sume --endpoint video-router/generate"
-    """ --input '{"model":"seedance-2.5","prompt":"A cat"}' --wait"""
+    """echo '{"model":"seedance-2.5","prompt":"A cat"}' |"""
+    " payonce submit --provider sume --endpoint video-router/generate --input - --wait"
 )
 
 
@@ -103,8 +105,8 @@ def _print_banner(stack: LocalStack, source: str) -> None:
 
     output.say()
     output.say("In another terminal", "bold")
-    output.say(output.set_variable("PAYONCE_URL", stack.api_url))
-    output.say(output.set_variable("PAYONCE_API_KEY", stack.api_key))
+    output.say(shell.set_variable("PAYONCE_URL", stack.api_url))
+    output.say(shell.set_variable("PAYONCE_API_KEY", stack.api_key))
     if "sume" in stack.simulators:
         output.say(_EXAMPLE)
     output.say()

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from payonce.core import shell
 from payonce.homes.embedded import folder as data_folder
 from payonce.homes.embedded.secrets import variable
 from payonce_client import whole_files
@@ -88,7 +89,7 @@ def _steps_locally(provider: str) -> str:
 
     flags, usd = starter.first_job(provider)
     cost = f"about ${usd}" if usd else f"what {provider} charges for it"
-    set_key = output.set_variable(usual_keys.VARIABLES.get(provider) or variable(provider), "...")
+    set_key = shell.set_variable(usual_keys.VARIABLES.get(provider) or variable(provider), "...")
     return _NEXT_STEPS_LOCALLY.format(provider=provider, set_key=set_key, flags=flags, cost=cost)
 
 

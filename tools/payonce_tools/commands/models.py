@@ -1,6 +1,5 @@
 """`payonce models` and `payonce presets add`, which read a provider's catalogue."""
 
-import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import payonce_wire as wire
+from payonce.core import shell
 from payonce.core.errors import ConfigError
 from payonce_client import Refused
 from payonce_tools.connection.connect import connect, local_folder
@@ -46,7 +46,7 @@ def models(
         if found.more:
             output.note("There are more. Add words to narrow the search.")
         output.note(
-            f"To use one: payonce presets add NAME --provider {shlex.quote(provider)} --endpoint MODEL"
+            f"To use one: payonce presets add NAME --provider {shell.quote(provider)} --endpoint MODEL"
         )
 
 
@@ -119,7 +119,7 @@ def _with_advice(provider: str) -> Iterator[None]:
 
 
 def _how_to_search(provider: str) -> str:
-    return f"Search with: payonce models WORDS --provider {shlex.quote(provider)}"
+    return f"Search with: payonce models WORDS --provider {shell.quote(provider)}"
 
 
 def _usable_model(provider: str, name: str) -> wire.ModelDetails:

@@ -1,6 +1,5 @@
 """`payonce submit`."""
 
-import shlex
 from collections.abc import Callable
 from decimal import Decimal
 from functools import partial
@@ -13,7 +12,7 @@ from typer import Option
 
 import payonce_wire as wire
 from payonce.config.model import Uploads
-from payonce.core import strict_json
+from payonce.core import shell, strict_json
 from payonce.core.job import digest
 from payonce.core.plans import Wanted
 from payonce.core.presets import FILE_URL
@@ -30,7 +29,7 @@ from payonce_tools.terminal.options import Json, Tags, Timeout, Wait
 from payonce_wire import media_types
 
 _REUSED = "idempotency_key_reused"
-_JSON = "Give a JSON object, @FILE, or - for standard input."
+_JSON = "Give a JSON object, '@FILE', or - for standard input."
 
 
 def submit(
@@ -195,7 +194,7 @@ def submit(
             client.check_with_catalog(key, request, choice)
         job = _start(client, key, request, choice or ("refuse" if must_ask else None), max_usd, waits=waits)
     except Unavailable as error:
-        hint = f"The job may have started. It is safe to run this again with: --key {shlex.quote(key)}"
+        hint = f"The job may have started. It is safe to run this again with: --key {shell.quote(key)}"
         if auto_key:
             hint = "The job may have started. It is safe to run this again."
         if warning:

@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from payonce.config.model import Config
+from payonce.core.errors import Stalled
 from payonce_tools.connection import embedded
 from payonce_tools.host import savers
 from payonce_tools.host.host import Host, read_config
@@ -46,13 +47,13 @@ def _save(host: Host, watched: ConfigFile[Config], stopping: threading.Event) ->
     while not stopping.wait(_LOOK_SECONDS) and record.exists():
         watched.reload_if_edited(partial(embedded.reconfigure, host))
         providers = sorted(host.home.keys.callable())
-        if any(savers.readable_jobs(host, providers)):
-            offered = offered if offered == providers else offer(providers)
-        elif offered:
-            # A command may be handing its jobs over just now, so the offer ends before the last look.
-            offered = offer([])
-        else:
+        has_work = any(savers.readable_jobs(host, providers))
+        if not (has_work or offered):
             return True
+        # A command may be handing its jobs over just now, so the offer ends before the last look.
+        if (wanted := providers if has_work else []) != offered:
+            with suppress(Stalled):  # Windows cannot replace a file that is being read. The next look can.
+                offered = offer(wanted)
     return False
 
 

@@ -1,7 +1,6 @@
 """`payonce doctor`: what would stop a job, and how to mend it. Nothing here spends."""
 
 import os
-import shlex
 import shutil
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from payonce.config.load import load_config
 from payonce.config.model import Config
-from payonce.core import limits
+from payonce.core import limits, shell
 from payonce.core.errors import ConfigError, Rejected, Stalled
 from payonce.core.job import NEEDS_ATTENTION
 from payonce.homes.embedded.database import Database
@@ -141,9 +140,8 @@ def _check_folder(path: Path) -> Iterator[Finding]:
         yield problem("folder", f"This user cannot write to {path}.", "Run payonce as the folder's owner.")
         return
     if os.name == "posix" and path.stat().st_mode & 0o077:
-        yield warning(
-            "folder", f"Other users can open {path}, which holds secrets.", f"Run: chmod 700 {path}"
-        )
+        fix = f"Run: chmod 700 {shell.quote(str(path))}"
+        yield warning("folder", f"Other users can open {path}, which holds secrets.", fix)
     try:
         with closing(Folder(path)) as folder, closing(Database(folder)) as database:
             verdict = database.read("PRAGMA quick_check(1)")[0][0]
@@ -190,7 +188,7 @@ def _check_deployment(
     yield from tried
     for provider in providers:
         if provider.paused:
-            fix = f"Fix that, then run: payonce continue {shlex.quote(provider.name)}"
+            fix = f"Fix that, then run: payonce continue {shell.quote(provider.name)}"
             yield problem(provider.name, f"It is paused: {provider.paused}", fix)
     yield from check_models(client, config)
     yield _saved_files(client) if is_local else _callback_secret(client)

@@ -63,7 +63,7 @@ def running(folder: Folder) -> dict[str, Saver]:
     """Returns the live savers, by the names of their processes."""
     found = {}
     for path in sorted((folder.path / "tmp").glob("*.saver")):
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError, PermissionError):  # Windows denies one that is being deleted.
             if folder.is_held(path.stem):
                 found[path.stem] = msgspec.json.decode(path.read_bytes(), type=Saver)
     return found
@@ -77,7 +77,8 @@ def stop_all(folder: Folder) -> list[Saver]:
             pid = savers[alive[0]].pid
             raise Stalled("another_process", f"The background saver, process {pid}, has not stopped. End it.")
         for process in alive:  # This is repeated, since a saver may just have been rewriting its record.
-            record_path(folder, process).unlink(missing_ok=True)
+            with suppress(PermissionError):  # Windows cannot delete a file that is being read.
+                record_path(folder, process).unlink(missing_ok=True)
         time.sleep(0.05)
     return list(savers.values())
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from payonce.core import shell
 from payonce.core import tags as tag_rules
 from payonce.core.errors import Rejected
 from payonce_client import Param
@@ -33,7 +34,9 @@ def json_object(flag: str, given: str | None) -> dict[str, Any] | None:
     except UnicodeError:
         raise misuse(f"{flag} is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
-        hint = """Give the JSON itself, as in '{"prompt": "a cat"}', or @FILE, or - for standard input."""
+        hint = """Give the JSON itself, as in '{"prompt": "a cat"}', or '@FILE', or - for standard input."""
+        if shell.is_powershell():
+            hint = "PowerShell may drop an argument's double quotes. Give '@FILE', or pipe the JSON to -."
         strict = "JSON allows no comments, code fences, single quotes or trailing commas."
         raise misuse(f"{flag} is not valid JSON: {error}.", strict, hint) from None
     if not isinstance(value, dict):

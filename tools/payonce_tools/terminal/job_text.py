@@ -1,13 +1,13 @@
 """Jobs, for people to read."""
 
 import json
-import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
 from rich.filesize import decimal as file_size
 from rich.text import Text
 
+from payonce.core import shell
 from payonce_client import Job, ResultFile
 from payonce_tools.terminal import output, spend_text
 from payonce_wire import Preview
@@ -57,7 +57,7 @@ def blockers(jobs: Iterable[Job]) -> list[str]:
 
 
 def _to_continue(provider: str) -> str:
-    return f"To go on as soon as that is fixed: payonce continue {shlex.quote(provider)}"
+    return f"To go on as soon as that is fixed: payonce continue {shell.quote(provider)}"
 
 
 def doubt(file: ResultFile) -> str:
@@ -305,7 +305,7 @@ def _next_steps(job: Job) -> list[str]:
             lead, ids = "have charged for this, and has no job to look up. Run", []
         return [
             f"{job.providers[0]} may or may not {lead} one of:",
-            *(f"  payonce resolve {job.id} --provider-job-id {shlex.quote(it)}" for it in ids),
+            *(f"  payonce resolve {job.id} --provider-job-id {shell.quote(it)}" for it in ids),
             f"  payonce resolve {job.id} --resubmit --attempt {job.attempt}",
             f"  payonce resolve {job.id} --abandon",
         ]

@@ -4,10 +4,7 @@ Results go to standard output. Progress, advice and errors go to standard error.
 """
 
 import json
-import os
 import re
-import shlex
-import sys
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
@@ -32,14 +29,6 @@ def plain(value: object) -> str:
 def plain_json(value: object) -> str:
     """Readable JSON, with the same things spelled out in JSON's own way."""
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(value, ensure_ascii=False))
-
-
-def set_variable(name: str, value: str) -> str:
-    """The command that sets it in the user's shell. On Windows that is PowerShell, unless it is Git Bash."""
-    if sys.platform == "win32" and "MSYSTEM" not in os.environ:
-        quoted = value.replace("'", "''")
-        return f"$env:{name} = '{quoted}'"
-    return f"export {name}={shlex.quote(value)}"
 
 
 def text(value: object, style: str = "") -> Text:
