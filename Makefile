@@ -11,11 +11,12 @@ unexport PYTHONDONTWRITEBYTECODE
 MINISTACK := ministack==1.5.33
 SERVERS := bentoml==1.4.40 pillow runpod==1.12.0 dbos==3.9.0
 TRANSFORMERS := .tools/transformers
+PLATFORMS := .tools/platforms
 AWS_CALLS := .tools/aws-calls
 # More workers than two cores, since many tests only wait.
 PYTEST := $(BIN)/pytest -n 6 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: demo dev install deploy check quick-tests test all-tests browser debian-chromium lint format bench transformers lock
+.PHONY: demo dev install deploy check quick-tests test all-tests browser debian-chromium platforms platform-tools lint format bench transformers lock
 
 demo: .venv/base
 	$(BIN)/payonce demo
@@ -43,6 +44,16 @@ test:
 all-tests: browser install .tools/servers/installed
 	$(PYTEST) -p tests.infra.aws_calls --aws-calls=$(AWS_CALLS)
 	$(BIN)/python -m tests.infra.least_privilege $(AWS_CALLS)
+
+# Windows' Python in Wine, WebKit, an S3 that checks signatures, PowerShell, and installs with the newest dependencies.
+# It needs Linux on x86-64 and micromamba, and either root on Debian or the packages that it names.
+platforms:
+	$(MAKE) --jobs 4 install platform-tools
+	PATH="$(abspath $(PLATFORMS))/programs/bin:$$PATH" actionlint .github/workflows/*.yml
+	$(BIN)/pytest -n 4 --dist loadgroup --no-loadscope-reorder tests/platforms
+
+platform-tools:
+	scripts/platform-tools.sh $(abspath $(PLATFORMS))
 
 # The machine's own Chromium, or else Debian's, or else Playwright's.
 browser: debian-chromium .venv/all

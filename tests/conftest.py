@@ -1,6 +1,7 @@
 import gc
 import io
 import os
+import shutil
 import signal
 
 import pytest
@@ -15,6 +16,8 @@ from payonce_tools.connection import waiting
 from payonce_tools.dev import emulator
 from tests.sizes import size
 from tests.stack.driver import Driver
+
+collect_ignore = ["platforms"]  # `make platforms` runs these, once it has installed what they need.
 
 emulator.forget_real_credentials()
 for _name in (*map(variable, builtin_names()), *usual_keys.VARIABLES.values()):
@@ -33,7 +36,7 @@ settings.load_profile("seeded")
 
 # Under `nohup` or `&` these are ignored, and the commands that tests start would inherit that.
 # A handler is not inherited.
-for _number in (signal.SIGHUP, signal.SIGINT):
+for _number in (signal.SIGHUP, signal.SIGINT) if os.name == "posix" else ():
     if signal.getsignal(_number) == signal.SIG_IGN:
         signal.signal(_number, lambda *_: None)
 
@@ -71,6 +74,14 @@ def _own_settings_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("settings")))
         yield
+
+
+@pytest.fixture(scope="module")
+def installs(tmp_path_factory):
+    """A folder for whole environments. Left to pytest, deleting them would hold up the end of a later run."""
+    folder = tmp_path_factory.mktemp("installs")
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 @pytest.fixture

@@ -70,7 +70,7 @@ class Project(Harness):
         return [(charge.body["model"], charge.body["prompt"]) for charge in self.ledger]
 
     def write(self, name: str, content: str | bytes) -> None:
-        (self.path / name).parent.mkdir(exist_ok=True)
+        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
         (self.path / name).write_bytes(content.encode() if isinstance(content, str) else content)
 
     def edit(self, old: str, new: str, name: str = "payonce.toml") -> None:

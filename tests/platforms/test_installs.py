@@ -1,28 +1,29 @@
-"""Installs the project as its users do, in clean environments outside the checkout."""
+"""Installs the project as its users do: outside the checkout, and with the newest dependencies.
+
+The wheel goes on the oldest Python that payonce supports, and the git URL on the newest.
+"""
 
 import os
-import shutil
-import sys
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from uv import find_uv_bin
 
 from tests.infra.commands import CDK, run
 from tests.infra.ministack import ministack
 from tests.infra.templates import ROOT
+from tests.platforms import programs
+from tests.platforms.programs import MAIN_JOBS, TEST_PACKAGES, UV
 
 pytestmark = [pytest.mark.emulator, pytest.mark.timeout(900)]
 
-UV = find_uv_bin()
-
 
 class Installation:
-    def __init__(self, folder, url, environment):
+    def __init__(self, folder, url, python, environment):
         self.url, self.project, self.bin = url, folder / "project", folder / "venv/bin"
         self.environment = environment | {"PATH": f"{self.bin}{os.pathsep}{environment['PATH']}"}
         self.project.mkdir(parents=True)
-        self.run(UV, "venv", "--python", sys.executable, self.bin.parent)
+        self.run(UV, "venv", "--python", programs.installed(f"{python}/bin/python"), self.bin.parent)
         self.plain = self.install(f"payonce @ {url}")
         self.help = self.run(self.bin / "payonce", "--help").stdout
         self.run(self.bin / "payonce", "init")
@@ -37,34 +38,21 @@ class Installation:
     def install(self, *what):
         """The names of all that is installed afterwards."""
         python = ("--python", self.bin / "python")
-        self.run(UV, "pip", "install", *python, "--constraint", ROOT / "constraints.txt", *what)
+        self.run(UV, "pip", "install", *python, *what)
         listed = self.run(UV, "pip", "list", *python, "--format", "freeze").stdout
         return {line.partition("==")[0] for line in listed.splitlines()}
 
 
 @pytest.fixture(scope="module")
-def source(tmp_path_factory):
-    """A repository of the files as they are now, committed or not."""
-    folder = tmp_path_factory.mktemp("repository")
-    ignored = [it.rstrip("/") for it in (ROOT / ".gitignore").read_text().split()]
-    source = shutil.copytree(ROOT, folder / "source", ignore=shutil.ignore_patterns(".git", *ignored))
-    git = ("git", "-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
-    for command in (("init",), ("add", "."), ("commit", "--message", "All")):
-        run(*git, *command, cwd=source)
-    return source
-
-
-@pytest.fixture(scope="module")
-def installed(source, installs):
-    run(UV, "build", "--wheel", "--python", sys.executable, "--out-dir", installs / "dist", cwd=source)
-    (wheel,) = (installs / "dist").glob("*.whl")
+def installed(source, wheel, installs):
+    pythons = {"wheel": "oldest", "git": "newest"}
     urls = {"wheel": wheel.as_uri(), "git": f"git+{source.as_uri()}"}
     # The CDK's command line asks whose credentials it has, even to synthesize.
     with ministack(installs) as environment, ThreadPoolExecutor() as pool:
         # The two make the same template, so one is enough for the CDK's validator.
         environments = {"wheel": environment | {"CDK_VALIDATION": "true"}, "git": environment}
         started = {
-            kind: pool.submit(Installation, installs / kind, url, environments[kind])
+            kind: pool.submit(Installation, installs / kind, url, pythons[kind], environments[kind])
             for kind, url in urls.items()
         }
         yield {kind: future.result() for kind, future in started.items()}
@@ -105,6 +93,18 @@ def test_two_installations_build_the_same_bundle(installed):
     first, second = (it.bundle for it in installed.values())
     assert first.name == second.name
     assert _contents(first) == _contents(second)
+
+
+def test_the_oldest_python_here_is_the_oldest_that_the_package_allows(installed):
+    wanted = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["requires-python"]
+    oldest = installed["wheel"]
+    assert oldest.run(oldest.bin / "python", "--version").stdout.startswith(f"Python {wanted.lstrip('>=')}.")
+
+
+def test_the_main_jobs_run(installation):
+    installation.install(*TEST_PACKAGES)
+    scratch = f"--basetemp={installation.project.with_name('scratch')}"
+    run(installation.bin / "python", *MAIN_JOBS, scratch, cwd=ROOT, env=installation.environment)
 
 
 def test_the_demo_runs(installation):

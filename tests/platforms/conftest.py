@@ -1,0 +1,29 @@
+"""main_jobs.py loads this file too, on any system, so it imports nothing that only development has."""
+
+import shutil
+import sys
+
+import pytest
+
+from tests.infra.commands import run
+from tests.infra.templates import ROOT
+from tests.platforms.programs import UV
+
+
+@pytest.fixture(scope="session")
+def source(tmp_path_factory):
+    """A repository of the files as they are now, committed or not."""
+    folder = tmp_path_factory.mktemp("repository")
+    ignored = [it.rstrip("/") for it in (ROOT / ".gitignore").read_text().split()]
+    source = shutil.copytree(ROOT, folder / "source", ignore=shutil.ignore_patterns(".git", *ignored))
+    git = ("git", "-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
+    for command in (("init",), ("add", "."), ("commit", "--message", "All")):
+        run(*git, *command, cwd=source)
+    return source
+
+
+@pytest.fixture(scope="session")
+def wheel(source):
+    run(UV, "build", "--wheel", "--python", sys.executable, "--out-dir", source.parent / "dist", cwd=source)
+    (built,) = source.parent.glob("dist/*.whl")
+    return built
