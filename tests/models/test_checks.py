@@ -2,6 +2,7 @@
 
 import pytest
 
+from payonce.store import models
 from payonce_client import Client, PayonceError
 from payonce_tools.agents.budget import AgentBudget
 from payonce_tools.agents.tools import Tools
@@ -103,6 +104,15 @@ def test_a_model_is_read_once_for_many_requests(deploy):
     stack.until(stack.submit(at_fal()), "succeeded")
     fal = stack.simulators["fal"]
     assert (len(fal.received("catalog")), len(fal.received("account"))) == (1, 1)
+
+
+def test_a_process_reads_a_models_item_for_its_first_job_only(deploy, monkeypatch):
+    stack, reads, read = deploy(FAL, speed=1), [], models.read
+    assert refusal(stack, at_fal()) is None
+    monkeypatch.setattr(models, "read", lambda *given: reads.append(given) or read(*given))
+    for job in [stack.submit(at_fal(prompt=f"fox {number}")) for number in range(3)]:
+        stack.until(job, "running")
+    assert (reads, len(stack.simulators["fal"].ledger)) == ([], 3)
 
 
 def test_a_kept_schema_does_not_refuse_what_the_vendor_now_takes(deploy):

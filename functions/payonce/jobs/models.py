@@ -93,8 +93,7 @@ def prices(svc: Services, provider: str, kept: KeptModel) -> list[Price] | None:
 def current(svc: Services, provider: str, name: str) -> KeptModel:
     """Returns what is kept of the model, after reading the catalogue if that is allowed and due."""
     kept, visiting = _kept(svc, provider, name), svc.catalog_visit
-    age = max(_age(svc, kept.read_at), _age(svc, kept.priced_at) if kept.model else 0)
-    is_due = kept.read_at is None or (visiting is not None and visiting.refreshes and age > _FRESH_SECONDS)
+    is_due = kept.read_at is None or (visiting is not None and visiting.refreshes and _is_stale(svc, kept))
     return _again(svc, provider, name, kept) if is_due else kept
 
 
@@ -150,8 +149,27 @@ def _known_part(value: Any) -> Any:
 def _kept(svc: Services, provider: str, name: str) -> KeptModel:
     seen = svc.catalog_visit.seen if svc.catalog_visit else {}
     if (provider, name) not in seen:
-        seen[provider, name] = models.read(svc.table, _id(svc, provider, name))
+        seen[provider, name] = _remembered(svc, _id(svc, provider, name))
     return seen[provider, name]
+
+
+def _remembered(svc: Services, model_id: str) -> KeptModel:
+    """Spares each job a read of its model's item, which would be a hot one.
+
+    No process replaces a price before it is due, so until then the copy in memory has the table's price.
+    """
+    kept = svc.known_models.get(model_id)
+    if kept is None or (_is_stale(svc, kept) and not _has_just_failed(svc, kept)):
+        svc.known_models.put(model_id, kept := models.read(svc.table, model_id))
+    return kept
+
+
+def _is_stale(svc: Services, kept: KeptModel) -> bool:
+    return max(_age(svc, kept.read_at), _age(svc, kept.priced_at) if kept.model else 0) > _FRESH_SECONDS
+
+
+def _has_just_failed(svc: Services, kept: KeptModel) -> bool:
+    return _age(svc, kept.failed_at) < _AFTER_FAILURE_SECONDS
 
 
 def _again(svc: Services, provider: str, name: str, kept: KeptModel) -> KeptModel:
@@ -159,9 +177,7 @@ def _again(svc: Services, provider: str, name: str, kept: KeptModel) -> KeptMode
     visiting = svc.catalog_visit
     if visiting is None or not visiting.asks or (provider, name) in visiting.asked:
         return kept
-    if _age(svc, kept.failed_at) < _AFTER_FAILURE_SECONDS:
-        return kept
-    return _fetch(svc, provider, name, kept)[0]
+    return kept if _has_just_failed(svc, kept) else _fetch(svc, provider, name, kept)[0]
 
 
 def _fetch(
@@ -201,7 +217,8 @@ def _fetch(
         error = failure
     is_unchanged = kept is before
     kept = structs.replace(kept, failed_at=now if error else None)
-    models.write(svc.table, _id(svc, provider_name, name), kept, only_failure=is_unchanged)
+    models.write(svc.table, model_id := _id(svc, provider_name, name), kept, only_failure=is_unchanged)
+    svc.known_models.put(model_id, kept)
     visiting.seen[provider_name, name] = kept
     return kept, error
 

@@ -21,7 +21,7 @@ from payonce.providers import stand_in
 from payonce.providers.engine import Provider
 from payonce.store.blobs import Blobs
 from payonce.store.jobs import JobStore
-from payonce.store.models import KeptModel
+from payonce.store.models import KeptModel, KnownModels
 from payonce.store.shards import Memory, Shards
 
 
@@ -51,6 +51,7 @@ class Services:
     # This gives the time until Lambda kills the function, which must not cut off a paid request.
     seconds_left: Callable[[], float] = lambda: math.inf
     memory: Memory = field(default_factory=Memory)
+    known_models: KnownModels = field(default_factory=KnownModels)
     catalog_visit: CatalogVisit | None = None  # `models.visit` sets this.
 
     @property

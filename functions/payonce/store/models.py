@@ -1,8 +1,10 @@
 """What providers' catalogues have said of the models in use. Losing it costs only another free call."""
 
 import time
+from threading import Lock
 
 import msgspec
+from cachetools import LRUCache
 from msgspec import Struct
 
 from payonce.homes.interfaces import Key, Table, Update
@@ -11,6 +13,7 @@ from payonce.homes.telemetry import logger
 from payonce.providers.catalog import Model
 
 _KEPT_SECONDS = 30 * 86_400
+_MOST_IN_MEMORY = 200
 
 
 class KeptModel(Struct, frozen=True):
@@ -18,6 +21,22 @@ class KeptModel(Struct, frozen=True):
     read_at: float | None = None
     priced_at: float | None = None
     failed_at: float | None = None
+
+
+class KnownModels:
+    """The items that this process has read or written, by their ids."""
+
+    def __init__(self) -> None:
+        self._items: LRUCache[str, KeptModel] = LRUCache(_MOST_IN_MEMORY)
+        self._lock = Lock()
+
+    def get(self, model_id: str) -> KeptModel | None:
+        with self._lock:
+            return self._items.get(model_id)
+
+    def put(self, model_id: str, kept: KeptModel) -> None:
+        with self._lock:
+            self._items[model_id] = kept
 
 
 def read(table: Table, model_id: str) -> KeptModel:
