@@ -2,7 +2,6 @@
 
 import signal
 
-from payonce.core.job import job_id
 from tests.homes.commands import until
 from tests.homes.submits import SUBMIT, stopped_in_mid_submit
 
@@ -37,12 +36,13 @@ def test_a_slot_held_by_a_dead_commands_unsent_job_goes_to_a_live_one(project):
     assert it.statuses() == {"dead": "queued", "live": "succeeded"}
 
 
-def test_a_slot_held_by_a_dead_commands_unanswered_submit_is_pointed_out(project):
+def test_a_slot_held_by_a_dead_commands_unanswered_submit_goes_to_a_live_one(project):
     it = project("sume", settings="max_in_flight = 1")
     stopped_in_mid_submit(it, "sume", signal.SIGKILL, key="dead")
-    waiting = it.start(SUBMIT("sume", "live"))
-    until(lambda: f"{job_id('admin', 'dead')} holds a slot" in waiting.text, 60)
 
-    it.serve()
-    waiting.ends()
-    assert len(it.provider.ledger) == 2
+    it.run(SUBMIT("sume", "live"))
+    assert it.statuses() == {"dead": "submitting", "live": "succeeded"}
+    assert len(it.provider.received("submit")) == 2
+
+    it.run(SUBMIT("sume", "dead"))
+    assert [charge.body["prompt"] for charge in it.provider.ledger] == ["dead", "live"]

@@ -126,7 +126,7 @@ def _free_in_shards(svc: Services, provider: str, limit: int, cause: Job | None)
 
 
 def _take_back_idle_slots(svc: Services, provider: str, holders: set[str]) -> int:
-    """A killed command leaves unsent jobs in slots, which would keep another command's out for ever."""
+    """A killed command leaves unsent or unanswered jobs in slots, which would block others for ever."""
     others = [it for it in holders if not svc.home.may_send(it)]
     waiting = map(job_id_of, svc.table.query_index(WORK, waiting_lane(provider), page_size=100))
     if not (others and any(map(svc.home.may_send, waiting))):

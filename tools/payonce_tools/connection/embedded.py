@@ -15,7 +15,6 @@ from payonce.core import takes
 from payonce.core.errors import ConfigError, Stalled
 from payonce.homes.embedded.folder import NAME, Folder, find, holds_other_things
 from payonce.jobs import previews
-from payonce.store import slots
 from payonce_client import Job, ResultFile
 from payonce_client.homes import Embedded
 from payonce_tools.connection import unsent
@@ -106,7 +105,6 @@ class LocalConnection(Connection):
         self._own_home.listening = self._runner.listening
         self._host, self._has_engine = host, engine
         self._home = host.home
-        self._pointed_out: set[str] = set()
 
     @classmethod
     @contextmanager
@@ -162,25 +160,9 @@ class LocalConnection(Connection):
             self._runner.check_can_wait(*jobs)
         except WouldNeverEnd as error:
             raise Failure(error.message, code=error.code, exit=Exit.NO_ANSWER) from None
-        for provider in {job.provider for job in self._runner.not_served(jobs) if job.waiting_for == "slot"}:
-            self._point_out_stranded_slots(provider)
 
     def place_of(self, file: ResultFile) -> str:
         return str(self._home.folder.path / file.key)
-
-    def _point_out_stranded_slots(self, provider: str) -> None:
-        """Warns of slots that an ended command left taken.
-
-        Such a job may be at its provider, so this command must not resend it.
-        """
-        others = slots.read(self._home.table, provider)[0] - self._home.own_jobs - self._pointed_out
-        if not others or self._home.folder.has_another("sender"):
-            return
-        for job in self._host.services.jobs.get_many(sorted(others)):
-            if job.status == "submitting":
-                self._pointed_out.add(job.id)
-                why = f"{job.id} holds a slot, and the command that was sending it has ended."
-                output.note(f"{why} `payonce serve` would settle it.", "yellow")
 
     def _leave(self, *, interrupted: bool) -> None:
         """Hands the paid jobs over, and then says what is left."""

@@ -28,10 +28,15 @@ def admit(job: Job, now: float, *, provider: str, take_slot: bool, shard: int | 
 
 
 def give_slot_back(job: Job, now: float) -> Job:
-    """Frees the slot of an unsent job that nobody is about to send. The job keeps its place in the line."""
-    if job.status != "queued" or not job.attempt.slot:
+    """Frees the slot of a job that nobody is about to send. An unsent one keeps its place in the line.
+
+    One whose answer was lost may be at its provider, so it stays `submitting`.
+    """
+    if not job.attempt.slot or job.leased(now):
         return job
-    return _back_in_line(job, None)
+    if job.status == "submitting":
+        return job.with_attempt(slot=False)
+    return _back_in_line(job, None) if job.status == "queued" else job
 
 
 def hold(job: Job, now: float, *, execution: str, line: str | None) -> Job:
