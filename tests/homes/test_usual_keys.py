@@ -5,9 +5,11 @@ from contextlib import closing
 import pytest
 
 from payonce.config.load import parse_config
+from payonce.core.errors import ConfigError, Rejected
 from payonce.homes.embedded.folder import Folder
 from payonce.net.transport import HttpRequest
 from payonce.providers import usual_keys
+from payonce.providers.engine import Provider
 from payonce_tools.dev.stack import usable_keys
 from payonce_tools.host.host import Host, open_home, read_config
 
@@ -73,6 +75,35 @@ def test_the_vendors_variable_stands_for_a_table_and_dev_uses_it_only_when_told_
 def test_a_server_with_openais_api_needs_no_key_on_loopback(tmp_path, name, table, may_call):
     with home_for(tmp_path, name, table, {}) as home:
         assert home.may_call(name) == may_call
+
+
+def with_preset(name, table, endpoint):
+    preset = {"provider": name, "endpoint": endpoint, "input": {"model": "any"}}
+    return parse_config({"providers": {name: table}, "presets": {"one": preset}})
+
+
+def test_text_at_another_companys_server_is_refused_under_the_vendors_name():
+    with pytest.raises(ConfigError, match="would be sent OPENAI_API_KEY"):
+        with_preset("openai", {"base_url": ELSEWHERE}, "chat/completions")
+    proxy = with_preset("openai", {"base_url": ELSEWHERE}, "images/generations").provider("openai")
+    with pytest.raises(Rejected, match='extends = "openai"'):
+        Provider("openai", proxy.description).check("audio/speech", {"model": "any"})
+    for name in ("anthropic", "elevenlabs"):
+        with pytest.raises(ConfigError, match=f"would be sent {name.upper()}_API_KEY"):
+            parse_config({"providers": {name: {"base_url": ELSEWHERE}}})
+
+
+@pytest.mark.parametrize(
+    ("name", "table"),
+    [
+        ("openai", {"base_url": LOOPBACK}),
+        ("openai", {"base_url": "https://eu.api.openai.com/v1"}),
+        ("openai", {"base_url": ELSEWHERE, "hosts": [ELSEWHERE]}),
+        ("other", {"base_url": ELSEWHERE, "extends": "openai"}),
+    ],
+)
+def test_text_may_go_to_the_vendor_a_named_proxy_or_a_server_with_its_own_name(name, table):
+    assert with_preset(name, table, "chat/completions").preset("one").provider == name
 
 
 def test_a_hosts_requests_follow_its_environments_proxy(tmp_path):

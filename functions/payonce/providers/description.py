@@ -16,7 +16,7 @@ from payonce.core.merge_patch import merge_patch
 from payonce.core.validation import Validator, suggestion
 from payonce.net import origins
 from payonce.net.transport import fits_header
-from payonce.providers import expressions, routes
+from payonce.providers import expressions, routes, vendor_hosts
 from payonce.providers.schema import (
     ALWAYS_ANSWERED,
     STATES,
@@ -96,6 +96,8 @@ def parse_description(
     description = msgspec.structs.replace(description, base_url=base_url)
     if problems := [f"{where}.{key}: {problem}" for key, problem in _problems(description)]:
         raise ConfigError(*problems)
+    if problem := vendor_hosts.problem(name, description, description.default_endpoint):
+        raise ConfigError(f"{where}.base_url: {problem}")
     return msgspec.structs.replace(description, base_url=description.base_url.rstrip("/"))
 
 

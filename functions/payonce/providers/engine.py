@@ -34,7 +34,17 @@ from payonce.net.transport import (
     fits_header,
     http_transport,
 )
-from payonce.providers import bodies, expressions, oauth, readings, routes, signatures, submits, uploads
+from payonce.providers import (
+    bodies,
+    expressions,
+    oauth,
+    readings,
+    routes,
+    signatures,
+    submits,
+    uploads,
+    vendor_hosts,
+)
 from payonce.providers.replies import Answer, silence
 from payonce.providers.schema import POLL_URL, STATED_COST, ApiCall, Description, FileRoute, FreeCall
 
@@ -103,7 +113,10 @@ class Provider:
         self, endpoint: str | None, input: dict[str, Any], attachments: Sequence[Attachment] = ()
     ) -> None:
         """Raises Rejected for a request that `prepare` would refuse, once the settings are given."""
-        submits.prepare(self.description, self.resolve_endpoint(endpoint), input, "", None, attachments)
+        endpoint = self.resolve_endpoint(endpoint)
+        submits.prepare(self.description, endpoint, input, "", None, attachments)
+        if problem := vendor_hosts.problem(self.name, self.description, endpoint):
+            raise Rejected("invalid_endpoint", problem)
 
     def prepare(
         self,
