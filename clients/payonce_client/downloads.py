@@ -64,9 +64,14 @@ def download(
     on_progress: storage.OnProgress | None,
 ) -> None:
     whole_files.clear_leftovers(path.parent)
-    if path.is_file() and storage.sha256_of(path) == file.sha256:
+
+    def is_saved() -> bool:
+        return path.is_file() and storage.sha256_of(path) == file.sha256
+
+    exists = os.path.lexists(path)  # It is asked once, since another command may be saving the same file.
+    if exists and is_saved():
         return
-    if os.path.lexists(path) and not overwrite:
+    if exists and not overwrite:
         raise PayonceError("file_exists", f"{path} exists and has other content, so it was left as it is.")
     path.parent.mkdir(parents=True, exist_ok=True)
 
@@ -74,7 +79,11 @@ def download(
         with whole_files.writing(path) as target:
             _fetch(url, file, target, on_progress)
 
-    _with_a_live_link(file, reread, save)
+    try:
+        _with_a_live_link(file, reread, save)
+    except PermissionError:  # Windows cannot replace a copy that another command has saved and has open.
+        if not is_saved():
+            raise
 
 
 def read(file: ResultFile, *, reread: Callable[[], Job]) -> bytes:

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -19,7 +19,7 @@ import pytest
 import requests
 
 from payonce.homes.embedded.folder import Folder
-from payonce_client import Client
+from payonce_client import Client, downloads
 from payonce_tools.host import savers
 from payonce_tools.simulator import Delay, encoders
 from payonce_tools.terminal.exits import Exit
@@ -231,6 +231,20 @@ def test_serve_answers_with_the_page_and_runs_a_job_and_keeps_its_port(project):
 
     port = urlsplit(outputs["api_url"]).port
     assert f"Port {port} is in use" in project.run(f"serve --port {port}", 1).text
+
+
+def test_a_download_succeeds_though_another_command_saves_and_opens_the_file_meanwhile(project):
+    _, outputs = project.serve()
+    job = Client(outputs["api_url"], outputs["api_key"]).run(key="a", preset="luma", params={"prompt": "a"})
+    (file,), path = job.files, project.path / "a.jpg"
+    with ExitStack() as opened:
+
+        def save_and_open(*_):
+            path.write_bytes(requests.get(file.url, timeout=60).content)
+            opened.enter_context(path.open("rb"))
+
+        downloads.download(file, path, reread=lambda: job, overwrite=False, on_progress=save_and_open)
+    assert path.stat().st_size == file.bytes
 
 
 def test_a_request_is_read_from_a_file_as_windows_powershell_saves_it(project):

@@ -4,10 +4,13 @@ import hashlib
 import json
 import socket
 import time
+from contextlib import suppress
+from functools import partial
 
 import boto3
 import pytest
 import requests
+from botocore.exceptions import BotoCoreError, ClientError
 
 from payonce.homes.aws.bucket import PART_BYTES
 from payonce.homes.aws.clients import Aws
@@ -60,6 +63,12 @@ def seaweed_port(tmp_path_factory):
         yield ports["s3.port"]
 
 
+def takes_a_file(s3, bucket):
+    """SeaweedFS answers a moment before it has anywhere to store one."""
+    with suppress(BotoCoreError, ClientError):
+        return s3.put_object(Bucket=bucket, Key="first", Body=b"first")
+
+
 @pytest.fixture(scope="module")
 def stack(seaweed_port):
     """The AWS home on moto, but for S3. As on AWS, a bucket's name is part of its host's."""
@@ -75,6 +84,7 @@ def stack(seaweed_port):
         for bucket in (stack.settings.inbox_bucket, stack.settings.results_bucket):
             s3.create_bucket(Bucket=bucket)
             s3.put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": "Enabled"})
+            eventually(partial(takes_a_file, s3, bucket))
         patch.setitem(stack.aws._clients, "s3", s3)
         yield stack
 

@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -15,6 +15,12 @@ import requests
 from tests.infra.commands import run
 from tests.platforms.programs import free_ports, is_listening, server
 from tests.stack.driver import eventually
+
+_NOT_READY = ("stale element reference", "element not interactable", "element click intercepted")
+
+
+class NotReady(Exception):
+    """The element was redrawn, is hidden, or takes no click until an animation has ended."""
 
 
 @contextmanager
@@ -48,12 +54,13 @@ class Browser:
         timeouts = {"implicit": 60_000, "script": 60_000}
         self._url += "/" + self._call("", capabilities={"alwaysMatch": {"timeouts": timeouts}})["sessionId"]
 
-    def _call(self, path, method="POST", **body):
-        response = requests.request(
-            method, self._url + path, json=body if method == "POST" else None, timeout=120
-        )
-        assert response.ok, f"{path} {body}: {response.text}"
-        return response.json()["value"]
+    def _call(self, path, **body):
+        response = requests.post(self._url + path, json=body, timeout=120)
+        value = response.json()["value"]
+        if not response.ok and value["error"] in _NOT_READY:
+            raise NotReady
+        assert response.ok, f"{path} {body}: {value}"
+        return value
 
     def go(self, url):
         self._call("/url", url=url)
@@ -65,20 +72,27 @@ class Browser:
         """A promise is awaited, and the expression can use `it`."""
         return self._call("/execute/sync", script=f"const [it] = arguments; return {expression}", args=[it])
 
-    def _find(self, xpath):
-        (element,) = self._call("/element", using="xpath", value=xpath).values()
-        return f"/element/{element}"
+    def _use(self, xpath, action, **body):
+        def is_done():
+            with suppress(NotReady):
+                (element,) = self._call("/element", using="xpath", value=xpath).values()
+                self._call(f"/element/{element}/{action}", **body)
+                return True
+
+        eventually(is_done)
 
     def type(self, xpath, text):
-        self._call(f"{self._find(xpath)}/value", text=str(text))
+        self._use(xpath, "value", text=str(text))
+
+    def click(self, xpath):
+        self._use(xpath, "click")
 
     def fill(self, label, text):
         self.type(f"//*[@id = //label[starts-with(normalize-space(), '{label}')]/@for]", text)
 
     def press(self, name, within=""):
-        button = self._find(f"{within}//button[normalize-space() = '{name}' and not(@disabled)]")
-        eventually(lambda: self._call(f"{button}/displayed", "GET"))
-        self._call(f"{button}/click")
+        named = f"normalize-space() = '{name}' or @aria-label = '{name}'"
+        self.click(f"{within}//button[({named}) and not(@disabled)]")
 
     def shows(self, text, selector="main"):
         eventually(lambda: text in self.evaluate("document.querySelector(it)?.innerText ?? ''", selector))
