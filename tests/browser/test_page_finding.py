@@ -241,7 +241,8 @@ def test_the_gallery_draws_videos_from_a_part_of_their_bytes_and_a_result_is_dow
 
     page.get_by_role("link", name=MARKUP).click()
     assert screen.job["id"] == small["id"]
-    assert downloaded(screen, "Download") == ("video-1.mp4", page.request.get(saved["url"]).body())
+    name = f"img-src-x-onerror-alert-1-b-bold-b-{screen.job['id'][4:16]}.mp4"
+    assert downloaded(screen, "Download") == (name, page.request.get(saved["url"]).body())
 
 
 def test_spend_keeps_stated_estimated_and_unknown_apart_and_stays_fresh(screen, stack):

@@ -74,7 +74,7 @@ def test_a_photo_becomes_a_video_for_one_charge_despite_a_double_tap_and_a_reloa
 
     with page.expect_download() as download:
         screen.press("Download")
-    assert download.value.suggested_filename == "video-1.mp4"
+    assert download.value.suggested_filename == f"result-{screen.job['id'][4:16]}.mp4"
     screen.go("#/jobs?view=gallery&q=move", "Jobs")
     expect(page.locator(".gallery canvas")).to_be_visible()
 

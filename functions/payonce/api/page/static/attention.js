@@ -6,8 +6,10 @@ import { actionBar } from "./job-actions.js";
 import { fetchPage } from "./job-list.js";
 import { describe, requestBody, summaryLine } from "./job-record.js";
 import { isHandled, outcomeArea } from "./messages.js";
+import { rowKey } from "./names.js";
 import { keepFresh } from "./refresh.js";
 import { badge, stateOf, stoppedStep } from "./statuses.js";
+import { chainTakes } from "./tiles.js";
 
 const PAGE_SIZE = 20;
 
@@ -43,15 +45,24 @@ export async function attentionView(session, { signal }) {
     lead.textContent = said;
     refill(foot, [cards.size === 0, hasMore], () => [
       cards.size === 0 &&
-        empty("done", "No job needs a person", el("p", {}, "A job comes here when its outcome is in doubt.")),
+        empty(
+          "done",
+          "No job needs a person",
+          el("p", {}, "A job comes here when its outcome is in doubt, or when it needs a pick."),
+        ),
       hasMore && el("div.pager", {}, button("button", "Show more", showMore)),
     ]);
   }
 
   async function load() {
-    const { jobs, cursor } = await fetchPage(api, { needs_attention: true, with_visitors: true }, wanted, {
-      signal,
-    });
+    const { jobs, cursor } = await fetchPage(
+      api,
+      { needs_attention: true, with_visitors: true, fold_steps: true },
+      wanted,
+      {
+        signal,
+      },
+    );
     const listed = new Set(jobs.map(({ id }) => id));
     const others = [...cards.values()].filter(({ job }) => !listed.has(job.id) && !job.terminal);
     jobs.push(...(await Promise.all(others.map(({ job }) => api.get(job, { signal })))));
@@ -82,6 +93,7 @@ function jobCard(session, first, onChange, signal) {
   const outcome = outcomeArea();
   const actions = actionBar(session, outcome, update, signal);
   const asked = el("div.stack", {}, el("p.hint", {}, "Loading…"));
+  const takes = first.steps?.some(({ take }) => take) && chainTakes(session, () => update(first.id), signal);
 
   async function update(changed) {
     const job = changed.id ? changed : await api.get(changed, { signal }).catch(isHandled);
@@ -109,6 +121,7 @@ function jobCard(session, first, onChange, signal) {
       {},
       el("header.lead", {}, el("div.title", {}, el("h2", {}, title), status), about),
       summary,
+      takes && takes.element,
       el("details", { ontoggle }, el("summary", {}, "The whole request"), asked),
       outcome.element,
       actions.element,
@@ -117,13 +130,20 @@ function jobCard(session, first, onChange, signal) {
       // A list can lag behind what an action has just answered.
       if (Date.parse(job.updated_at) < Date.parse(card.job.updated_at)) return;
       card.job = job;
-      const facts = [session.titleOf(job), ownerName(job.owner), dateTime(job.created_at), costOf(job)];
-      about.textContent = facts.join(" · ");
+      const facts = [
+        rowKey(job),
+        session.titleOf(job),
+        ownerName(job.owner),
+        dateTime(job.created_at),
+        costOf(job),
+      ];
+      about.textContent = facts.filter(Boolean).join(" · ");
       refill(status, stateOf(job), () => badge(job));
       refill(summary, job.updated_at + job.status, () => [
         describe({ ...job, summary: null }, session),
         stoppedStep(job)?.job_id && el("a", { href: `#/jobs/${stoppedStep(job).job_id}` }, "Open that step"),
       ]);
+      if (takes) takes.show(job);
       actions.show(job);
     },
   };

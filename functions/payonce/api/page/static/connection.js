@@ -37,7 +37,7 @@ const check = () => probe?.().catch(() => {});
 
 /** A browser does not try again with a picture or a clip that the network has cut short. */
 function reloadBrokenMedia() {
-  for (const media of document.querySelectorAll("main :is(img, video, audio)")) {
+  for (const media of document.querySelectorAll(":is(main, dialog) :is(img, video, audio)")) {
     const isBroken = media.tagName === "IMG" ? media.complete && !media.naturalWidth : media.error;
     if (isBroken) media.setAttribute("src", media.src);
   }

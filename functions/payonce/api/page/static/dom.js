@@ -95,6 +95,8 @@ export async function whileBusy(element, work) {
 const ICONS = {
   back: "m15 5-7 7 7 7",
   next: "m9 5 7 7-7 7",
+  up: "m5 15 7-7 7 7",
+  down: "m5 9 7 7 7-7",
   close: "M7 7l10 10M17 7 7 17",
   download: "M12 4v11m-4.5-4.5L12 15l4.5-4.5M5 20h14",
   search: "M4 11a7 7 0 1 0 14 0 7 7 0 0 0-14 0m12 5 4 4",

@@ -24,7 +24,7 @@ export const utcMonth = (month) =>
 export const sentenceCase = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
 
 /** What was stated, what is only estimated and what is not known, never added into one figure. */
-function spent(spend, ifUnknown = "Cost unknown") {
+export function spent(spend, ifUnknown = "Cost unknown") {
   const { stated_usd: stated, estimated_usd: estimated, unknown } = spend;
   const parts = [
     Number(stated) > 0 && dollars(stated),

@@ -4,21 +4,48 @@ import { el, fill, icon } from "./dom.js";
 import { dateTime } from "./format.js";
 import { summaryLine } from "./job-record.js";
 import { IMAGES } from "./job-result.js";
+import { versionOf } from "./names.js";
 import { firstFrame } from "./poster.js";
+import { LINK_AGE_MS } from "./refresh.js";
 
 const POSTER_PIXELS = 480;
 const POSTERS_KEPT = 100;
 const AT_ONCE = 3;
 // By the video's SHA-256, since its link differs at each read.
 const posters = new Map();
+const links = new Map();
 
-/** A chain's result is its last step's, so that step needs no tile beside it. */
-export function withoutRepeats(jobs) {
-  const lastSteps = new Set(jobs.map((job) => job.steps?.at(-1).job_id));
-  return jobs.filter((job) => !lastSteps.has(job.id));
+/** A file's link differs at each read. This keeps to one while it works, so that the browser fetches it once. */
+export function steadyUrl({ key, sha256, url }) {
+  for (const [name, { at }] of links) {
+    if (Date.now() - at < LINK_AGE_MS) break;
+    links.delete(name);
+  }
+  if (!links.has(key + sha256)) links.set(key + sha256, { url, at: Date.now() });
+  return links.get(key + sha256).url;
 }
 
+export const mainFile = (files) => files.find((file) => kindOf(file) !== "file") ?? files[0];
+
 export function tileMaker(session, signal) {
+  const picture = pictureMaker(signal);
+  return (job) => {
+    const about = [
+      ...versionOf(job),
+      dateTime(job.created_at),
+      job.files.length > 1 && `${job.files.length} files`,
+    ];
+    return el(
+      "a",
+      { href: `#/jobs/${job.id}` },
+      picture(mainFile(job.files)),
+      el("strong", {}, summaryLine(job, session)[0]),
+      el("span.hint", {}, about.filter(Boolean).join(" · ")),
+    );
+  };
+}
+
+export function pictureMaker(signal) {
   const [videos, waiting] = [new WeakMap(), []];
   let working = 0;
 
@@ -47,28 +74,20 @@ export function tileMaker(session, signal) {
     working -= 1;
   }
 
-  return (job) => {
-    const file = job.files.find((it) => kindOf(it) !== "file") ?? job.files[0];
+  return (file) => {
     const kind = kindOf(file);
     const picture = el("span.picture", {}, icon(kind === "image" ? "file" : kind));
     if (kind === "image")
-      fill(picture, el("img", { loading: "lazy", decoding: "async", src: file.url, alt: "" }));
+      fill(picture, el("img", { loading: "lazy", decoding: "async", src: steadyUrl(file), alt: "" }));
     if (kind === "play") {
       videos.set(picture, file);
       observer.observe(picture);
     }
-    const about = [dateTime(job.created_at), job.files.length > 1 && `${job.files.length} files`];
-    return el(
-      "a",
-      { href: `#/jobs/${job.id}` },
-      picture,
-      el("strong", {}, summaryLine(job, session)[0]),
-      el("span.hint", {}, about.filter(Boolean).join(" · ")),
-    );
+    return picture;
   };
 }
 
-function kindOf(file) {
+export function kindOf(file) {
   const type = file?.content_type ?? "";
   if (IMAGES.includes(type)) return "image";
   return type.startsWith("video/") ? "play" : type.startsWith("audio/") ? "audio" : "file";

@@ -5,11 +5,12 @@ import { address, button, el, refill, whileBusy } from "./dom.js";
 import { count, dateTime, ownerName } from "./format.js";
 import { linkPreview } from "./job-record.js";
 import { isUnanswered, note } from "./messages.js";
+import { rowKey } from "./names.js";
 import { billLine, priceOf } from "./price.js";
 import { keepLooking } from "./refresh.js";
 import { forgetSent, send } from "./sending.js";
 import { changeList } from "./start-questions.js";
-import { stoppedStep } from "./statuses.js";
+import { needsPick, stoppedStep } from "./statuses.js";
 
 const canRunAgain = (job, session) =>
   Boolean(job.request) &&
@@ -17,6 +18,7 @@ const canRunAgain = (job, session) =>
   (job.preset ? Boolean(session.presetNamed(job.preset)) : session.isOperator);
 const hasItsFiles = (job) => job.request?.files.every(({ kept }) => kept);
 const MAY_BE_CHARGED = "The provider may have charged for the abandoned attempt. If so, you pay twice.";
+const isInDoubt = (job) => job.needs_attention && !needsPick(job);
 const isAdmin = ({ role }) => role === "admin";
 
 // `confirm` is asked again whenever the job changes. `learn` fetches what the question needs.
@@ -76,7 +78,7 @@ const ACTIONS = [
     when: (job, session) =>
       job.terminal && job.status !== "failed" && canRunAgain(job, session) && hasItsFiles(job),
     async learn(session, job) {
-      const [request, { api, signal }] = [{ like: job.id }, session];
+      const [request, { api, signal }] = [sameAgain(job), session];
       const [last, { line: price }, plan] = await Promise.all([
         api.find(request, { signal }),
         priceOf(session, request, signal),
@@ -95,12 +97,12 @@ const ACTIONS = [
     run: async (session, job, { last }) =>
       (session.lastJob = await send(
         session,
-        { like: job.id },
+        sameAgain(job),
         { again: last ?? undefined, alongside: true },
         { from: location.hash },
       )),
     async made(session, job, { last }) {
-      const latest = await session.api.find({ like: job.id });
+      const latest = await session.api.find(sameAgain(job));
       if (latest?.id === last?.id) return false;
       forgetSent(session);
       return latest;
@@ -108,7 +110,7 @@ const ACTIONS = [
   },
   {
     label: "Edit and run",
-    when: (job, session) => !job.needs_attention && canRunAgain(job, session),
+    when: (job, session) => !isInDoubt(job) && canRunAgain(job, session),
     href: (job) => address("new", { like: job.id }),
   },
   {
@@ -160,7 +162,7 @@ const ACTIONS = [
   },
   {
     label: "Abandon",
-    when: (job, session) => isAdmin(session) && job.needs_attention,
+    when: (job, session) => isAdmin(session) && isInDoubt(job),
     confirm: () => ({
       title: "Abandon this job?",
       text: "It is marked as failed and no longer followed. The provider may have charged for it.",
@@ -175,8 +177,9 @@ const ACTIONS = [
     rereads: (job) => job.status === "queued",
     confirm: (job) => ({
       title: "Cancel this job?",
-      text:
-        job.status === "queued"
+      text: needsPick(job)
+        ? "No further step starts, and its takes can no longer be picked. Canceling costs nothing."
+        : job.status === "queued"
           ? "The provider does not have it yet, so canceling now costs nothing."
           : `${job.steps ? "No further step starts. " : ""}The provider may still charge for the work that it has done.`,
       yes: "Cancel job",
@@ -227,6 +230,15 @@ const FORCE_CANCEL = {
   run: ({ api }, job) => api.cancel(job, { force: true }),
 };
 
+/** A sheet's job keeps its row's `key` cell and its batch tag, so that the new job is found with the old. */
+function sameAgain(job) {
+  const key = rowKey(job);
+  return {
+    like: job.id,
+    ...(job.tags.batch && { tags: job.tags, metadata: key ? { row_key: key } : undefined }),
+  };
+}
+
 async function eraseUser({ api }, job, user) {
   let erasure;
   do erasure = await api.request("POST", "/v1/users/erase", { owner: user });
@@ -234,7 +246,7 @@ async function eraseUser({ api }, job, user) {
   return { ...(await api.get(job)), erasure, user };
 }
 
-async function planOf({ api, signal }, job) {
+export async function planOf({ api, signal }, job) {
   return (await api.request("POST", "/v1/plans", { jobs: [{ job_id: job.id }] }, { signal })).plans[0];
 }
 
@@ -244,7 +256,7 @@ async function nextAttempt(session, job) {
   return { details: [edits, billLine(session, plan.to_pay_again)] };
 }
 
-const editsSince = ({ isOperator }, plan, consequence) =>
+export const editsSince = ({ isOperator }, plan, consequence) =>
   plan.outdated &&
   isOperator && [el("p", {}, `Its preset has been edited since. ${consequence}`), changeList(plan)];
 
@@ -321,7 +333,7 @@ export function actionBar(session, outcome, onChange, signal) {
 
   // The same button will soon pay for the attempt after this one, so say what became of this one.
   function findOut(action, job, known) {
-    outcome.say("warn", "No answer came, so it may have started. This page checks as soon as it can.");
+    outcome.say("warn", "No response came, so it may have started. This page checks as soon as it can.");
     const message = outcome.element.firstChild;
     const mine = performed;
     keepLooking(signal, async () => {
@@ -333,7 +345,7 @@ export function actionBar(session, outcome, onChange, signal) {
         return false;
       }
       arrive(made);
-      const text = `The answer was lost, but ${made.steps ? "it" : `attempt ${made.attempt}`} did start.`;
+      const text = `The response was lost, but ${made.steps ? "it" : `attempt ${made.attempt}`} did start.`;
       if (made.id === job.id) outcome.say("info", text, { whileTrue: (now) => now.attempt === made.attempt });
       return true;
     });

@@ -124,7 +124,7 @@ export function filterBar(session, first, { withStatus, onChange, signal }) {
     type: "search",
     value: wanted.q,
     "aria-label": "Search",
-    placeholder: session.isOperator ? "Words, key, owner or id" : "Search your jobs",
+    placeholder: session.isOperator ? "Words, names or ids" : "Search your jobs",
     enterkeyhint: "search",
     oninput() {
       clearTimeout(timer);

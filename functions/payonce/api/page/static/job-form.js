@@ -33,7 +33,7 @@ export function jobForm(session, { preset, source, draft, signal }) {
     return startDraft(
       session,
       draft,
-      spellings.map((it) => ({ ...it, ...labels })),
+      spellings.map((it) => ({ ...it, ...labels, file_names: fileNames(it) })),
       { address: here, source, shownUsd },
     );
   }
@@ -192,3 +192,11 @@ function mergePatch(before, after) {
 }
 
 const isObject = (value) => value !== null && typeof value === "object" && !Array.isArray(value);
+
+/** The chosen files' names, by the blank that each fills. They are no part of the idempotency key. */
+function fileNames({ file, params, files }) {
+  const chosen = Object.entries({ file_url: file, ...params, ...files }).filter(
+    ([, it]) => it instanceof File,
+  );
+  return chosen.length > 0 ? Object.fromEntries(chosen.map(([blank, { name }]) => [blank, name])) : undefined;
+}

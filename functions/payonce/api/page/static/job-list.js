@@ -2,10 +2,11 @@
 
 import { address, el, empty, heading, icon, refill } from "./dom.js";
 import { costOf, count, dateTime, ownerName } from "./format.js";
-import { tileMaker, withoutRepeats } from "./gallery.js";
+import { tileMaker } from "./gallery.js";
 import { asQuery, filterBar, isFiltered, readFilters } from "./job-filters.js";
 import { summaryLine } from "./job-record.js";
 import { announce, outcomeArea } from "./messages.js";
+import { versionOf } from "./names.js";
 import { LINK_AGE_MS, keepFresh } from "./refresh.js";
 import { recall, remember } from "./session.js";
 import { badge, stateOf } from "./statuses.js";
@@ -40,8 +41,7 @@ export async function jobListView(session, { query, signal }) {
   const linkTo = (values) => address("jobs", { view, ...wanted, ...values });
 
   // An item that has not changed keeps its element, and so its picture.
-  function show({ jobs: all, cursor: next }, isSearching = false) {
-    const jobs = view ? withoutRepeats(all) : all;
+  function show({ jobs, cursor: next }, isSearching = false) {
     const states = jobs.map((job) =>
       JSON.stringify([job.id, stateOf(job), job.spend, job.erased, linksFrom]),
     );
@@ -92,9 +92,11 @@ export async function jobListView(session, { query, signal }) {
   async function load(onProgress) {
     search.abort();
     const mine = (search = new AbortController());
-    const asked = { ...asQuery(wanted), cursor, ...(view && { status: "succeeded" }) };
+    const asked = { ...asQuery(wanted), cursor, fold_steps: true, ...(view && { status: "succeeded" }) };
     if (!wanted.owner) asked.with_visitors = true;
-    const keep = (job) => !(view && job.erased);
+    // The steps of an unfinished chain are no results yet, unless they are what was searched for.
+    const wantsSteps = wanted.q || wanted.preset || wanted.provider;
+    const keep = (job) => !view || !(job.erased || (job.is_step && !wantsSteps));
     const page = await fetchPage(api, asked, view ? TILES : ROWS, { signal: mine.signal, onProgress, keep });
     if (Date.now() - linksFrom > LINK_AGE_MS) linksFrom = Date.now();
     show((found = page));
@@ -157,8 +159,9 @@ export async function jobListView(session, { query, signal }) {
 function row(session, job) {
   const title = session.titleOf(job);
   const about = [
+    ...versionOf(job),
     job.summary && title,
-    job.steps && count(job.steps.length, "step"),
+    job.steps && count(new Set(job.steps.map(({ name }) => name)).size, "step"),
     job.is_step && "Step of a chain",
     job.erased && "Erased",
     (session.role === "admin" || job.owner !== session.owner) && ownerName(job.owner),

@@ -1,8 +1,8 @@
 // What is on record about a job: its request, its cost, its timeline and its details.
 
-import { address, card, el } from "./dom.js";
+import { address, card, el, fill } from "./dom.js";
 import { costOf, count, dateTime, dollars, ownerName, sentenceCase, size, time } from "./format.js";
-import { note } from "./messages.js";
+import { isHandled, note } from "./messages.js";
 import { STATUSES, badge, errorText, meaning } from "./statuses.js";
 
 const PREVIEW_CHARACTERS = 600;
@@ -16,7 +16,7 @@ export function describe(job, session) {
   const isCanceling = job.cancel_requested && !job.terminal;
   return [
     !speaksForItself && el("p", {}, meaning(job, session)),
-    job.blocker && note("warn", el("p", {}, `The provider's last answer: ${job.blocker.provider_said}`)),
+    job.blocker && note("warn", el("p", {}, `The provider's last response: ${job.blocker.provider_said}`)),
     isCanceling && note("info", el("p", {}, "A cancel is requested. The job may still finish.")),
     isOperator && job.submission
       ? matching(job)
@@ -43,7 +43,7 @@ function matching({ submission, provider, endpoint, summary, error, steps }) {
       Sent: at && [dateTime(at), " ", el("span.hint.whole", {}, `(${utc})`)],
       Endpoint: code(endpoint),
       Request: summary && el("bdi", {}, summary),
-      "Key sent": code(key),
+      "Idempotency key": code(key),
       // The first sentence is the one that stands above this note.
       "Why in doubt": error?.message.replace(/^The provider may or may not have this job[^.]*\. /, ""),
     }),
@@ -60,7 +60,7 @@ export function request(job, session) {
   return job.request && card("Request", requestBody(job, session));
 }
 
-export function requestBody({ request: asked, preset }, session) {
+export function requestBody({ id, request: asked, preset, file_names: names }, session) {
   const { params, input, files, like } = asked;
   const declared = session.presetNamed(preset)?.params ?? {};
   const labelOf = (name) => (name === "file_url" ? "File" : (declared[name]?.label ?? sentenceCase(name)));
@@ -69,8 +69,15 @@ export function requestBody({ request: asked, preset }, session) {
     ? Object.entries(params ?? {}).flatMap(([name, value]) => (isFile(name) ? [] : [[labelOf(name), value]]))
     : Object.entries(input ?? {});
   for (const file of files) {
-    const about = [file.key, size(file.bytes), !file.kept && "no longer kept"];
+    const about = [names?.[file.name] ?? file.key, size(file.bytes), !file.kept && "no longer kept"];
     entries.push([labelOf(file.name), about.filter(Boolean).join(" · ")]);
+  }
+  function inputPicture({ name }) {
+    const place = el("div.part");
+    const show = ({ url }) =>
+      url && fill(place, el("img.proof", { src: url, alt: `Input: ${labelOf(name)}` }));
+    session.read(`/v1/jobs/${id}/inputs/${encodeURIComponent(name)}`).then(show, isHandled);
+    return place;
   }
   const values = entries.map(([name, value]) => {
     const text = typeof value === "boolean" && preset ? (value ? "Yes" : "No") : asText(value);
@@ -78,9 +85,11 @@ export function requestBody({ request: asked, preset }, session) {
     const isLong = text.length > SHORT_CHARACTERS;
     return el(isLong ? "div.long" : "div", {}, el("dt", {}, name), el("dd", { dir: "auto" }, content));
   });
+  const pictures = session.isOperator && files.filter(({ kept, key }) => kept && !key).map(inputPicture);
   const canOpen = like && session.role !== "job_reader";
   return [
     values.length > 0 ? el("dl.values", {}, values) : el("p.hint", {}, "It has no values of its own."),
+    pictures,
     canOpen && el("p.hint", {}, "Made from ", el("a", { href: `#/jobs/${like}` }, "an earlier job"), "."),
     preset &&
       input &&
@@ -132,7 +141,7 @@ export function details(job, { isOperator, titleOf }) {
     Tier: job.tier,
     "Provider's id": code(job.provider_job_id),
     "Unlinked ids": code(job.unlinked_ids.join(", ")),
-    Key: code(job.key),
+    "Idempotency key": code(job.key),
     Metadata: code(job.metadata && JSON.stringify(job.metadata)),
   };
   return card(

@@ -1,9 +1,10 @@
 // A finished job's files and output.
 
-import { el, icon, saveAs, whileBusy } from "./dom.js";
+import { el, icon, whileBusy } from "./dom.js";
 import { size } from "./format.js";
 import { asText } from "./job-record.js";
 import { note, outcomeArea } from "./messages.js";
+import { download } from "./names.js";
 
 export const IMAGES = ["image/png", "image/jpeg", "image/webp", "image/gif", "image/avif"];
 
@@ -24,23 +25,18 @@ function answer(output) {
   return output.json ? el("pre.answer", {}, asText(output.json)) : el("p.answer", {}, output.text.trim());
 }
 
-function file({ api }, job, saved, index) {
+function file(session, job, saved, index) {
   const outcome = outcomeArea();
   const caption = el("figcaption");
 
-  // The link is asked for now, since the one that came with the job may be old.
-  async function download() {
+  function save() {
     outcome.clear();
-    try {
-      saveAs(await api.downloadUrl(job, saved), saved.name);
-    } catch (error) {
-      outcome.fail(error);
-    }
+    return download(session, job, saved).catch((error) => outcome.fail(error));
   }
 
   const link = el("a", { href: saved.url, target: "_blank", rel: "noreferrer" }, saved.name);
   const label = job.files.length > 1 && `Download ${saved.name}`;
-  const onclick = () => whileBusy(caption, download);
+  const onclick = () => whileBusy(caption, save);
   caption.append(
     el("span", {}, link, " ", el("span.hint.whole", {}, size(saved.bytes))),
     el("button.primary", { type: "button", "aria-label": label, onclick }, icon("download"), "Download"),
@@ -49,7 +45,7 @@ function file({ api }, job, saved, index) {
   return el("figure", {}, doubt, media(saved, index), outcome.element, caption);
 }
 
-function media({ content_type: type, url: src, name }, index) {
+export function media({ content_type: type, url: src, name }, index) {
   if (IMAGES.includes(type)) return el("img", { loading: "lazy", src, alt: `The result, ${name}` });
   const player = { src, controls: true, preload: index < 4 ? "metadata" : "none", "aria-label": name };
   if (type.startsWith("video/")) return el("video", { ...player, playsinline: true });

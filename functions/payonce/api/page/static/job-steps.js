@@ -4,11 +4,16 @@ import { el, refill } from "./dom.js";
 import { costOf, sentenceCase } from "./format.js";
 import { describe } from "./job-record.js";
 import { result } from "./job-result.js";
-import { isHandled } from "./messages.js";
+import { isHandled, note } from "./messages.js";
 import { badge, stoppedStep } from "./statuses.js";
+import { chainTakes } from "./tiles.js";
 
-export function stepsCard(session, { steps }, signal) {
-  const rows = steps.map((_, index) => stepRow(session, index, signal));
+/** `onChange` is called when the chain has to be read again. */
+export function stepsCard(session, { steps }, onChange, signal) {
+  const rows = steps.flatMap(({ name, take }, index) => {
+    if (!take) return stepRow(session, index, signal);
+    return take === 1 ? takesRow(session, name, onChange, signal) : [];
+  });
   const list = el(
     "ol.steps",
     {},
@@ -18,6 +23,16 @@ export function stepsCard(session, { steps }, signal) {
     element: el("section.card", {}, el("h2", {}, "Steps"), list),
     show: (chain, linksFrom) => rows.forEach((row) => row.show(chain, linksFrom)),
   };
+}
+
+function takesRow(session, name, onChange, signal) {
+  const [stop, takes] = [el("div.part"), chainTakes(session, onChange, signal)];
+  function show(chain) {
+    const problem = session.isOperator && stoppedStep(chain)?.name === name && chain.error.message;
+    refill(stop, problem, () => problem && note("warn", el("p", {}, problem)));
+    takes.show(chain, name);
+  }
+  return { element: el("li", {}, el("h3", {}, sentenceCase(name)), stop, takes.element), show };
 }
 
 function stepRow(session, index, signal) {

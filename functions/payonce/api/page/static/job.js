@@ -7,7 +7,8 @@ import { actionBar } from "./job-actions.js";
 import { attempts, describe, details, request, timeline } from "./job-record.js";
 import { result } from "./job-result.js";
 import { stepsCard } from "./job-steps.js";
-import { announce, note, outcomeArea } from "./messages.js";
+import { announce, isHandled, note, outcomeArea } from "./messages.js";
+import { versionOf } from "./names.js";
 import { progressBar } from "./progress.js";
 import { LINK_AGE_MS, keepFresh } from "./refresh.js";
 import { badge, isActive, stateOf } from "./statuses.js";
@@ -33,26 +34,34 @@ export async function jobView(session, { id, signal }) {
   const { repeated } = session;
   session.repeated = null;
   let job = await api.get(id, { signal });
-  const steps = job.steps && stepsCard(session, job, signal);
+  const steps =
+    job.steps && stepsCard(session, job, () => api.get(id, { signal }).then(follow, isHandled), signal);
   let linksFrom = Date.now();
   let watch = new AbortController();
   signal.addEventListener("abort", () => watch.abort());
 
   function show(latest) {
-    if (latest.status !== job.status) announce(`${session.titleOf(latest)}: ${stateOf(latest).label}`);
+    if (latest.status !== job.status || latest.needs_attention !== job.needs_attention)
+      announce(`${session.titleOf(latest)}: ${stateOf(latest).label}`);
     if (latest.needs_attention !== job.needs_attention) dispatchEvent(new Event("attention-changed"));
     job = latest;
     const isRepeat = repeated?.id === job.id && repeated.attempt === job.attempt && !job.erased;
     const said = [job.status, job.waiting_for, job.cancel_requested, job.error, job.erased, job.reported_ids];
     refill(status, stateOf(job), () => badge(job));
     refill(repeat, isRepeat, () => isRepeat && note("info", el("p", {}, REPEATED), lostTags(repeated)));
-    refill(summary, [said, job.steps, job.resubmit_at, job.submission, job.blocker], () =>
-      describe(job, session),
+    refill(
+      summary,
+      [said, job.steps?.map(({ status }) => status), job.resubmit_at, job.submission, job.blocker],
+      () => describe(job, session),
     );
-    refill(outputs, [job.status, job.erased, job.files.length, job.error?.code, linksFrom], () => {
-      const content = result(job, session);
-      return content && [el("h2.unseen", {}, "Result"), content];
-    });
+    refill(
+      outputs,
+      [job.status, job.erased, job.files.map(({ key }) => key), job.error?.code, linksFrom],
+      () => {
+        const content = result(job, session);
+        return content && [el("h2.unseen", {}, "Result"), content];
+      },
+    );
     refill(asked, job.request, () => request(job, session));
     refill(past, job.attempts, () => attempts(job, session));
     refill(history, job.timeline, () => timeline(job, session));
@@ -107,12 +116,18 @@ export async function jobView(session, { id, signal }) {
   );
   return [
     session.role !== "job_reader" &&
-      el("a.back", { href: session.lastList ?? "#/jobs" }, icon("back"), "Jobs"),
+      el(
+        "a.back",
+        { href: session.lastList ?? "#/jobs" },
+        icon("back"),
+        session.lastList?.startsWith("#/batches") ? "Batch" : "Jobs",
+      ),
     el("div.title.named", {}, heading(session.titleOf(job)), status),
     el(
       "div.chips.byline",
       {},
       el("time.hint", { datetime: job.created_at }, dateTime(job.created_at)),
+      versionOf(job).map((text) => text && el("span.chip", {}, el("span", {}, text))),
       job.step_of.length > 0 &&
         session.role !== "job_reader" &&
         el("a.chip", { href: `#/jobs/${job.step_of.at(-1)}` }, "A step of a chain"),

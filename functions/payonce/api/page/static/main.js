@@ -11,7 +11,7 @@ import { forget, openSession, savedKey } from "./session.js";
 import { signInView } from "./sign-in.js";
 import { isActive } from "./statuses.js";
 
-const ENDED = "The key or token has expired or was revoked. Jobs that you started go on.";
+const ENDED = "The API key or token has expired or was revoked. Jobs that you started go on.";
 let session = null;
 
 async function signIn(key) {

@@ -1,6 +1,8 @@
-// Shows the view that the address names: #/new, #/jobs, #/jobs/<id>, #/attention, #/spend or #/providers.
+// Shows the view that the address names: a tab such as #/jobs, or #/jobs/<id> or #/batches/<id>.
 
 import { attentionView } from "./attention.js";
+import { batchListView } from "./batch-list.js";
+import { batchView } from "./batch.js";
 import { closeDialogs } from "./confirm.js";
 import { button, el, fill, heading } from "./dom.js";
 import { jobListView } from "./job-list.js";
@@ -14,6 +16,7 @@ import { spendView } from "./spend.js";
 const VIEWS = {
   new: newJobView,
   jobs: jobListView,
+  batches: batchListView,
   attention: attentionView,
   spend: spendView,
   providers: providersView,
@@ -39,7 +42,8 @@ export async function showRoute(session) {
   const [section, id] = path.split("/");
   const tabs = TABS[session.role];
   const tab = tabs.includes(section) ? section : tabs[0];
-  const view = section === "jobs" && id ? jobView : (VIEWS[tab] ?? jobPickerView);
+  const single = section === "jobs" ? jobView : tab === "batches" && batchView;
+  const view = (id && single) || (VIEWS[tab] ?? jobPickerView);
   markTabs(tabs, tab);
 
   const signal = leave();
@@ -54,9 +58,10 @@ export async function showRoute(session) {
   }
   if (signal.aborted) return;
   present(content);
-  if (view === jobListView && place.hash === location.hash) scrollTo(0, place.top);
+  const isList = view === jobListView || view === batchView;
+  if (isList && place.hash === location.hash) scrollTo(0, place.top);
   if (view !== jobView) place = {};
-  if (view === jobListView) main.dataset.keepsPlace = true;
+  if (isList) main.dataset.keepsPlace = true;
 }
 
 /** Shows something that is outside the routes. */

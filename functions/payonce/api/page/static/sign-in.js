@@ -10,7 +10,7 @@ export function signInView(signIn, problem) {
 
   async function submit() {
     const key = input.value.trim();
-    if (!/^[!-~]+$/.test(key)) return outcome.say("bad", "A key has no spaces and no special letters.");
+    if (!/^[!-~]+$/.test(key)) return outcome.say("bad", "An API key has no spaces and no special letters.");
     outcome.clear();
     await signIn(key).catch((error) => outcome.say("bad", explain(error)));
   }

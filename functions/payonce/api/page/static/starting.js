@@ -6,7 +6,7 @@ import { forgetSent, jobMadeBy, send } from "./sending.js";
 import { decide } from "./start-questions.js";
 
 const UNANSWERED =
-  "No answer came, so the job may have started. Starting it again unchanged cannot pay for it twice.";
+  "No response came, so the job may have started. Starting it again unchanged cannot pay for it twice.";
 
 /** `spellings` are one request as it was typed and as it is sent. `form` is as `decide` takes it. */
 export async function startDraft(session, draft, spellings, form) {

@@ -41,29 +41,41 @@ const FOR_END_USERS = {
   ),
 };
 
-/** Of a job, an attempt or a step. Two states have names of their own, which the API has no status for. */
+/** Of a job, an attempt or a step. Three states have names of their own, which the API has no status for. */
 export function stateOf(job) {
   if (job.error?.code === "withdrawn") return { label: "Withdrawn", tone: "plain" };
+  if (needsPick(job)) return { label: "Needs a pick", tone: "warn" };
   return waitingStep(job) ? { label: "Waiting", tone: "plain" } : STATUSES[job.status];
 }
 
 export const badge = (job) => el(`span.badge.${stateOf(job).tone}`, {}, stateOf(job).label);
+export const needsPick = (job) => job.waiting_for === "pick";
 export const isActive = (job) => !job.terminal && !job.needs_attention;
 
+/** The first step that has not succeeded, or its takes. Once a step has a pick, its other takes do not count. */
+function pendingSteps({ steps }) {
+  const picked = new Set(steps?.filter((step) => step.picked).map(({ name }) => name));
+  const open = steps?.filter(({ name, status }) => status !== "succeeded" && !picked.has(name)) ?? [];
+  return open.filter(({ name }) => name === open[0].name);
+}
+
 /** The step that a running chain has not sent, while nothing of that chain is at a provider. */
-export function waitingStep({ status, steps }) {
-  const step = status === "running" && steps?.find((it) => it.status !== "succeeded");
-  return step && [null, "queued"].includes(step.status) ? step : null;
+export function waitingStep(job) {
+  const pending = job.status === "running" && !needsPick(job) ? pendingSteps(job) : [];
+  if (pending.some(({ status }) => ["submitting", "running"].includes(status))) return null;
+  return pending.find(({ status }) => [null, "queued"].includes(status)) ?? null;
 }
 
 /** The step at which a chain has come to a stop, if it has. */
 export function stoppedStep(job) {
   if (isActive(job) || job.erased || !job.error) return null;
-  return job.steps?.find(({ status }) => status !== "succeeded") ?? null;
+  const pending = pendingSteps(job);
+  return pending.find(({ status }) => status === job.status) ?? pending[0] ?? null;
 }
 
 export function meaning(job, { role }) {
   if (job.erased) return "This job's upload, request and result were erased.";
+  if (needsPick(job)) return "It waits for a person to pick a take. Nothing more is paid for until then.";
   if (stoppedStep(job)) return `The chain stopped at its step ${sentenceCase(stoppedStep(job).name)}.`;
   if (waitingStep(job))
     return `Its step ${sentenceCase(waitingStep(job).name)} is not sent yet. ${whyQueued(job)}`;
