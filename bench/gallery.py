@@ -108,6 +108,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         project = Project(Path(folder), "luma")
+        project.edit("input = {", 'input = { type = "video",')
         try:
             for path in sys.argv[1:2]:
                 video = Canned(200, Path(path).read_bytes(), {"Content-Type": "video/mp4"})

@@ -18,9 +18,24 @@ DESKTOP = {"width": 1280, "height": 800}
 DOUBTFUL = """
 [presets.doubtful]
 steps = [{ name = "look", preset = "plain" }, { name = "title", preset = "image", params = { prompt = "a" } }]
+[presets.two]
+steps = [{ name = "look", preset = "plain", takes = 2 }]
 [presets.plain]
 provider = "selfie"
 input = { type = "color_analysis" }
+"""
+WORDS = """
+[providers.openai]
+[presets.ask]
+provider = "openai"
+endpoint = "chat/completions"
+input = { model = "gpt-4o-mini", messages = [{ role = "user", content = "{{prompt}}" }] }
+params.prompt = { type = "string" }
+[presets.say]
+provider = "openai"
+endpoint = "audio/speech"
+input = { model = "tts-1", voice = "alloy", input = "{{prompt}}" }
+params.prompt = { type = "string" }
 """
 
 
@@ -206,3 +221,27 @@ def test_an_uploaded_photo_is_shown_and_found_by_its_name(screen, studio):
     expect(page.locator(".values")).to_contain_text("Tante Zoë.jpg")
     expect(page.get_by_role("img", name="Input: File")).not_to_have_js_property("naturalWidth", 0)
     assert [it["id"] for it in stack.jobs("q=tante")] == [job["id"]]
+
+
+def test_a_take_in_doubt_is_not_hidden_behind_a_chain_that_only_needs_a_pick(screen, studio):
+    stack = studio(more=SELFIE + DOUBTFUL)
+    stack.simulators["selfie"].inject("submit", Drop())
+    chain = stack.submit({"preset": "two"})
+    eventually(lambda: stack.get(chain)["waiting_for"] == "pick")
+
+    screen.sign_in(stack.api_url, stack.api_key, "#/attention")
+
+    expect(screen.page.locator(".case > header .badge")).to_have_text(["Unconfirmed", "Needs a pick"])
+    expect(screen.page.locator("#attention-count")).to_have_text(re.compile(r"^2 "))
+
+
+def test_a_cell_shows_a_text_answer_or_plays_a_sound(screen, studio):
+    stack = studio(more=WORDS)
+    batch("Why salt?\n", "--preset ask --preset say -y --wait", "a.txt")
+
+    open_batch(screen, stack, "a.txt")
+
+    answer, sound = screen.page.locator(".tiles > li").first, screen.page.locator(".tiles audio")
+    expect(answer).to_contain_text(stack.get(stack.jobs("preset=ask")[0])["output"]["text"])
+    assert sound.evaluate("audio => (audio.muted = true, audio.play().then(() => audio.duration))") > 0
+    assert screen.accessibility_problems() == []
