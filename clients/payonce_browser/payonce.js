@@ -348,7 +348,7 @@ const sorted = (_, value) =>
     : value;
 
 // The key comes from the request itself, so tabs agree on it with no lock and no storage.
-async function prepare({ file, tags, tier, file_names, download_name, ...body }) {
+async function prepare({ file, tags, tier, file_names, download_name, pick_step, ...body }) {
   const [files, sizes] = [[], {}];
   async function idOf(blob) {
     const id = `upl_${await sha256(blob)}`;
@@ -364,7 +364,8 @@ async function prepare({ file, tags, tier, file_names, download_name, ...body })
     }
   }
   const hash = await sha256(new Blob([JSON.stringify(body, sorted)]));
-  return { body: { ...body, tags, tier, file_names, download_name }, files, sizes, stem: `web-${hash.slice(0, 32)}-` };
+  const unhashed = { tags, tier, file_names, download_name, pick_step };
+  return { body: { ...body, ...unhashed }, files, sizes, stem: `web-${hash.slice(0, 32)}-` };
 }
 
 const hashes = new WeakMap();

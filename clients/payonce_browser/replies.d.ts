@@ -53,6 +53,18 @@ export interface Bill {
    * for.
    */
   after_pick?: Price;
+  /** This names the step whose pick the bill stops at. Send it with the request to be held to this bill. */
+  pick_step?: string;
+  /** A sheet's chain lists its steps, since another preset's chain for the same row may share some. */
+  steps?: BilledStep[];
+}
+
+/** A step that a chain's bill pays for. */
+export interface BilledStep {
+  name: string;
+  /** Two chains that would share the step have the same text here, and it is paid for once. */
+  work: string;
+  price: Price;
 }
 
 /** Why a job is not being sent. Only an API key sees it. */

@@ -27,7 +27,16 @@ class Auto(enum.Enum):
 
 AUTO: Final = Auto.AUTO
 
-_NO_PART_OF_A_KEY = ("tags", "visitor", "tier", "if_outdated", "batch", "file_names", "download_name")
+_NO_PART_OF_A_KEY = (
+    "tags",
+    "visitor",
+    "tier",
+    "if_outdated",
+    "batch",
+    "file_names",
+    "download_name",
+    "pick_step",
+)
 _MOST_BYTES = 200 * 1024
 
 
@@ -59,6 +68,7 @@ class JobRequest(TypedDict, total=False):
     # These name the files by their blanks, to find the job by. A path's own name is the default.
     file_names: Mapping[str, str] | None
     download_name: str | None
+    pick_step: str | None  # With a bill's `pick_step`, no job is made if that step has been picked since.
 
 
 def is_file(value: object) -> bool:

@@ -435,6 +435,15 @@ class Amount(Model, frozen=True):
     usd: str | None
 
 
+class BilledStep(Model, frozen=True):
+    """A step that a chain's bill pays for."""
+
+    name: str
+    # Two chains that would share the step have the same text here, and it is paid for once.
+    work: str
+    price: Estimate
+
+
 class Bill(Model, frozen=True, omit_defaults=True):
     price: Estimate
     # This counts the jobs or steps that the bill pays for.
@@ -443,6 +452,10 @@ class Bill(Model, frozen=True, omit_defaults=True):
     reserves: Amount
     # The bill stops at a chain's next pick. This is the price of the steps after it, which the pick pays for.
     after_pick: Estimate | None = None
+    # This names the step whose pick the bill stops at. Send it with the request to be held to this bill.
+    pick_step: str | None = None
+    # A sheet's chain lists its steps, since another preset's chain for the same row may share some.
+    steps: tuple[BilledStep, ...] = ()
 
 
 class Pick(Model, frozen=True):

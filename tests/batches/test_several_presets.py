@@ -132,12 +132,31 @@ def test_a_step_that_two_presets_share_is_paid_for_and_counted_once(deploy, monk
     rival = chain.replace("presets.shot", "presets.rival").replace("{{motion}}", "slowly {{motion}}")
     stack = connected(deploy(studio.config_text(more=rival)), monkeypatch, tmp_path)
 
-    output = said(batch("prompt,motion\nfox,pan\nowl,zoom", "--preset shot --preset rival -y --wait"))
+    flags = "--preset shot --preset rival -y --wait --max-usd 2.82"
+    output = said(batch("prompt,motion\nfox,pan\nowl,zoom", flags))
 
     models = Counter(charge.body["model"] for charge in stack.ledger)
     assert (models["painter"], models["animator"]) == (2, 4)
-    assert "that step is paid for once" in output
+    assert len(stack.ledger) == 10
+    assert "10 steps to pay for at sume, and 2 reused. Estimated cost: $2.82." in output
+    assert "rival: 2 new. Estimated cost: $1.40." in output
     assert f"Cost of these jobs: ${sum(Decimal(charge.usd) for charge in stack.ledger)}." in output
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "steps"),
+    [("house style", "another style", 6), ('"final"', '"last"', 3), ("still", "frame", 3)],
+)
+def test_the_steps_that_are_priced_are_those_that_are_paid_for(
+    deploy, monkeypatch, tmp_path, old, new, steps
+):
+    chain = studio.PRESETS[studio.PRESETS.index("[presets.shot]") :]
+    rival = chain.replace("presets.shot", "presets.rival").replace(old, new)
+    stack = connected(deploy(studio.config_text(more=rival)), monkeypatch, tmp_path)
+
+    output = said(batch("prompt,motion\nfox,pan", "--preset shot --preset rival -y --wait"))
+
+    assert (f"{steps} steps to pay for" in output, len(stack.ledger)) == (True, steps)
 
 
 def test_the_record_has_each_rows_order_and_take(stack):

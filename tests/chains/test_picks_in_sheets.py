@@ -65,6 +65,30 @@ def test_undoing_an_edit_does_not_bring_back_an_old_pick(shop):
     assert (made_from(shop), len(shop.paid_for)) == ("k-still-1.mp4", 6)
 
 
+def test_a_pick_while_an_edit_is_being_confirmed_buys_nothing_that_was_not_shown(shop, monkeypatch):
+    shop.edit("pan", "zoom", "a.csv")
+    monkeypatch.chdir(shop.path)
+    monkeypatch.setenv("SUME_API_KEY", shop.provider.api_key)
+    monkeypatch.setattr("payonce_tools.batch.command.confirm", lambda *_, **__: shop.run(pick(1)))
+
+    output = " ".join(run(f"{BATCH} --max-usd 0", exits=1).output.split())
+
+    assert "was picked after this was priced" in output
+    assert [prompt for _, prompt in shop.paid_for[2:]] == ["pan"]
+    assert "1 step to pay for" in said(shop.run(BATCH))
+    assert [prompt for _, prompt in shop.paid_for[2:]] == ["pan", "zoom"]
+
+
+def test_a_pick_for_two_presets_prices_a_later_step_that_they_share_once(shop):
+    config = (shop.path / "payonce.toml").read_text()
+    twin = config[config.index("[presets.shot]") :].replace("presets.shot", "presets.twin")
+    shop.write("payonce.toml", config + twin)
+    assert "Estimated cost: $0.00" in said(shop.run("batch a.csv --preset twin --yes", 4))
+
+    assert "1 step to pay for. Estimated cost: $0.10" in said(shop.run(pick(1)))
+    assert (len(shop.paid_for), set(shop.statuses().values())) == (3, {"succeeded"})
+
+
 def test_what_names_no_single_take_picks_nothing(shop):
     shop.write("out/takes/k-still-2.mp4", b"retouched")
     shop.write("copy.mp4", shop.files("out/takes")["k-still-1.mp4"])

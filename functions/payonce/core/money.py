@@ -1,6 +1,7 @@
 """Dollars are decimal strings at the edges, and whole millionths wherever they are added up."""
 
 import math
+from collections.abc import Iterable
 from decimal import Decimal, InvalidOperation
 
 _MOST = 10**9
@@ -29,3 +30,9 @@ def amount(value: object) -> Decimal | None:
     except (InvalidOperation, ValueError):
         return None
     return number if number.is_finite() and 0 <= number <= _MOST else None
+
+
+def total(amounts: Iterable[str | None]) -> str | None:
+    """Adds up amounts of dollars. The sum is unknown if any of them is."""
+    parts = list(amounts)
+    return None if None in parts else to_usd(sum(to_micros(part) for part in parts if part is not None))

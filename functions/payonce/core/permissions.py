@@ -103,7 +103,7 @@ def _fields(*groups: tuple[Roles, str]) -> dict[str, Roles]:
 REQUEST_FIELDS = _fields(
     (OWNERS, "preset params upload_id like metadata tags if_outdated file_names"),
     (KEYS, "provider endpoint input files lineage max_polls deadline_seconds callback_url visitor tier"),
-    (KEYS, "batch download_name"),
+    (KEYS, "batch download_name pick_step"),
     (ADMINS, "provider_job_id provider_idempotency_key"),
 )
 
@@ -157,7 +157,7 @@ REPLY_FIELDS: dict[str, dict[str, Roles]] = {
         (READERS, "waits_for needs_pick recorded dropped lineage refusal"),
         (KEYS, "changes holds batches"),
     ),
-    "Bill": _fields((READERS, "price jobs reserves after_pick")),
+    "Bill": _fields((READERS, "price jobs reserves after_pick"), (KEYS, "pick_step steps")),
     "Amount": _fields((READERS, "jobs"), (KEYS, "usd")),
     "Refusal": _fields((READERS, "code message")),
     "Estimate": _fields((READERS, "reused_steps"), (KEYS, "estimate_usd most_usd source as_of")),

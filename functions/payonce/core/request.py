@@ -52,6 +52,8 @@ class JobRequest(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     # These name each blank's file, and the job's download. A repeat with `batch` renames.
     file_names: Annotated[dict[Blank, Short], Meta(max_length=20)] | None = None
     download_name: Short | None = None
+    # The caller's price stopped at this step's pick, so no job is made if it has been picked since.
+    pick_step: Short | None = None
 
     def asker(self, owner: str) -> str:
         """Gives the owner who makes the request: the server, if it acts for a visitor."""
@@ -72,7 +74,7 @@ class JobRequest(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
         requests too, to make keys: see `auto_key` in payonce_client and `prepare` in payonce.js.
         """
         asked = replace(self, tags=None, lineage=None, visitor=None, tier=None, if_outdated=None, batch=None)
-        asked = replace(asked, file_names=None, download_name=None)
+        asked = replace(asked, file_names=None, download_name=None, pick_step=None)
         return hashlib.sha256(msgspec.json.encode(asked, order="sorted")).hexdigest()
 
     def check_shape(self) -> None:

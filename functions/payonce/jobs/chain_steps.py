@@ -131,6 +131,40 @@ def ahead_of(svc: Services, chain: Job, order: Order, reached: Sequence[Job | No
     return lay_out(svc, chain.owner, order, chain.request.inputs, lineage, reached, redo_at=since)
 
 
+def name_the_work(
+    owner: str,
+    order: Order,
+    files: Sequence[InputFile],
+    lineage: Mapping[str, str],
+    jobs: Sequence[Job | None],
+) -> list[str]:
+    """Names each step before a pick. Two chains' steps have one name only if `find` would give both one job.
+
+    A step with no job yet is named by what it asks for, with earlier steps' names in place of their results.
+    """
+    names: list[str] = []
+    given = {**(order.values or {}), **{it.blank: inputs.identity(owner, it) for it in files}}
+    for pinned, job in zip(order.steps[: takes.before_a_pick(order.steps, jobs)], jobs, strict=False):
+        earlier = takes.chosen_by_name(order.steps, jobs[: len(names)])
+        results = {
+            blank: digest(names[earlier[it.step]], it.path)
+            for blank, it in chains.references(pinned.step).items()
+        }
+        params = presets.fill(pinned.step.params, given | results)
+        asked = [
+            pinned.step.preset,
+            order.revision,
+            pinned.preset,
+            lineage.get(pinned.name),
+            pinned.take or 1,
+        ]
+        name = job.id if job else sends.hash_of([*asked, params])
+        while name in names:  # One chain never uses a job for two of its steps.
+            name = digest(name)
+        names.append(name)
+    return names
+
+
 @contextmanager
 def naming(pinned: PinnedStep) -> Iterator[None]:
     try:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from payonce.core import owners
+from payonce.core import owners, takes
 from payonce.core.errors import Rejected
 from payonce.core.job import InputFile, Job, job_id
 from payonce.core.request import JobRequest, Resolved, check_key
@@ -53,6 +53,7 @@ def create_job(
             raise plan.refusal
         if (wanted := plan.next_version(plan.choice)) is None:
             return _give_current(plan, request)
+        _check_is_unpicked(plan, wanted, request.pick_step)
         with caps.counting_caps(svc):
             job = _add_version(plan, request, wanted, execution)
         if job:
@@ -60,6 +61,16 @@ def create_job(
             return Created(job, True, outdated=plan.must_choose and plan.choice == "keep")
         first = svc.jobs.get(first_id)
     raise AssertionError
+
+
+def _check_is_unpicked(plan: Plan, wanted: Resolved, step: str | None) -> None:
+    """A new chain goes on from the pick of the takes that it reuses, which its preview may not have seen."""
+    if step and step in takes.chosen_by_name(wanted.order.steps, plan.jobs_for(wanted)):
+        message = (
+            f"A take of the step {step} was picked after this was priced, so the later steps would be bought "
+            "too. Nothing was started. Run this again to see the new price."
+        )
+        raise Rejected("already_picked", message, status=409)
 
 
 def _give_current(plan: Plan, request: JobRequest) -> Created:

@@ -1,6 +1,6 @@
 """Plans with their prices, as previews show them. Nothing here writes or pays."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -101,11 +101,14 @@ def estimate_retry(svc: Services, job: Job, quotes: Quotes | None) -> wire.Estim
 
 
 def bill_for_pick(svc: Services, planned: PickPlan, quotes: Quotes | None) -> wire.Bill:
-    """Covers what each chain would go on to buy after the picked step."""
-    parts = [
-        _parts(svc, move.order, pricing.of_steps(svc.config, move.order), move.ahead, move.group.stop)
-        for move in planned.moves
-    ]
+    """Covers what each chain would go on to buy after the picked step, and a step that they share once."""
+    parts, counted = [], set[str]()
+    for chain, order, _, group, ahead in planned.moves:
+        lineage = Version(svc, chain).lineage
+        work = chain_steps.name_the_work(chain.owner, order, chain.request.inputs, lineage, ahead)
+        shared = {at for at, name in enumerate(work) if name in counted}
+        parts.append(_parts(svc, order, pricing.of_steps(svc.config, order), ahead, group.stop, shared))
+        counted.update(work[group.stop :])
     return _bill(
         svc,
         [purchase for part in parts for purchase in part.unpaid],
@@ -134,8 +137,14 @@ def _bill_for_new(plan: Plan, wanted: Resolved, quotes: Quotes | None) -> wire.B
     purchases = pricing.of_request(plan.svc.config, wanted)
     if not wanted.order.steps:
         return _bill(plan.svc, purchases, quotes)
-    parts = _parts(plan.svc, wanted.order, purchases, plan.jobs_for(wanted))
-    return _bill(plan.svc, parts.unpaid, quotes, parts.reused, parts.after_pick)
+    jobs, lineage = plan.jobs_for(wanted), wanted.request.lineage
+    in_sheet = wanted.request.batch and lineage
+    work = (
+        chain_steps.name_the_work(wanted.owner, wanted.order, wanted.files, lineage or {}, jobs)
+        if in_sheet
+        else ()
+    )
+    return _bill_for_chain(plan.svc, wanted.order, purchases, jobs, work, quotes)
 
 
 def _bill_for_the_rest(version: Version, quotes: Quotes | None) -> wire.Bill | None:
@@ -144,14 +153,46 @@ def _bill_for_the_rest(version: Version, quotes: Quotes | None) -> wire.Bill | N
     with suppress(Rejected):
         if job.chain and order:
             jobs = chain_steps.ahead_of(svc, job, order, version.steps)
-            parts = _parts(svc, order, pricing.of_steps(svc.config, order), jobs)
-            if not parts.unpaid and takes.unpicked(order.steps, jobs):
+            given = job.request.inputs
+            work = (
+                chain_steps.name_the_work(job.owner, order, given, version.lineage, jobs)
+                if job.batches
+                else ()
+            )
+            bill = _bill_for_chain(svc, order, pricing.of_steps(svc.config, order), jobs, work, quotes)
+            if bill.pick_step and not bill.jobs:
                 return None  # Only a pick can make it cost more.
-            bill = _bill(svc, parts.unpaid, quotes, parts.reused, parts.after_pick)
         else:
             bill = _bill(svc, [pricing.of_job(svc, job)], quotes)
         return replace(bill, reserves=wire.Amount(0, "0.00"))
     return _UNKNOWN
+
+
+def _bill_for_chain(
+    svc: Services,
+    order: Order,
+    purchases: Sequence[Purchase],
+    jobs: Sequence[Job | None],
+    work: Sequence[str],
+    quotes: Quotes | None,
+) -> wire.Bill:
+    """`work` has the names from `name_the_work`, or none if the bill is not to list its steps."""
+    parts, unpicked = _parts(svc, order, purchases, jobs), takes.unpicked(order.steps, jobs)
+    unpaid = (
+        (step, name) for step, name, job in zip(order.steps, work, jobs, strict=False) if _is_unpaid(job)
+    )
+    return replace(
+        _bill(svc, parts.unpaid, quotes, parts.reused, parts.after_pick),
+        pick_step=order.steps[unpicked.start].name if unpicked else None,
+        steps=tuple(
+            wire.BilledStep(step.name, name, _price(svc, [purchase], quotes))
+            for (step, name), purchase in zip(unpaid, parts.unpaid, strict=False)
+        ),
+    )
+
+
+def _is_unpaid(step: Job | None) -> bool:
+    return step is None or step.unsent
 
 
 def _bill_for_a_retry(version: Version, quotes: Quotes | None) -> wire.Bill:
@@ -169,12 +210,20 @@ class _Parts(NamedTuple):
 
 
 def _parts(
-    svc: Services, order: Order, purchases: Sequence[Purchase], jobs: Sequence[Job | None], start: int = 0
+    svc: Services,
+    order: Order,
+    purchases: Sequence[Purchase],
+    jobs: Sequence[Job | None],
+    start: int = 0,
+    shared: Collection[int] = (),
 ) -> _Parts:
-    """Sorts a chain's steps from `start` on. One that exists and is unsent is still to be paid for."""
+    """Sorts a chain's steps from `start` on. One that exists and is unsent is still to be paid for.
+
+    Another chain's bill has the steps at the positions in `shared`.
+    """
     parts, before_a_pick = _Parts([], [], []), takes.before_a_pick(order.steps, jobs)
     for at, job in list(enumerate(jobs))[start:]:
-        if job is None or job.unsent:
+        if _is_unpaid(job) and at not in shared:
             purchase = pricing.of_job(svc, job) if job else purchases[at]
             (parts.unpaid if at < before_a_pick else parts.after_pick).append(purchase)
         else:

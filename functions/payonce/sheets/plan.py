@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, NamedTuple, Protocol
 
 from msgspec import structs
@@ -91,8 +92,21 @@ class RowsPlan:
         return "existing" if plan.kept else "keep" if choices.outdated else "undecided"
 
     def bill(self, row: PlannedRow) -> wire.Bill | None:
-        """Returns what the run can pay for this row."""
+        """Returns what the run can pay for this row, less the steps that it shares with an earlier row."""
+        return self._bills_of_sharing_rows.get(row.key) or self._whole_bill(row)
+
+    def _whole_bill(self, row: PlannedRow) -> wire.Bill | None:
         return row.plan.to_pay_again if self.action(row) in _TO_PAY_AGAIN else row.plan.to_pay
+
+    @cached_property
+    def _bills_of_sharing_rows(self) -> dict[str, wire.Bill]:
+        counted, bills = set[str](), {}
+        for row in self.rows:
+            if bill := self._whole_bill(row):
+                if shared := [step for step in bill.steps if step.work in counted]:
+                    bills[row.key] = _without(bill, shared)
+                counted.update(step.work for step in bill.steps)
+        return bills
 
     def request(self, row: PlannedRow) -> JobRequest | None:
         """Returns the request to send, or None if the row is recorded as wanted or is only retried."""
@@ -100,7 +114,8 @@ class RowsPlan:
         if action in ("existing", "undecided", "retry") and row.plan.recorded:
             return None
         choices: dict[Action, IfOutdated] = {"keep": "keep", "redo": "redo"}
-        return structs.replace(row.request, if_outdated=choices.get(action))
+        pick_step = bill.pick_step if (bill := self.bill(row)) else None
+        return structs.replace(row.request, if_outdated=choices.get(action), pick_step=pick_step)
 
     def having(self, *actions: Action) -> list[PlannedRow]:
         return [row for row in self.rows if self.action(row) in actions]
@@ -267,6 +282,18 @@ def _wanted(job: RowJob, named: Files) -> Wanted:
     return Wanted(
         job.key, job.request, sizes={upload_id_for(named.hashes[it]): named.sizes[it] for it in paths}
     )
+
+
+def _without(bill: wire.Bill, shared: Sequence[wire.BilledStep]) -> wire.Bill:
+    """Each chain still reserves a shared step under the caps, until that step has its job."""
+    own = [step.price for step in bill.steps if step not in shared]
+    price = structs.replace(
+        bill.price,
+        estimate_usd=money.total(it.estimate_usd for it in own),
+        most_usd=money.total(it.most_usd for it in own),
+        reused_steps=(*bill.price.reused_steps, *(step.name for step in shared)),
+    )
+    return structs.replace(bill, price=price, jobs=len(own))
 
 
 def _counted(amount: wire.Amount) -> dict[str, int]:

@@ -119,6 +119,10 @@ class LocalPlan:
     def takes(self) -> int:
         return max(row.row.take for row in self.rows)
 
+    def costs_of(self, preset: str) -> list[wire.Estimate]:
+        """A step that several presets share counts for the first of them."""
+        return cost.prices(map(self.batch.bill, self.parts[preset].batch.rows))
+
     def part_of(self, row: RowJob) -> Part:
         return self.parts[row.preset]
 

@@ -38,7 +38,7 @@ def print_plan(
     if source := cost.provenance(plan.costs):
         output.note(source, "dim")
     for name, part in plan.parts.items() if plan.compares else ():
-        output.say(f"{name}: {_kinds(part.batch)}. {cost.sentence(cost.prices(part.batch.bills))}")
+        output.say(f"{name}: {_kinds(part.batch)}. {cost.sentence(plan.costs_of(name))}")
     output.say(summary(plan), "bold")
     if due:
         output.say(f"It pays {_providers(plan)} {where}.")
@@ -72,12 +72,6 @@ def cautions(plan: LocalPlan, others: Sequence[unsent.Group]) -> Iterator[str]:
         yield f"Repeats of another row: {_numbers(repeats)}. Each is paid for as a job of its own."
     if plan.rekeyed:
         yield _rekeyed(plan)
-    steps = Counter(name for part in plan.parts.values() for name in {it.preset for it in part.preset.steps})
-    if batch.to_pay and (shared := sorted(name for name, count in steps.items() if count > 1)):
-        yield (
-            f"Several presets have a step with {', '.join(shared)}. Where a row asks the same of it, that "
-            "step is paid for once, so the cost may be below this estimate."
-        )
     yield from _outdated(batch)
     if batch.to_withdraw:
         yield f"To be withdrawn, unpaid: {dropped_work(batch.to_withdraw)}."

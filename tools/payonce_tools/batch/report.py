@@ -116,7 +116,7 @@ def as_json(
     paying = {action: len(batch.having(action)) for action in get_args(Action)}
     states = Counter(row.plan.state for row in batch.rows if row.plan.to_pay)
     presets = [
-        {"preset": name, "batch": it.batch.batch_id, "estimate_usd": cost.total(cost.prices(it.batch.bills))}
+        {"preset": name, "batch": it.batch.batch_id, "estimate_usd": cost.total(plan.costs_of(name))}
         for name, it in plan.parts.items()
     ]
     return {

@@ -176,7 +176,7 @@ def submit(
         sizes: dict[str, int] = {}
         unsent = request | _with_files(params, files, partial(_examine, client, sizes))
         plan = _plan(client, client.key_for(**unsent) if auto_key else key, unsent, choice, sizes)
-        cost.hold_to(max_usd, _costs(plan, choice))
+        request |= _held_to(max_usd, plan, choice)
         if dry_run:
             _show_dry_run(client, plan, choice, as_json=as_json)
             return
@@ -245,7 +245,7 @@ def _start(
             details = list(outdated.changes([plan]))
             what = f"This request has a job, {plan.job_id}, which would now be sent differently."
             choice = outdated.ask(" ".join([what, *details]), cost.sentence(_costs(plan, "redo")))
-            cost.hold_to(max_usd, _costs(plan, choice))
+            request = request | _held_to(max_usd, plan, choice)
         elif error.code == "not_ended" and waits and error.job_id:
             output.note(f"Waiting for {error.job_id} to end, since it may be at its provider.")
             client.take_on([earlier := client.get(error.job_id)])
@@ -284,8 +284,18 @@ def _plan(
     return plan
 
 
+def _bill(plan: wire.Plan, choice: str | None) -> wire.Bill | None:
+    return plan.to_pay_again if plan.outdated and choice == "redo" else plan.to_pay
+
+
 def _costs(plan: wire.Plan, choice: str | None) -> list[wire.Estimate]:
-    return cost.prices([plan.to_pay_again if plan.outdated and choice == "redo" else plan.to_pay])
+    return cost.prices([_bill(plan, choice)])
+
+
+def _held_to(max_usd: Decimal | None, plan: wire.Plan, choice: str | None) -> dict[str, str | None]:
+    """Checks the plan against --max-usd, and returns the field that holds the request to that plan."""
+    cost.hold_to(max_usd, _costs(plan, choice))
+    return {"pick_step": bill.pick_step if (bill := _bill(plan, choice)) else None}
 
 
 def _source(client: Client, like: str, key: str | None, visitor: str | None) -> tuple[str | None, str]:
@@ -344,7 +354,7 @@ def _show_dry_run(client: Connection, plan: wire.Plan, choice: str | None, *, as
         output.print_json({**asdict(price), **standing, "changes": plan.changes, "where": client.where})
         return
     output.say(cost.sentence([price]), "bold")
-    for line in cost.after_picks([plan.to_pay_again if plan.outdated and choice == "redo" else plan.to_pay]):
+    for line in cost.after_picks([_bill(plan, choice)]):
         output.say(line, "yellow")
     if plan.outdated:
         output.say("Its job is outdated, since something else would be sent now.", "yellow")

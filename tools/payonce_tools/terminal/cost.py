@@ -36,17 +36,12 @@ def prices(bills: Iterable[wire.Bill | None]) -> list[wire.Estimate]:
 
 def total(estimates: Sequence[wire.Estimate]) -> str | None:
     """Adds up the estimates, or returns None if any is unknown."""
-    return _sum([it.estimate_usd for it in estimates])
+    return money.total(it.estimate_usd for it in estimates)
 
 
 def most(estimates: Sequence[wire.Estimate]) -> str | None:
     """Adds up the highest costs, with every fallback and resubmit that the config allows."""
-    return _sum([it.most_usd for it in estimates])
-
-
-def _sum(amounts: Sequence[str | None]) -> str | None:
-    known = [money.to_micros(it) for it in amounts if it is not None]
-    return money.to_usd(sum(known)) if len(known) == len(amounts) else None
+    return money.total(it.most_usd for it in estimates)
 
 
 def sentence(estimates: Sequence[wire.Estimate]) -> str:
