@@ -26,7 +26,8 @@ def create(
         str | None,
         Option(
             metavar="NAME",
-            help=f"Make this CloudFormation stack's first API key, with AWS credentials. {STACK_HELP}",
+            help="Make this CloudFormation stack's first API key with AWS credentials, and print the two "
+            f"variables to set. {STACK_HELP}",
         ),
     ] = None,
     as_json: Json = False,

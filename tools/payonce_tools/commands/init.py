@@ -51,7 +51,8 @@ def init(
 ) -> None:
     """Start a project: a CDK app for AWS, or with --local a data folder.
 
-    It also writes a starter payonce.toml, and overwrites nothing.
+    It also writes a starter payonce.toml, and overwrites nothing. It asks before making a data folder in a
+    CDK project or below another data folder.
     """
     chosen = starter.DEFAULT_PROVIDER if provider is None else provider
     if chosen not in starter.providers():

@@ -139,7 +139,10 @@ def submit(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Start a job, or get the job that its idempotency key already has. With --json, `created` says which."""
+    """Start a job, or get the job that its idempotency key already has.
+
+    With --json, `created` says which, and `outdated` says whether an edit has changed the request since.
+    """
     if (preset and provider) or not (preset or provider or like):
         raise misuse("Give either --preset, or --provider and --input, or --like.")
     if provider and param:
