@@ -4,8 +4,10 @@ import uuid
 
 import pytest
 
+from tests.batches.command import batch, connected
 from tests.browser.app import Site
 from tests.browser.deployment import PHOTO, VIDEO, Deployment
+from tests.chains.studio import AFTER_A_PICK, STILLS, TAKES, config_text, picked
 from tests.platforms import webkit
 from tests.stack.driver import eventually
 
@@ -131,3 +133,23 @@ def test_on_the_page_a_photo_becomes_a_video_for_one_charge(browser, stack):
     start()
     browser.shows("You ran exactly this before")
     assert len(stack.charges()) == 1
+
+
+def test_on_the_page_a_take_of_a_batch_is_picked_and_paid_for_once(browser, deploy, monkeypatch, tmp_path):
+    painter = 'input = { model = "painter"'
+    config = config_text(more=TAKES).replace(painter, f'endpoint = "image-router/generate"\n{painter}')
+    stack = connected(deploy(config), monkeypatch, tmp_path)
+    batch("key,prompt,motion\n01,a fox,pan\n", "--preset scene -y --wait", exits=4)
+    (chain,) = stack.jobs("preset=scene")
+
+    sign_in(browser, stack)
+    browser.go(f"{stack.api_url}/#/batches")
+    browser.click("//a[contains(., 'shots.csv')]")
+    eventually(lambda: browser.evaluate("document.querySelector('.tiles canvas, .tiles img') !== null"))
+    browser.press("Pick Still 2")
+    browser.shows("Estimated cost: $0.51", "dialog[open]")
+    browser.press("Pay and pick", within="//dialog")
+    browser.shows("Still 2", ".tiles .picked")
+
+    assert picked(stack.until(chain, "succeeded")) == [2]
+    assert [charge.body["model"] for charge in stack.ledger] == STILLS + AFTER_A_PICK
