@@ -83,8 +83,9 @@ def with_preset(name, table, endpoint):
 
 
 def test_text_at_another_companys_server_is_refused_under_the_vendors_name():
-    with pytest.raises(ConfigError, match="would be sent OPENAI_API_KEY"):
-        with_preset("openai", {"base_url": ELSEWHERE}, "chat/completions")
+    for more in ({}, {"extends": "openai"}):
+        with pytest.raises(ConfigError, match="would be sent OPENAI_API_KEY"):
+            with_preset("openai", {"base_url": ELSEWHERE, **more}, "chat/completions")
     proxy = with_preset("openai", {"base_url": ELSEWHERE}, "images/generations").provider("openai")
     with pytest.raises(Rejected, match='extends = "openai"'):
         Provider("openai", proxy.description).check("audio/speech", {"model": "any"})

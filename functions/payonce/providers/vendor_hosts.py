@@ -20,7 +20,8 @@ _AT_ANY_HOST = ("images/generations", "images/edits")
 
 def problem(name: str, description: Description, endpoint: str | None) -> str | None:
     """Says why this endpoint may not be called at the description's `base_url`, and what to write instead."""
-    if name not in _HOSTS or not isinstance(description, Builtin) or endpoint in _AT_ANY_HOST:
+    is_shipped = isinstance(description, Builtin) or description.extends is not None
+    if name not in _HOSTS or not is_shipped or endpoint in _AT_ANY_HOST:
         return None
     url = description.base_url
     if is_loopback(url) or routes.is_on((*_HOSTS[name], *description.hosts), url):
