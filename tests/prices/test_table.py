@@ -10,7 +10,7 @@ from payonce.config import prices
 from payonce.config.load import parse_config
 from payonce.core import money
 from payonce.core.errors import ConfigError
-from payonce.jobs import pricing
+from payonce.jobs import pricing, purchases
 from payonce.providers.description import builtin_names
 from payonce.providers.engine import Provider
 from tests.providers.rig import describe
@@ -82,7 +82,7 @@ def shipped_price(provider, endpoint, input):
 
 
 def estimate(toml, provider="runway", preset=None, **input):
-    purchase = pricing.Purchase(provider, "text_to_video", preset, {"model": "gen4.5", **FIVE, **input})
+    purchase = purchases.Purchase(provider, "text_to_video", preset, {"model": "gen4.5", **FIVE, **input})
     found = pricing.estimate(parse_config(tomllib.loads(toml)), purchase)
     return found and (money.to_usd(found.micros), found.source)
 

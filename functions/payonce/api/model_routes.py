@@ -12,7 +12,7 @@ from payonce.api.routing import Call, Routes
 from payonce.core import limits, presets
 from payonce.core.errors import Rejected
 from payonce.core.presets import Preset, Value
-from payonce.jobs import models, pricing
+from payonce.jobs import models, pricing, purchases
 from payonce.providers import catalog
 
 ROUTES = Routes()
@@ -86,7 +86,7 @@ def check_model(call: Call) -> wire.ModelCheck:
                 state, reason = "unlisted", f"The catalogue of {provider.name} has no model {name!r}."
             elif model.schema:
                 state = "fits"
-    typical = pricing.of_typical_job(svc.config, call.path["name"])
+    typical = purchases.of_typical_job(svc.config, call.path["name"])
     has_price = pricing.total(svc.config, typical, pricing.Quotes(svc, asks=False)) is not None
     return wire.ModelCheck(state, reason, has_price)
 

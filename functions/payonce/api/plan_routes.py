@@ -12,7 +12,7 @@ from payonce.core.errors import Rejected
 from payonce.core.job import Job
 from payonce.core.plans import Wanted
 from payonce.core.request import JobRequest, Short
-from payonce.jobs import caps, models, picks, previews
+from payonce.jobs import bills, caps, models, picks, previews
 from payonce.jobs.plan import plan_job
 from payonce.jobs.pricing import Quotes
 from payonce.jobs.services import Services
@@ -80,7 +80,7 @@ def pick(call: Call) -> wire.Pick:
     planned = picks.plan(svc, take)
     for chain in planned.chains:
         call.caller.check_preset(svc.config, chain.request.preset)
-    bill, chains = previews.bill_for_pick(svc, planned, quotes), planned.chains
+    bill, chains = bills.for_pick(svc, planned, quotes), planned.chains
     if not call.body.dry_run:
         planned = picks.pick(svc, take, replaces=call.body.replaces)
         chains = [svc.jobs.require(chain.id) for chain in planned.chains]

@@ -3,7 +3,7 @@
 from payonce.core.job import Job
 from payonce.core.outcomes import CancelReply, Handle, Reading
 from payonce.core.rules import people, upkeep
-from payonce.jobs import caps, executions, inputs, pricing, watch
+from payonce.jobs import caps, executions, inputs, purchases, watch
 from payonce.jobs.services import Services
 
 _FINISHED = CancelReply("refused", "The job has already finished, and its result is kept.")
@@ -37,7 +37,7 @@ def pay_again(
     seen = attempt or job.attempt.number
     needs_slot = svc.config.provider(job.provider).account.max_in_flight is not None
     svc.home.check_can_start(job.provider)
-    reservation = caps.reserve(svc, job.owner, job.tier, pricing.of_job(svc, job), attempt=seen + 1)
+    reservation = caps.reserve(svc, job.owner, job.tier, purchases.of_job(svc, job), attempt=seen + 1)
     files = inputs.uploaded_again(svc, job)
 
     def once(job: Job, now: float) -> Job:

@@ -12,7 +12,7 @@ from payonce.core.job import Reservation, digest
 from payonce.homes.interfaces import Key, Put
 from payonce.homes.schema import TTL_ATTRIBUTE
 from payonce.homes.telemetry import logger
-from payonce.jobs import pricing
+from payonce.jobs import pricing, purchases
 from payonce.jobs.services import Services
 from payonce.store import usage
 from payonce.store.shards import GUARDED_SECONDS
@@ -24,7 +24,7 @@ _MARK_SECONDS = 62 * 86_400
 
 
 def reserve(
-    svc: Services, owner: str, tier: str | None, purchase: pricing.Purchase, *, attempt: int
+    svc: Services, owner: str, tier: str | None, purchase: purchases.Purchase, *, attempt: int
 ) -> Reservation:
     """What an attempt counts for against the caps, which its job's write then checks."""
     if (estimate := pricing.reserved(svc, purchase)) is not None:

@@ -9,7 +9,7 @@ from payonce.core.pauses import Trouble
 from payonce.core.request import Order
 from payonce.core.rules import unattended
 from payonce.homes.telemetry import logger
-from payonce.jobs import caps, pricing
+from payonce.jobs import caps, purchases
 from payonce.jobs.services import Services
 from payonce.net.transport import HttpRequest, NeverConnected
 
@@ -27,7 +27,7 @@ def fall_back(svc: Services, job: Job, why: JobError, is_unpaid: Callable[[Job, 
         endpoint = svc.provider(name).resolve_endpoint(target.preset.endpoint)
         if not svc.home.may_call(name) or (why.code == "provider_unreachable" and _is_offline(svc, name)):
             return None
-        purchase = pricing.of_order(name, endpoint, target.name, order.under(target.name), blanks)
+        purchase = purchases.of_order(name, endpoint, target.name, order.under(target.name), blanks)
         reservation = caps.reserve(svc, job.owner, job.tier, purchase, attempt=seen + 1)
 
         def move(job: Job, now: float) -> Job:

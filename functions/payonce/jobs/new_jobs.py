@@ -27,7 +27,7 @@ from payonce.core.job import (
 from payonce.core.presets import Preset, Value
 from payonce.core.request import Fallback, JobRequest, Order, PinnedStep, Resolved
 from payonce.core.rules import status, unattended
-from payonce.jobs import caps, chain_steps, input_delivery, inputs, models, pricing, sent
+from payonce.jobs import caps, chain_steps, input_delivery, inputs, models, purchases, sent
 from payonce.jobs.services import Services
 from payonce.net import guard
 from payonce.store import blobs, usage
@@ -54,12 +54,12 @@ def check(svc: Services, wanted: Resolved, reused: Sequence[Job | None] = ()) ->
     else:
         _check_order(svc, wanted.provider, wanted.endpoint, wanted.order, wanted.files)
     _check_callback(svc, wanted.order)
-    purchases = [] if wanted.request.provider_job_id else pricing.of_request(svc.config, wanted)
+    to_buy = [] if wanted.request.provider_job_id else purchases.of_request(svc.config, wanted)
     # A request under a caller's own key may be paid for already.
-    for place, purchase in enumerate(() if wanted.order.provider_key else purchases):
+    for place, purchase in enumerate(() if wanted.order.provider_key else to_buy):
         if not any(reused[place : place + 1]):
             models.check(svc, purchase.provider, purchase.endpoint, purchase.input)
-    return [caps.reserve(svc, wanted.owner, wanted.request.tier, it, attempt=1) for it in purchases]
+    return [caps.reserve(svc, wanted.owner, wanted.request.tier, it, attempt=1) for it in to_buy]
 
 
 def new_job(svc: Services, name: Name, wanted: Resolved, reused: Sequence[Job | None]) -> Job:
@@ -103,20 +103,18 @@ def new_step(svc: Services, chain: Job, key: str, pinned: PinnedStep, work: chai
 
 def reserve_the_rest(svc: Services, chain: Job) -> dict[str, Reservation]:
     """What each step that the chain has not reached counts for against the caps, by its label."""
-    return _reserve(svc, chain, pricing.not_reached(svc, chain))
+    return _reserve(svc, chain, purchases.not_reached(svc, chain))
 
 
 def reserve_steps(
     svc: Services, chain: Job, order: Order, jobs: Sequence[Job | None]
 ) -> dict[str, Reservation]:
     """The same for a chain that would have these jobs as its steps."""
-    return _reserve(svc, chain, _to_make(order, pricing.of_steps(svc.config, order), jobs))
+    return _reserve(svc, chain, _to_make(order, purchases.of_steps(svc.config, order), jobs))
 
 
-def _reserve(svc: Services, chain: Job, purchases: Mapping[str, pricing.Purchase]) -> dict[str, Reservation]:
-    return {
-        label: caps.reserve(svc, chain.owner, chain.tier, it, attempt=1) for label, it in purchases.items()
-    }
+def _reserve(svc: Services, chain: Job, to_buy: Mapping[str, purchases.Purchase]) -> dict[str, Reservation]:
+    return {label: caps.reserve(svc, chain.owner, chain.tier, it, attempt=1) for label, it in to_buy.items()}
 
 
 def _to_make(order: Order, each: Sequence[T], jobs: Sequence[Job | None]) -> dict[str, T]:

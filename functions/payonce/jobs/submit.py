@@ -40,7 +40,7 @@ from payonce.jobs import (
     lost_ids,
     models,
     pausing,
-    pricing,
+    purchases,
     stored_replies,
     time_limit,
     watch,
@@ -325,7 +325,7 @@ class _Submit:
             execution=self.execution,
             sent=sent,
             reservation=caps.reserve(
-                svc, job.owner, job.tier, pricing.of_job(svc, job), attempt=job.attempt.number + 1
+                svc, job.owner, job.tier, purchases.of_job(svc, job), attempt=job.attempt.number + 1
             ),
             needs_slot=svc.config.account(job.provider).max_in_flight is not None,
         )

@@ -11,7 +11,7 @@ from payonce.core.job import Blob, Job, JobError
 from payonce.core.outcomes import Handle, Reading, SlowDown, Unreadable
 from payonce.core.pacing.waits import next_wait
 from payonce.core.rules import upkeep, watching
-from payonce.jobs import pausing, pricing, stored_replies
+from payonce.jobs import pausing, pricing, purchases, stored_replies
 from payonce.jobs.pace import learn_from
 from payonce.jobs.services import Services
 from payonce.store.blobs import records_prefix
@@ -39,7 +39,7 @@ def read(
         return Unreadable("other", removed(name))
     provider = svc.provider(name).needing_files(needs_files)
     if handle.reply:
-        purchase = job and pricing.of_job(svc, job)
+        purchase = job and purchases.of_job(svc, job)
         reply = stored_replies.read(svc, handle.reply)
         stored = provider.read_answer(reply, handle.endpoint, purchase.input if purchase else None)
         if purchase and isinstance(stored, Reading) and stored.usage and stored.cost_usd is None:

@@ -45,12 +45,12 @@ def blank_settings(provider: str) -> list[str]:
 def first_job(provider: str) -> tuple[str, str | None]:
     """Returns the flags that run the provider's first preset, and what that costs."""
     from payonce.config.load import parse_config  # These are slow to import.
-    from payonce.jobs import pricing
+    from payonce.jobs import pricing, purchases
 
     config = parse_config(tomllib.loads(config_text(provider)))
     name, preset = next(iter(config.presets.items()))
     flags = [f"--preset {name}", *["--file FILE"] * presets.takes_file(preset)]
     for param in (param for param, it in preset.params.items() if it.required):
         flags.append('-p prompt="A fox in the snow"' if param == "prompt" else f"-p {param}=...")
-    estimate = pricing.total(config, pricing.of_preset(config, name, {}))
+    estimate = pricing.total(config, purchases.of_preset(config, name, {}))
     return " ".join(flags), estimate and money.to_usd(estimate.micros)

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from payonce.config.model import Config
 from payonce.core import money
-from payonce.jobs import pricing
+from payonce.jobs import pricing, purchases
 from payonce.providers import routes
 from payonce.providers.schema import Description, Endpoint
 
@@ -18,7 +18,9 @@ def list_price(config: Config, provider: str, path: str, body: Any) -> str | Non
     input = body.get("input") if is_wrapped else body
     if not isinstance(input, dict):
         return None
-    estimate = pricing.estimate(config, pricing.Purchase(provider, _endpoint(description, path), None, input))
+    estimate = pricing.estimate(
+        config, purchases.Purchase(provider, _endpoint(description, path), None, input)
+    )
     return money.to_usd(estimate.micros) if estimate else None
 
 

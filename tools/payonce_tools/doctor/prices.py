@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from payonce.config.model import Config
-from payonce.jobs import pricing
+from payonce.jobs import pricing, purchases
 from payonce_tools.doctor.findings import Finding, ok, problem, warning
 
 
@@ -16,14 +16,14 @@ def has_dollar_cap(config: Config) -> bool:
 def unpriced_presets(config: Config) -> list[str]:
     """Lists the presets for whose typical job neither payonce.toml nor the shipped list has a price."""
     return [
-        name for name in config.presets if not pricing.total(config, pricing.of_typical_job(config, name))
+        name for name in config.presets if not pricing.total(config, purchases.of_typical_job(config, name))
     ]
 
 
 def may_be_listed(config: Config, name: str) -> bool:
     """Whether a catalogue, which only the deployment can read, may have a price for the preset."""
     catalogs = (
-        config.provider(job.provider).description.catalog for job in pricing.of_typical_job(config, name)
+        config.provider(job.provider).description.catalog for job in purchases.of_typical_job(config, name)
     )
     return any(catalog and catalog.units for catalog in catalogs)
 
