@@ -329,6 +329,8 @@ def _configure_text(text: str) -> Config:
 def _configure(document: dict[str, Any]) -> Config:
     def parse(addresses: dict[str, str]) -> Config:
         tables = {name: document["providers"][name] | {"base_url": url} for name, url in addresses.items()}
+        for name in tables.keys() & {"openai", "anthropic", "elevenlabs"}:
+            tables[name]["hosts"] = [_address(name)]  # These vendors' keys go only to a host that is named.
         return parse_config(document | {"providers": tables})
 
     addresses = {name: _address(name) for name in document["providers"]}
