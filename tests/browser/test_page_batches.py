@@ -129,6 +129,36 @@ def test_a_pick_never_overrules_one_that_the_person_has_not_seen(screen, studio)
     assert screen.accessibility_problems() == []
 
 
+def test_an_edit_buys_no_step_that_a_pick_adds_after_its_price_was_shown(screen, studio):
+    stack = studio()
+    chain = stack.submit(scene())
+    assert charges(stack) == 3
+    screen.sign_in(stack.api_url, stack.api_key, f"#/new?like={chain['id']}")
+    screen.page.get_by_label("Motion").fill("tilt")
+
+    def pick_first(route):
+        stack.act({"id": take_ids(stack.get(chain))[0]}, "pick")
+        route.continue_()
+
+    screen.script("/v1/jobs", pick_first)
+    screen.press("Start job")
+    screen.shows("was picked after this was priced")
+    assert charges(stack) == 5
+
+
+def test_cancel_all_also_asks_the_provider_to_stop_what_it_has(screen, studio):
+    stack = studio("max_in_flight = 1")
+    stack.simulators["sume"].duration_seconds = 10**7
+    batch("rain\nsun\n", "--preset image -y", "a.txt")
+    eventually(lambda: stack.jobs("status=running"))
+    open_batch(screen, stack, "a.txt")
+    screen.press("Cancel the rest")
+    screen.confirm("Cancel all")
+    screen.shows("Canceled 1 of 1 unsent job. Asked to stop")
+    provider = stack.simulators["sume"]
+    assert (len(provider.received("cancel")), len(provider.received("submit"))) == (1, 1)
+
+
 def test_presets_stand_side_by_side_and_the_failed_are_retried_at_the_price_shown(screen, studio):
     stack, page = studio(), screen.page
     batch("[fail] rain\nsun\nsnow\n", "--preset image --preset seeded --takes 2 -y --wait", "a.txt", exits=3)

@@ -12,20 +12,26 @@ const MOST_CHANGES = 5;
 
 /**
  * Gives `open`, an earlier job; or `options` to start with, and the job that their key had `before`;
- * or null if the person went back. `shownUsd` is the price that the form shows, if it shows one.
+ * or null if the person went back. With `options` comes the `bill` that the person agreed to.
+ * `shownUsd` is the price that the form shows, if it shows one.
  */
 export async function decide(session, spellings, { source, shownUsd }) {
   const { fresh, own, best, anew } = await earlierJobs(session, spellings, source);
   const price = billLine(session, fresh.to_pay);
+  const newJob = { options: anew, bill: fresh.to_pay };
   if (!best) {
     const usd = fresh.to_pay?.price.estimate_usd;
     const isDearer = shownUsd && fresh.to_pay && !(Number(usd ?? Infinity) <= Number(shownUsd));
     const question = { title: "Start at this price?", text: "The price has changed since it was shown." };
-    return !isDearer || (await agrees(question, price)) ? { options: anew } : null;
+    return !isDearer || (await agrees(question, price)) ? newJob : null;
   }
 
   const job = await session.api.get(best.job_id, { signal: session.signal });
-  const underOwnKey = (ifOutdated) => ({ options: { key: own.content_key, ifOutdated }, before: job.id });
+  const underOwnKey = (ifOutdated) => ({
+    options: { key: own.content_key, ifOutdated },
+    before: job.id,
+    bill: ifOutdated === "redo" ? own.to_pay_again : own.to_pay,
+  });
   if (best === own && own.must_choose) {
     const choice = await redoOrKeep(job, own, !own.waits_for, billLine(session, own.to_pay_again));
     return choice === "open" ? { open: job } : choice && underOwnKey(choice);
@@ -40,7 +46,7 @@ export async function decide(session, spellings, { source, shownUsd }) {
   if (isOpen) {
     const choice = await redoOrKeep(job, best, job.terminal, price);
     if (choice === "keep") remember(kept, changes);
-    return choice === "redo" ? { options: anew } : choice && { open: job };
+    return choice === "redo" ? newJob : choice && { open: job };
   }
 
   // Its own page could offer nothing more for a job whose request or files have gone.
@@ -48,7 +54,7 @@ export async function decide(session, spellings, { source, shownUsd }) {
   const gone = job.erased ? "that job was erased" : "that job's files are no longer kept";
   const text = `You ran exactly this before, and ${gone}. This starts a new job, and it is paid for.`;
   const details = [!job.erased && linkTo(job), price];
-  return (await agrees({ title: "Run this again?", text }, details)) ? { options: anew } : null;
+  return (await agrees({ title: "Run this again?", text }, details)) ? newJob : null;
 }
 
 const agrees = (question, details) => confirmAction({ ...question, details, yes: "Pay and run" });

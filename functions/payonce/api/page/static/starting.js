@@ -66,7 +66,9 @@ export async function startDraft(session, draft, spellings, form) {
     if (choice.open) return arrive(choice.open, true);
     before = choice.before;
     const about = { before, from, isForm: true, like: form.source?.id };
-    const job = await send(session, request, { ...choice.options, onUpload, onSend }, about);
+    // A pick that somebody makes meanwhile would add steps that the bill left out.
+    const asPriced = { ...request, pick_step: choice.bill?.pick_step ?? undefined };
+    const job = await send(session, asPriced, { ...choice.options, onUpload, onSend }, about);
     arrive(job, job.id === before);
   } catch (error) {
     if (isHandled(error)) return report(null);
