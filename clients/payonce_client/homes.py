@@ -106,6 +106,8 @@ def choose(url: str | None, token: str | None, folder: str | os.PathLike[str] | 
         for place in (here := Path.cwd(), *here.parents):
             if (place / _FOLDER).is_dir():
                 return Embedded(place / _FOLDER)
+        message = "There is no data folder here or above, and PAYONCE_URL is not set."
+        raise PayonceError("not_configured", message)
     return Home(_setting(url, "PAYONCE_URL"), _setting(token, "PAYONCE_API_KEY"))
 
 

@@ -105,7 +105,9 @@ def test_what_names_no_single_take_picks_nothing(shop):
 def test_a_pick_warns_of_an_edited_preset_and_a_batch_names_takes_that_failed(shop):
     shop.edit("animator-1", "animator-2")
     assert 'was "animator-1", and is now "animator-2"' in said(shop.run(pick(1) + " --dry-run"))
-    assert "after a pick" in said(shop.run("submit --preset shot -p prompt=a -p motion=b --dry-run"))
+    preview = said(shop.run("submit --preset shot -p prompt=a -p motion=b --dry-run"))
+    assert "after a pick" in preview
+    assert (preview.count("Estimated cost"), preview.count("Their estimate: $0.10.")) == (1, 1)
 
     shop.provider.inject("submit", Canned(400))
     shop.write("a.csv", "key,prompt,motion\nk,fox,pan\nm,owl,tilt\n")

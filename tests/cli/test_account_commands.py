@@ -80,4 +80,9 @@ def test_missing_settings_are_named():
 def test_a_command_in_the_wrong_folder_is_sent_to_the_right_one_before_a_new_one(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     said = run("list", exits=1).stderr
+    assert said.startswith("Error: There is no data folder here or above")
     assert said.index("go to your data folder") < said.index("payonce init --local")
+
+
+def test_an_idempotency_key_in_place_of_an_id_leads_to_the_command_that_takes_one(deploy):
+    assert "payonce list --key KEY" in run("get fox-1", deploy(SUME), exits=1).stderr

@@ -70,7 +70,7 @@ def test_a_missing_key_a_wrong_one_and_an_outage_are_told_apart(provider, monkey
     refused = troubles()["replicate"]
     assert ("was refused" in refused, "r8_wrong" in refused) == (True, False)
     monkeypatch.delenv("REPLICATE_API_KEY")
-    assert "no provider key. Run `payonce secrets set replicate`" in troubles()["replicate"]
+    assert troubles()["replicate"].endswith("`payonce secrets set replicate`, or set REPLICATE_API_TOKEN.")
     run("secrets set replicate", input=provider.api_key)
     assert troubles(exits=0) == {}
     provider.stop()

@@ -41,7 +41,9 @@ def test_a_dry_run_says_the_price_or_that_it_is_unknown_and_sends_nothing(stack,
     assert run_json(f"{CLIP} -p model=next --dry-run", stack)["estimate_usd"] is None
     assert refusal("submit --preset clip --dry-run", stack) == "invalid_params"
     assert refusal(f"{CLIP} --file fox.jpg --dry-run", stack) == "unused_upload"
-    assert refusal("submit --preset photo --dry-run", stack) == "missing_upload"
+    for command in ("submit --preset photo --dry-run", "submit --preset photo"):
+        assert refusal(command, stack) == "missing_upload"
+        assert "needs a file.\n  Give it with --file." in run(command, stack, exits=1).stderr
     assert refusal(f"{CLIP} -p photo=none.jpg --dry-run", stack) == "file_error"
     assert refusal(f"{CLIP} -p photo=fox.jpg --max-usd 0.1", stack) == "over_max_usd"
     assert (stack.jobs(), stack.stored("inbox"), stack.provider.books.ledger) == ([], [], [])

@@ -56,11 +56,16 @@ def _as_failure(error: Exception) -> Failure:
         case Refused(job_id=str(job_id)):
             return Failure(error.message, f"To see that job: payonce get {job_id}", code=error.code)
         case PayonceError(code="not_configured" | "unauthorized"):
-            hint = "Set PAYONCE_URL and PAYONCE_API_KEY. `payonce dev` prints a new pair at each start."
+            hint = (
+                "For a deployment, set PAYONCE_URL and PAYONCE_API_KEY. Each `payonce dev` prints new ones."
+            )
             # A second folder would pay again for the first one's keys.
             local = "To work on this machine, go to your data folder. If you have none: payonce init --local"
-            hints = (hint, local) if error.code == "not_configured" else (hint,)
+            hints = (local, hint) if error.code == "not_configured" else (hint,)
             return Failure(error.message, *hints, code=error.code)
+        case Refused(code="job_not_found"):
+            hint = "To find a job by its idempotency key: payonce list --key KEY"
+            return Failure(error.message, hint, code=error.code)
         case Refused(code="no_such_route"):
             return Failure(*OLDER_DEPLOYMENT, code=error.code)
         case PayonceError() | Rejected():

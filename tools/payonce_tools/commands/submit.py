@@ -29,6 +29,8 @@ from payonce_tools.terminal.options import Json, Tags, Timeout, Wait
 from payonce_wire import media_types
 
 _REUSED = "idempotency_key_reused"
+_NO_FILE = "missing_upload"
+_NEEDS_FILE = ("This preset needs a file.", "Give it with --file.")
 _JSON = "Give a JSON object, '@FILE', or - for standard input."
 
 
@@ -203,9 +205,11 @@ def submit(
         if warning:
             hint = "The job may have started. If the server has stopped, running this again pays again."
         raise Failure(error.message, hint, code=error.code, exit=Exit.NO_ANSWER) from None
-    except Refused:
+    except Refused as error:
         if unreported and not unreported.is_resumed:
             unreported.forget()
+        if error.code == _NO_FILE:
+            raise Failure(*_NEEDS_FILE, code=error.code) from None
         raise
     _say_how_it_stands(client, job, key, request)
     try:
@@ -282,8 +286,8 @@ def _plan(
     )
     (plan,) = client.plans([wanted]).plans
     if (refusal := plan.refusal) and not (plan.outdated and choice != "redo" and refusal.code != _REUSED):
-        hints = ["Give it with --file."] if refusal.code == "missing_upload" else []
-        raise Failure(refusal.message, *hints, code=refusal.code)
+        lines = _NEEDS_FILE if refusal.code == _NO_FILE else (refusal.message,)
+        raise Failure(*lines, code=refusal.code)
     return plan
 
 

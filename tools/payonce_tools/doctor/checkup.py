@@ -17,6 +17,7 @@ from payonce.homes.embedded.folder import DATABASE, Folder
 from payonce.homes.embedded.secrets import variable
 from payonce.homes.embedded.table import SqliteTable
 from payonce.net.guard import is_loopback
+from payonce.providers import usual_keys
 from payonce.store import keys
 from payonce_client import PayonceError, Unavailable
 from payonce_tools.connection import aws, connect
@@ -184,7 +185,7 @@ def _check_deployment(
     if role not in ("admin", "server"):
         return []
     providers = client.providers()
-    tried = [_key(client, provider.name, is_local=is_local) for provider in providers if role == "admin"]
+    tried = [_key(client, config, it.name, is_local=is_local) for it in providers if role == "admin"]
     yield from tried
     for provider in providers:
         if provider.paused:
@@ -217,7 +218,7 @@ def _check_same_config(client: Connection, config: Config) -> Iterator[Finding]:
         yield warning("config", message, "Deploy again, or restart `payonce serve`.")
 
 
-def _key(client: Connection, name: str, *, is_local: bool) -> Finding:
+def _key(client: Connection, config: Config | None, name: str, *, is_local: bool) -> Finding:
     fix = f"Run `payonce secrets set {name}`"
     fix += f", or set {variable(name)}, which comes first." if is_local else "."
     try:
@@ -237,6 +238,9 @@ def _key(client: Connection, name: str, *, is_local: bool) -> Finding:
         return problem(name, f"Its provider key could not be tried. {found.reason}", advice)
     if is_local and _can_pay(client, name):
         return ok(name, "Its provider key was not tried, since only `payonce serve` has it.")
+    provider = config.providers.get(name) if config and is_local else None
+    if provider and (usual := usual_keys.variable_for(name, provider.description)):
+        fix = f"Run `payonce secrets set {name}`, or set {usual}."
     return problem(name, "It has no provider key.", fix)
 
 

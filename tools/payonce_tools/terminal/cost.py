@@ -44,23 +44,22 @@ def most(estimates: Sequence[wire.Estimate]) -> str | None:
     return money.total(it.most_usd for it in estimates)
 
 
-def sentence(estimates: Sequence[wire.Estimate]) -> str:
+def sentence(estimates: Sequence[wire.Estimate], label: str = "Estimated cost") -> str:
     known = [it for it in estimates if it.estimate_usd is not None]
     if len(known) == len(estimates):
         usd, worst = total(estimates), most(estimates)
         more = f"up to ${worst}" if worst else "an unknown amount"
-        return f"Estimated cost: ${usd}{f', or {more} with fallbacks and resubmits' * (worst != usd)}."
+        return f"{label}: ${usd}{f', or {more} with fallbacks and resubmits' * (worst != usd)}."
     if not known:
-        return "Estimated cost: unknown, since no price is known for this model and these settings."
-    return f"Estimated cost: unknown for {len(estimates) - len(known):,}, and ${total(known)} for the rest."
+        return f"{label}: unknown, since no price is known for this model and these settings."
+    return f"{label}: unknown for {len(estimates) - len(known):,}, and ${total(known)} for the rest."
 
 
 def after_picks(bills: Iterable[wire.Bill | None]) -> list[str]:
     """Gives a line on the steps that wait for a pick, if there are any."""
     later = [bill.after_pick for bill in bills if bill and bill.after_pick]
-    return [f"Not in this price: the steps after a pick, which `pick` asks about. {sentence(later)}"] * bool(
-        later
-    )
+    price = sentence(later, "Their estimate")
+    return [f"The steps after a pick are not paid for now, and `pick` asks first. {price}"] if later else []
 
 
 def provenance(estimates: Sequence[wire.Estimate]) -> str | None:

@@ -7,7 +7,7 @@ import { isHandled } from "./messages.js";
 const SOURCES = {
   config: "From this deployment's settings",
   provider: "From the provider's own prices",
-  table: "From payonce's price table",
+  table: "From payonce's price list",
 };
 
 export const priceLine = (figure, hint) =>
