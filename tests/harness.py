@@ -1,7 +1,23 @@
-"""What the three harnesses share: simulated providers, whose ledgers say what was paid for."""
+"""What the three harnesses share: a way to wait, and simulated providers, whose ledgers count charges."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
 
 from payonce_tools.simulator import Simulator
 from payonce_tools.simulator.account import Charge
+
+T = TypeVar("T")
+
+
+def eventually(check: Callable[[], T], seconds: float = 120) -> T:
+    """Returns the first true value of `check`. The limit only keeps a failure from hanging."""
+    give_up_at = time.monotonic() + seconds
+    while not (value := check()):
+        if time.monotonic() > give_up_at:
+            raise TimeoutError("what was waited for never happened")
+        time.sleep(0.02)
+    return value
 
 
 class Harness:

@@ -28,7 +28,8 @@ from payonce.store.jobs import job_key
 from payonce_client import Client
 from payonce_tools.host.host import Host, open_home, read_config
 from payonce_tools.simulator import Delay
-from tests.homes.commands import Command, until
+from tests.harness import eventually
+from tests.homes.commands import Command
 from tests.homes.project import SERVERS_PYTHON, Project
 
 _JOBS = 200
@@ -65,7 +66,7 @@ def dbos(scratch: Path) -> None:
         with closing(Project(scratch / f"{name}-killed", "luma")) as project:
             project.provider.inject("submit", Delay(60), times=None)
             doomed = start(project, _IN_FLIGHT)
-            until(partial(lambda it: it.provider.ledger, project))
+            eventually(partial(lambda it: it.provider.ledger, project))
             time.sleep(3)
             doomed.send_signal(signal.SIGKILL)
             in_flight = len(project.provider.ledger)

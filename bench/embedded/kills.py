@@ -8,7 +8,8 @@ from pathlib import Path
 
 from bench.faults.tally import Tally, prompt, tally
 from payonce_tools.simulator import Delay
-from tests.homes.commands import Command, until
+from tests.harness import eventually
+from tests.homes.commands import Command
 from tests.homes.project import Project
 
 
@@ -61,7 +62,7 @@ def under_kills(
 
 def _let_it_work(project: Project, command: Command, requests: int) -> None:
     goal = len(project.provider.requests) + requests
-    until(lambda: len(project.provider.requests) >= goal or command.poll() is not None)
+    eventually(lambda: len(project.provider.requests) >= goal or command.poll() is not None)
 
 
 def _freeze_outside_a_write(project: Project, command: Command) -> None:

@@ -21,7 +21,7 @@ from payonce.homes.embedded.secrets import variable
 from payonce.homes.embedded.width import NARROW, WIDE
 from payonce_tools.simulator import Delay, Simulator
 from payonce_tools.simulator.account import Route
-from tests.homes.commands import until
+from tests.harness import eventually
 from tests.homes.project import Project
 
 MODELS = {"replicate": "acme/painter", "fal": "fal-ai/flux/dev", "openai": "gpt-image-2.6-flare"}
@@ -160,7 +160,7 @@ def kill() -> None:
             (project.path / "rows.csv").write_text("prompt\n" + "".join(f"row {n}\n" for n in range(100)))
             project.provider.inject("submit", Delay(30), times=None)
             command = project.start(line)
-            until(lambda: len(project.provider.ledger) >= in_flight)
+            eventually(lambda: len(project.provider.ledger) >= in_flight)
             command.kill()
             command.wait()
             project.provider.clear_faults()

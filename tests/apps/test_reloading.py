@@ -9,7 +9,7 @@ from payonce.core.clock import Clock
 from payonce_client import Client, Refused
 from payonce_tools.dev import providers
 from payonce_tools.terminal.config_file import ConfigFile
-from tests.homes.commands import until
+from tests.harness import eventually
 from tests.homes.project import Project
 from tests.stack.driver import SELFIE, SUME, VIDEO
 
@@ -26,13 +26,13 @@ def test_serve_takes_an_edit_and_keeps_it_through_a_wrong_one(tmp_path):
             client.submit(key="early", preset="fal", params={"prompt": "a fox"})
 
         config.write_text(whole + "[caps.deployment]\njobs_per_day = 1\n")
-        until(lambda: "Reloaded" in server.text)
+        eventually(lambda: "Reloaded" in server.text)
         assert "no provider key for fal" in server.text
         project.run("secrets set fal", given=project.simulators["fal"].api_key)
         client.run(key="one", preset="fal", params={"prompt": "a fox"})
 
         config.write_text(whole + "[caps.deployment]\njobs_per_dya = 5\n")
-        until(lambda: "stays in use" in server.text)
+        eventually(lambda: "stays in use" in server.text)
         assert "\n  caps.deployment.jobs_per_dya: unknown setting; did you mean jobs_per_day?" in server.text
         with pytest.raises(Refused, match="cap of 1 jobs"):
             client.submit(key="two", preset="fal", params={"prompt": "a fox"})

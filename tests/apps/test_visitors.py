@@ -12,7 +12,8 @@ from payonce_tools.simulator import Canned
 from payonce_tools.simulator.server import SimulatorServer
 from tests.apps.shop import IMAGE, OPEN, Shop
 from tests.chains.studio import config_text, shot, step_ids
-from tests.stack.driver import SELFIE, SUME, eventually
+from tests.harness import eventually
+from tests.stack.driver import SELFIE, SUME
 from tests.world.world import configure
 
 ALICE = {"visitor": "alice"}

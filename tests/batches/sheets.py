@@ -2,7 +2,7 @@
 
 import json
 
-from tests.stack.driver import eventually
+from tests.harness import eventually
 
 STUDIO = """
 [providers.sume]

@@ -14,7 +14,7 @@ from payonce_tools.cli.app import app
 from payonce_tools.connection.api import BatchClient
 from payonce_tools.terminal.progress import Meter
 from tests.batches.sheets import ONE_SLOT, SHEET, STUDIO, charges, job_ids, upload
-from tests.stack.driver import eventually
+from tests.harness import eventually
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from contextlib import closing
 
 from payonce_tools.simulator import Drop
 from tests.chains.studio import ALL_THREE, PRESETS
-from tests.homes.commands import until
+from tests.harness import eventually
 from tests.homes.forks import import_ahead
 from tests.homes.project import Project
 from tests.sheets.workbooks import xlsx
@@ -51,7 +51,7 @@ def kill_at_provider(project, route, fault=None):
     def choose(called):
         if called != route:
             return None
-        until(lambda: started)[0].kill()
+        eventually(lambda: started)[0].kill()
         return fault
 
     project.provider.choose_fault = choose

@@ -7,7 +7,8 @@ import pytest
 from payonce.jobs import sheet_grid
 from tests.batches.command import batch, connected
 from tests.chains.studio import TAKES, config_text
-from tests.stack.driver import eventually, on_both_homes
+from tests.harness import eventually
+from tests.stack.driver import on_both_homes
 
 # Its still is the same step as a shot's, so a row that is run with both pays for one.
 POSTER = """

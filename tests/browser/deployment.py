@@ -3,7 +3,8 @@
 from importlib.resources import files
 
 from payonce_tools.simulator import Drop
-from tests.stack.driver import ANALYSIS, SELFIE, Driver, eventually
+from tests.harness import eventually
+from tests.stack.driver import ANALYSIS, SELFIE, Driver
 
 PHOTO = files("payonce_tools.simulator") / "samples" / "result.jpg"
 VIDEO = {"preset": "video", "params": {"prompt": "a cat"}}

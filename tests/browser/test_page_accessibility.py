@@ -2,7 +2,8 @@ import pytest
 
 from payonce_tools.simulator import Drop
 from tests.browser.deployment import PHOTO, VIDEO
-from tests.stack.driver import ANALYSIS, eventually
+from tests.harness import eventually
+from tests.stack.driver import ANALYSIS
 
 
 @pytest.fixture(scope="module")

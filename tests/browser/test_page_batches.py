@@ -10,7 +10,8 @@ from tests.batches.command import batch, connected
 from tests.browser.deployment import PHOTO
 from tests.browser.phone import lose_reply
 from tests.chains.studio import TAKES, config_text, picked, scene, take_ids
-from tests.stack.driver import SELFIE, eventually, on_both_homes
+from tests.harness import eventually
+from tests.stack.driver import SELFIE, on_both_homes
 
 MARKUP = "<img src=x onerror=alert(1)> & 猫"
 SHOTS = f"key,prompt,motion\n01,a fox,pan\n02,{MARKUP},tilt\n03,an owl,zoom\n"

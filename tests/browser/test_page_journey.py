@@ -12,7 +12,7 @@ from payonce_tools.simulator import Simulator
 from tests.browser.deployment import PHOTO
 from tests.browser.phone import until
 from tests.cli.terminal import PAYONCE
-from tests.stack.driver import eventually
+from tests.harness import eventually
 
 CONFIG = """
 [providers.sume]

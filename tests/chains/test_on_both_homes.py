@@ -6,7 +6,7 @@ import requests
 
 from payonce_tools.simulator import Canned
 from tests.chains.studio import ALL_THREE, PRESETS, config_text, shot, statuses
-from tests.homes.commands import until
+from tests.harness import eventually
 from tests.homes.project import Project
 from tests.stack.driver import on_both_homes
 
@@ -44,7 +44,7 @@ def studio(tmp_path):
 def test_only_a_chains_own_command_sends_its_steps_and_it_goes_on_after_a_kill(studio):
     studio.provider.duration_seconds = 3
     doomed = studio.start(SHOT)
-    until(lambda: "running" in [it for key, it in studio.statuses().items() if key != "one"])
+    eventually(lambda: "running" in [it for key, it in studio.statuses().items() if key != "one"])
     doomed.send_signal(signal.SIGKILL)
     studio.provider.finish()
     studio.provider.duration_seconds = 0.1

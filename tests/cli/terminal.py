@@ -9,7 +9,7 @@ import sys
 from typer.testing import CliRunner
 
 from payonce_tools.cli.app import app
-from tests.stack.driver import eventually
+from tests.harness import eventually
 
 PAYONCE = [sys.executable, "-m", "payonce_tools.cli"]
 

@@ -7,7 +7,8 @@ from payonce_client import Client
 from payonce_tools.dev import emulator
 from payonce_tools.simulator import Canned
 from tests.cli.terminal import run, run_json
-from tests.stack.driver import ANALYSIS, SELFIE, SUME, eventually
+from tests.harness import eventually
+from tests.stack.driver import ANALYSIS, SELFIE, SUME
 
 
 def test_a_key_works_until_it_is_revoked(deploy):

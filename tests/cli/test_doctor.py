@@ -12,7 +12,8 @@ from payonce_client import transport
 from payonce_tools.simulator import Simulator
 from payonce_tools.simulator.models import SimulatedModel
 from tests.cli.terminal import run, run_json
-from tests.stack.driver import SELFIE, eventually, on_both_homes
+from tests.harness import eventually
+from tests.stack.driver import SELFIE, on_both_homes
 
 PRESET = '[presets.p]\nprovider = "replicate"\nendpoint = "{}"\ninput = {{}}\n'
 PRICED = PRESET.format("black-forest-labs/flux-dev")

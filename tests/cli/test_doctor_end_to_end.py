@@ -12,7 +12,8 @@ from payonce_tools.doctor import end_to_end
 from payonce_tools.doctor import on_aws as doctor_on_aws
 from payonce_tools.host import files
 from tests.cli.terminal import run, run_json
-from tests.stack.driver import SELFIE, eventually
+from tests.harness import eventually
+from tests.stack.driver import SELFIE
 
 PATH = ["upload", "upload CORS", "create", "submit", "poll", "save", "link", "result CORS", "erase"]
 FULL_CAP = "[caps.deployment]\njobs_per_day = 0\nusd_per_day = 0\n"

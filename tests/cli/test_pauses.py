@@ -11,7 +11,8 @@ from payonce_tools.host.runner import active_job_ids
 from payonce_tools.simulator import Canned
 from tests.batches.sheets import STUDIO
 from tests.cli.terminal import run
-from tests.stack.driver import VIDEO, eventually, on_both_homes
+from tests.harness import eventually
+from tests.stack.driver import VIDEO, on_both_homes
 
 NO_FUNDS = Canned(402, {"error": {"code": "insufficient_funds", "message": "Top up."}})
 SUBMIT = "submit --preset clip -p prompt=kite --key one --wait"

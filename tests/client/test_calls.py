@@ -9,7 +9,8 @@ import payonce_client.client
 from payonce_client import Client, PayonceError, Refused, Unavailable, transport, waiting
 from payonce_tools.simulator import Canned, Drop, Truncate
 from tests.client.network import HANG, Relay
-from tests.stack.driver import VIDEO, eventually
+from tests.harness import eventually
+from tests.stack.driver import VIDEO
 
 
 def start(client, word="", provider="sume"):

@@ -21,8 +21,7 @@ from payonce.net.guard import is_loopback
 from payonce_tools.dev.list_prices import list_price
 from payonce_tools.simulator import simulator_for
 from tests.docs import pages
-from tests.harness import Harness
-from tests.homes.commands import until
+from tests.harness import Harness, eventually
 
 _KEPT = ("LANG", "TMPDIR", "PAYONCE_SAVER", "AWS_")  # conftest.py has made the AWS variables dummies.
 _STAYS_RUNNING = re.compile(r"(payonce serve|uvicorn) ?")
@@ -85,7 +84,7 @@ class Reader(Harness):
             )
         if _STAYS_RUNNING.match(command):
             self._servers.append(shell)
-            until(lambda: shell.poll() is not None or not self._missing(printed, log))
+            eventually(lambda: shell.poll() is not None or not self._missing(printed, log))
         else:
             assert shell.wait(timeout=200) == exit_code, f"$ {command}\n{log.read_text()}"
             self._environment = dict(pair.split("=", 1) for pair in state.read_text().split("\0")[:-1])

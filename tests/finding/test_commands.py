@@ -17,7 +17,8 @@ from payonce_client import Amounts
 from payonce_tools.terminal import spend_text
 from tests.cli.terminal import run, run_json
 from tests.finding.shop import config_text
-from tests.stack.driver import SUME, eventually
+from tests.harness import eventually
+from tests.stack.driver import SUME
 from tests.world import World
 
 CLIP = """

@@ -12,7 +12,8 @@ from payonce_client import Client
 from payonce_tools.simulator import Canned, Drop
 from tests.chains import studio
 from tests.finding.shop import clip, config_text, pages_of, raw
-from tests.stack.driver import POLLED_SUME, VIDEO, eventually, on_both_homes
+from tests.harness import eventually
+from tests.stack.driver import POLLED_SUME, VIDEO, on_both_homes
 from tests.world import World
 
 

@@ -3,23 +3,10 @@
 import json
 import subprocess
 import tempfile
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
-
-T = TypeVar("T")
-
-
-def until(check: Callable[[], T], seconds: float = 120) -> T:
-    """The first true value of `check`. The limit only keeps a failure from hanging."""
-    give_up_at = time.monotonic() + seconds
-    while not (value := check()):
-        if time.monotonic() > give_up_at:
-            raise TimeoutError("what was waited for never happened")
-        time.sleep(0.01)
-    return value
+from typing import Any, Self
 
 
 class Command(subprocess.Popen[bytes]):

@@ -18,7 +18,8 @@ from functools import cache
 from pathlib import Path
 from typing import IO, Any, cast
 
-from tests.homes.commands import Command, until
+from tests.harness import eventually
+from tests.homes.commands import Command
 
 _IMPORTED = (
     *("payonce_tools.connection.embedded", "payonce_tools.host.files", "payonce.providers.files"),
@@ -50,7 +51,7 @@ class Forked(Command):
         return self.returncode
 
     def wait(self, timeout: float | None = None) -> int | Any:
-        until(lambda: self.poll() is not None, timeout or 600)
+        eventually(lambda: self.poll() is not None, timeout or 600)
         return self.returncode
 
 

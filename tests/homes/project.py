@@ -17,8 +17,8 @@ from payonce.homes.embedded.folder import DATABASE, NAME, Folder
 from payonce.homes.embedded.secrets import variable
 from payonce_tools.host import savers
 from payonce_tools.simulator import Simulator
-from tests.harness import Harness
-from tests.homes.commands import Command, until
+from tests.harness import Harness, eventually
+from tests.homes.commands import Command
 from tests.homes.forks import Forked
 
 SERVERS_PYTHON = Path(__file__).parents[2] / ".tools/servers/bin/python"
@@ -97,7 +97,7 @@ class Project(Harness):
     def serve(self, flags: str = "", **options: Any) -> tuple[Command, dict[str, str]]:
         outputs = self.path / f"outputs-{len(self._commands)}.json"
         command = self.start(f"serve --port 0 --outputs-file {outputs.name} {flags}", **options)
-        until(lambda: outputs.exists() or (command.poll() is not None and command.ends(-1)))
+        eventually(lambda: outputs.exists() or (command.poll() is not None and command.ends(-1)))
         return command, json.loads(outputs.read_text())
 
     def stopped(self, line: str, at_submit: int = 1, by: int = signal.SIGINT) -> Command:
@@ -107,7 +107,7 @@ class Project(Harness):
 
         def choose(route: str) -> None:
             if route == "submit" and next(submits) == at_submit:
-                until(lambda: started)[0].send_signal(by)
+                eventually(lambda: started)[0].send_signal(by)
 
         self.provider.choose_fault = choose
         started.append(self.start(line))
@@ -117,7 +117,7 @@ class Project(Harness):
 
     def serve_until_idle(self) -> Command:
         server, _ = self.serve()
-        until(lambda: not {"queued", "submitting", "running"} & set(self.statuses().values()))
+        eventually(lambda: not {"queued", "submitting", "running"} & set(self.statuses().values()))
         server.send_signal(signal.SIGINT)
         return server.ends()
 

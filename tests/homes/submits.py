@@ -1,7 +1,7 @@
 """A submit in a process of its own."""
 
 from payonce_tools.simulator import Delay
-from tests.homes.commands import until
+from tests.harness import eventually
 
 SUBMIT = "submit --preset {0} -p prompt={1} --key {1} --json".format
 
@@ -11,6 +11,6 @@ def stopped_in_mid_submit(project, kind, blow, key="a"):
     provider = project.simulators[kind]
     provider.inject("submit", Delay(3))
     command = project.start(SUBMIT(kind, key))
-    until(lambda: provider.ledger)
+    eventually(lambda: provider.ledger)
     command.send_signal(blow)
     return command

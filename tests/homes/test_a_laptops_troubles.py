@@ -16,7 +16,7 @@ from payonce.providers.engine import Provider
 from payonce.store import keys
 from payonce_tools.host import host as hosting
 from payonce_tools.simulator import Canned, Drop, Simulator
-from tests.homes.commands import until
+from tests.harness import eventually
 from tests.homes.laptop import Laptop
 
 NIGHT = 10 * 3600
@@ -168,7 +168,7 @@ def test_an_answer_that_the_database_has_no_room_for_is_held_until_it_has(laptop
     laptop.post()
     engine = threading.Thread(target=laptop.run, args=(1,))
     engine.start()
-    until(lambda: "The disk is full" in logs.getvalue())
+    eventually(lambda: "The disk is full" in logs.getvalue())
     assert (laptop.job().status, (laptop.home.folder.path / "reserve").exists()) == ("submitting", False)
     database.write(lambda connection: connection.execute("PRAGMA max_page_count = 100000").fetchall())
     engine.join()

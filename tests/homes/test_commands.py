@@ -13,7 +13,7 @@ from payonce.homes.embedded.folder import Folder
 from payonce_tools.host.host import Host, open_home, read_config
 from payonce_tools.host.server import Server
 from tests.cli.terminal import run
-from tests.homes.commands import until
+from tests.harness import eventually
 from tests.homes.submits import SUBMIT, stopped_in_mid_submit
 
 
@@ -55,10 +55,10 @@ def test_a_frozen_senders_claim_outlasts_any_lease_and_its_answer_is_kept(projec
         tries, invoke = [], host.engine._invoke
         host.engine._invoke = lambda name, event: (tries.append(name), invoke(name, event))[1]
         host.serve(Server("127.0.0.1", 0), None)
-        until(lambda: tries.count("submit") >= 2)
+        eventually(lambda: tries.count("submit") >= 2)
         assert it.statuses() == {"a": "submitting"}
         frozen.send_signal(signal.SIGCONT)
-        until(lambda: it.statuses() == {"a": "succeeded"})
+        eventually(lambda: it.statuses() == {"a": "succeeded"})
         host.stop()
 
     assert frozen.ends().json["provider_job_id"] == it.provider.ledger[0].provider_job_id
@@ -78,7 +78,7 @@ def test_a_wait_looks_every_second_however_far_off_the_next_poll_of_the_provider
     it, pauses = project("luma", settings="first_wait_seconds = 60", seconds=3600), []
     it.provider.hint = 60
     it.start(SUBMIT("luma", "a"))
-    until(lambda: it.statuses() == {"a": "running"})
+    eventually(lambda: it.statuses() == {"a": "running"})
 
     def note_and_stop(wait, *_):
         pauses.append(wait.pause)

@@ -30,7 +30,7 @@ from payonce_client import Client
 from payonce_tools.host.host import Host, open_home
 from payonce_tools.host.server import Server
 from payonce_tools.simulator import Drop, Simulator
-from tests.stack.driver import eventually
+from tests.harness import eventually
 from tests.world import World
 
 pytestmark = pytest.mark.emulator

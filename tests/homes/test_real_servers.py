@@ -13,7 +13,8 @@ from pathlib import Path
 import pytest
 import requests
 
-from tests.homes.commands import Command, until
+from tests.harness import eventually
+from tests.homes.commands import Command
 from tests.homes.project import SERVERS_PYTHON
 
 EXAMPLE = Path(__file__).parents[2] / "examples/bentoml"
@@ -55,7 +56,7 @@ def start_server(tmp_path):
                 socket.create_connection(("127.0.0.1", port)).close()  # far cheaper than a request
                 return requests.get(f"http://127.0.0.1:{port}{ready_path}", timeout=60).ok
 
-        until(is_ready)
+        eventually(is_ready)
         return server, port
 
     yield start
@@ -77,7 +78,7 @@ def test_the_bentoml_example_survives_a_kill_with_each_photo_sent_at_most_once(p
     line = "batch photos.csv --preset sketch --download out --yes"
 
     doomed = it.start(line)
-    until(lambda: "sketching" in server.text and "running" in it.statuses().values())
+    eventually(lambda: "sketching" in server.text and "running" in it.statuses().values())
     doomed.kill()
     assert list(it.statuses().values()) != ["succeeded"] * 5
     it.run(line, 0, 4)

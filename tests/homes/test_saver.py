@@ -12,7 +12,7 @@ from payonce.homes.embedded.folder import Folder
 from payonce_tools.host import migration, savers
 from payonce_tools.host.host import Host, read_config
 from payonce_tools.simulator import Drop
-from tests.homes.commands import until
+from tests.harness import eventually
 from tests.homes.submits import SUBMIT, stopped_in_mid_submit
 
 ANNOUNCED = "A background saver goes on"
@@ -48,7 +48,7 @@ def running(project):
 
 def stopped_once_paid(project, line, paid, **options):
     command = project.start(line, **options)
-    until(lambda: list(project.statuses().values()).count("running") == paid)
+    eventually(lambda: list(project.statuses().values()).count("running") == paid)
     command.terminate()
     return command.ends(130)
 
@@ -57,7 +57,7 @@ def finished_by_the_saver(project):
     for simulator in project.simulators.values():
         simulator.duration_seconds = 0
         simulator.finish()
-    until(lambda: not running(project))
+    eventually(lambda: not running(project))
     return project.statuses()
 
 
@@ -81,7 +81,7 @@ def test_a_saver_sends_no_waiting_row_and_no_next_step_and_the_command_then_pays
     (project.path / "rows.csv").write_text("prompt\nfox\nowl")
     line = "batch rows.csv --preset both --yes"
     command = project.start(line)
-    until(lambda: project.provider.ledger and len(project.statuses()) == 4)
+    eventually(lambda: project.provider.ledger and len(project.statuses()) == 4)
     command.send_signal(signal.SIGINT)
     assert ANNOUNCED in command.ends(130).text
 
@@ -96,12 +96,12 @@ def test_a_saver_does_not_resend_a_submit_whose_reply_was_lost(saving):
     stopped_once_paid(project, SUBMIT("sume", "answered"), 1)
     project.provider.inject("submit", Drop(), times=None)
     command = project.start(SUBMIT("sume", "lost"))
-    until(lambda: len(project.provider.ledger) == 2)
+    eventually(lambda: len(project.provider.ledger) == 2)
     command.terminate()
     command.ends(130)
     project.provider.clear_faults()
     sent, polls = len(project.provider.received("submit")), len(project.provider.received("poll"))
-    until(lambda: len(project.provider.received("poll")) > polls + 3)  # The resend is due by now.
+    eventually(lambda: len(project.provider.received("poll")) > polls + 3)  # The resend is due by now.
 
     assert finished_by_the_saver(project) == {"answered": "succeeded", "lost": "submitting"}
     assert len(project.provider.received("submit")) == sent
@@ -125,7 +125,7 @@ def test_serve_needs_no_saver_until_it_stops_and_that_one_follows_the_config(sav
     project = saving("luma", "fal")
     server, _ = project.serve()
     project.run(SUBMIT("luma", "a"))
-    until(lambda: project.statuses() == {"a": "running"})
+    eventually(lambda: project.statuses() == {"a": "running"})
     project.run(f"watch {job_id('admin', 'a')} --timeout 1", 5)
     assert not running(project)
     server.terminate()
@@ -134,14 +134,14 @@ def test_serve_needs_no_saver_until_it_stops_and_that_one_follows_the_config(sav
     config = project.path / "payonce.toml"
     moved = project.simulators["fal"].base_url
     config.write_text(config.read_text().replace(project.simulators["luma"].base_url, moved))
-    until(lambda: project.simulators["fal"].requests)
+    eventually(lambda: project.simulators["fal"].requests)
 
 
 @pytest.mark.parametrize(("timeout", "code"), [(1, 1), (None, -signal.SIGTERM)])
 def test_a_script_whose_wait_times_out_or_is_ended_by_a_signal_loses_nothing(saving, timeout, code):
     project = saving("luma")
     script = project.command([sys.executable, "-c", SCRIPT.format(timeout)], project.environment)
-    until(lambda: project.provider.ledger)
+    eventually(lambda: project.provider.ledger)
     if timeout is None:
         script.terminate()
     assert ANNOUNCED in script.ends(code).text
@@ -152,7 +152,7 @@ def test_a_script_whose_wait_times_out_or_is_ended_by_a_signal_loses_nothing(sav
 def test_a_saver_that_cannot_start_is_not_announced_as_running(saving):
     project = saving("luma")
     command = project.start(SUBMIT("luma", "a"))
-    until(lambda: project.statuses() == {"a": "running"})
+    eventually(lambda: project.statuses() == {"a": "running"})
     (project.path / "payonce.toml").write_text("[half")
     command.terminate()
     assert "The background saver could not start" in command.ends(130).text
@@ -175,7 +175,7 @@ def test_a_migration_waits_for_a_savers_jobs_and_leaves_no_saver_behind(saving, 
         assert running(project)
 
         project.provider.finish()
-        until(lambda: project.statuses() == {"a": "succeeded"})
+        eventually(lambda: project.statuses() == {"a": "succeeded"})
         (carried,) = migration.migrate(host.home, host.services, to, print)["carried"]
         assert (carried.status, running(project)) == ("succeeded", [])
 

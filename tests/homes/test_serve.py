@@ -17,7 +17,7 @@ from payonce_tools.demo.story import PHOTO
 from payonce_tools.host.host import open_home
 from payonce_tools.simulator import Simulator
 from payonce_tools.simulator.server import SimulatorServer
-from tests.homes.commands import until
+from tests.harness import eventually
 from tests.homes.project import Project
 
 ELSEWHERE = """
@@ -69,7 +69,7 @@ def test_a_callback_reaches_an_app_on_this_machine_with_a_link_that_works(served
         lambda request: (calls.append(request), (HttpReply(500 if len(calls) > 1 else 200), None))[1]
     )
     served.client.submit(key="called", preset="sume", params={"prompt": "a fox"}, callback_url=app.url)
-    (call,) = until(lambda: calls)
+    (call,) = eventually(lambda: calls)
     app.stop()
 
     (file,) = Webhook(served.client.callback_secret()).verify(call.body, call.headers)["data"]["files"]
@@ -175,7 +175,7 @@ def test_with_a_public_url_providers_get_webhooks_and_links_and_the_key_survives
     assert outputs["api_key"] == before["api_key"]
 
     job = it.run(f"submit --preset near --file {PHOTO} --json").json
-    (charge,) = until(lambda: it.provider.ledger)
+    (charge,) = eventually(lambda: it.provider.ledger)
     link, hook = (
         charge.body[name].replace("https://tunnel.invalid", outputs["api_url"], 1)
         for name in ("image_url", "webhook_url")

@@ -1,7 +1,7 @@
 """Commands that share a data folder."""
 
 from payonce.core.job import job_id
-from tests.homes.commands import until
+from tests.harness import eventually
 from tests.homes.submits import SUBMIT
 
 
@@ -21,7 +21,7 @@ def test_two_commands_share_a_sheet_and_either_finishes_it_alone(project):
     it = project("sume", seconds=3600)
     (it.path / "rows.csv").write_text("prompt\n" + "\n".join(f"row {number}" for number in range(12)))
     first, second = (it.start("batch rows.csv --preset sume --yes") for _ in range(2))
-    until(lambda: list(it.statuses().values()) == ["running"] * 12)
+    eventually(lambda: list(it.statuses().values()) == ["running"] * 12)
     first.kill()
     it.provider.finish()
 
@@ -34,7 +34,7 @@ def test_beside_serve_a_command_need_not_stay_and_one_that_waits_outlives_it(pro
     server, _ = it.serve()
     assert it.run(SUBMIT("luma", "a")).json["terminal"] is False
     waiting = it.start(SUBMIT("luma", "b") + " --download out")
-    until(lambda: it.statuses() == {"a": "running", "b": "running"})
+    eventually(lambda: it.statuses() == {"a": "running", "b": "running"})
     server.terminate()
     assert "Still at luma: 2." in server.ends().text
     it.provider.finish()

@@ -2,7 +2,7 @@
 
 import signal
 
-from tests.homes.commands import until
+from tests.harness import eventually
 from tests.homes.submits import SUBMIT, stopped_in_mid_submit
 
 
@@ -10,7 +10,7 @@ def test_only_its_own_command_or_serve_sends_a_job_and_another_command_gets_its_
     it = project("sume", settings="max_in_flight = 1", seconds=3600)
     (it.path / "rows.csv").write_text("prompt\nfirst\nsecond\nthird")
     batch = it.start("batch rows.csv --preset sume --yes")
-    until(lambda: sorted(it.statuses().values()) == ["queued", "queued", "running"])
+    eventually(lambda: sorted(it.statuses().values()) == ["queued", "queued", "running"])
     batch.kill()
     it.provider.duration_seconds = 0
     it.provider.finish()
@@ -22,14 +22,14 @@ def test_only_its_own_command_or_serve_sends_a_job_and_another_command_gets_its_
     assert sorted(it.statuses().values()) == ["queued", "queued", "succeeded", "succeeded"]
 
     it.serve()
-    until(lambda: set(it.statuses().values()) == {"succeeded"})
+    eventually(lambda: set(it.statuses().values()) == {"succeeded"})
     assert len(it.provider.ledger) == 4
 
 
 def test_a_slot_held_by_a_dead_commands_unsent_job_goes_to_a_live_one(project):
     it = project("luma", settings="max_in_flight = 1")
     doomed = it.start("submit --preset luma -p 'prompt=[busy]' --key dead")
-    until(lambda: it.provider.received("submit") and it.statuses() == {"dead": "queued"})
+    eventually(lambda: it.provider.received("submit") and it.statuses() == {"dead": "queued"})
     doomed.kill()
 
     it.run(SUBMIT("luma", "live"))

@@ -6,9 +6,9 @@ import socket
 import subprocess
 from contextlib import contextmanager, suppress
 
+from tests.harness import eventually
 from tests.infra.commands import sealed_environment
 from tests.infra.templates import ROOT
-from tests.stack.driver import eventually
 
 PYTHON = ROOT / ".tools/ministack/bin/python"
 

@@ -22,10 +22,11 @@ import requests
 
 from payonce.core import limits
 from payonce_tools.simulator import Simulator
+from tests.harness import eventually
 from tests.infra.commands import CDK, PAYONCE, run
 from tests.infra.ministack import PYTHON, ministack
 from tests.infra.templates import ROOT, Template
-from tests.stack.driver import VIDEO, eventually
+from tests.stack.driver import VIDEO
 
 pytestmark = [pytest.mark.emulator, pytest.mark.timeout(900)]
 

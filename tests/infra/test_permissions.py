@@ -10,8 +10,9 @@ import pytest
 from payonce.core.errors import InternalError
 from payonce.homes.aws.bucket import PART_BYTES
 from payonce_tools.simulator.media import IMAGE
+from tests.harness import eventually
 from tests.net.album import ALBUM
-from tests.stack.driver import POLLED_SUME, eventually
+from tests.stack.driver import POLLED_SUME
 
 # Enough that the lists of links and of files each outgrow the job's item.
 FILES = 30

@@ -6,7 +6,7 @@ import signal
 from decimal import Decimal
 
 from payonce_tools.simulator import Canned
-from tests.homes.commands import until
+from tests.harness import eventually
 from tests.plans.workshop import PRESETS, price, said, shown
 
 IMAGES = "batch a.csv --preset image --yes --download out"
@@ -94,7 +94,7 @@ def test_a_folder_that_is_restored_from_a_copy_shows_what_it_would_send(workshop
     shop.write("a.csv", "prompt\n" + "".join(f"fox {it}\n" for it in range(5)))
     shop.provider.duration_seconds = 600
     command = shop.start(IMAGES)
-    until(lambda: len(shop.statuses()) == 5 and "running" in shop.statuses().values())
+    eventually(lambda: len(shop.statuses()) == 5 and "running" in shop.statuses().values())
     command.send_signal(signal.SIGINT)
     command.ends(130)
     shutil.copytree(shop.path, restored := shop.path.with_name("restored"))
@@ -110,7 +110,7 @@ def test_dropped_rows_stay_until_they_are_withdrawn_and_a_renamed_sheets_are_poi
     shop.write("a.csv", "prompt\n" + "".join(f"monday {it}\n" for it in range(4)))
     shop.provider.duration_seconds = 600
     command = shop.start(IMAGES)
-    until(lambda: len(shop.statuses()) == 4 and "running" in shop.statuses().values())
+    eventually(lambda: len(shop.statuses()) == 4 and "running" in shop.statuses().values())
     command.send_signal(signal.SIGINT)
     command.ends(130)
     shop.provider.finish()
@@ -160,7 +160,7 @@ def test_a_row_is_redone_only_once_its_job_has_ended(workshop):
     shop.edit("painter-1", "painter-2")
 
     command = shop.start(f"{IMAGES} --redo")
-    until(lambda: "Waiting" in command.text)
+    eventually(lambda: "Waiting" in command.text)
     assert shop.paid_for == [("painter-1", "fox")]
     shop.provider.duration_seconds = 0
     shop.provider.finish()

@@ -8,8 +8,9 @@ from payonce_tools.host import migration
 from tests.batches.command import batch, connected, rows
 from tests.batches.sheets import ONE_SLOT, charges, upload
 from tests.cli.terminal import run
+from tests.harness import eventually
 from tests.plans.workshop import PRESETS
-from tests.stack.driver import eventually, on_both_homes
+from tests.stack.driver import on_both_homes
 from tests.world import World, clock
 
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.homes.commands import until
+from tests.harness import eventually
 from tests.plans.workshop import said
 
 FOX = "submit --preset image -p prompt=fox"
@@ -27,9 +27,9 @@ def test_two_live_commands_never_share_a_job(workshop):
     shop = workshop()
     shop.provider.duration_seconds = 600
     commands = [shop.start(f"{FOX} --json")]
-    until(lambda: shop.paid_for)
+    eventually(lambda: shop.paid_for)
     commands.append(shop.start(f"{FOX} --json"))
-    until(lambda: len(shop.paid_for) == 2)
+    eventually(lambda: len(shop.paid_for) == 2)
     for charge in shop.provider.ledger:
         shop.provider.finish(charge.provider_job_id)
 

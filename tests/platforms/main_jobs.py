@@ -24,7 +24,7 @@ from payonce_tools.host import savers
 from payonce_tools.simulator import Delay, encoders
 from payonce_tools.terminal.exits import Exit
 from tests.chains.studio import AFTER_A_PICK, STILLS, TAKES, config_text
-from tests.homes.commands import until
+from tests.harness import eventually
 from tests.homes.project import Project
 from tests.homes.submits import SUBMIT
 
@@ -143,7 +143,7 @@ def test_a_batch_that_is_killed_with_jobs_running_is_finished_by_a_rerun(project
     write_sheet(project, "shots.csv", [["prompt"], *"abc"])
     batch = "batch shots.csv --preset luma --download out --yes"
     command = project.start(batch)
-    until(lambda: list(project.statuses().values()) == ["running"] * 3)
+    eventually(lambda: list(project.statuses().values()) == ["running"] * 3)
     command.kill()
     command.wait()
 
@@ -156,7 +156,7 @@ def test_a_batch_that_is_killed_with_jobs_running_is_finished_by_a_rerun(project
 def test_a_submit_that_is_killed_before_its_response_is_not_sent_again(project):
     project.provider.inject("submit", Delay(60))
     command = project.start(SUBMIT("luma", "a"))
-    until(lambda: project.ledger)
+    eventually(lambda: project.ledger)
     command.kill()
     command.wait()
 
@@ -170,7 +170,7 @@ def test_a_saver_outlives_its_command_can_be_stopped_and_saves_the_result(projec
     project.environment[savers.SWITCH] = "on"
 
     first = project.start(SUBMIT("luma", "a"))
-    until(lambda: project.statuses() == {"a": "running"})
+    eventually(lambda: project.statuses() == {"a": "running"})
     first.kill()
     first.wait()
 
@@ -196,9 +196,9 @@ def test_a_saver_outlives_its_command_can_be_stopped_and_saves_the_result(projec
     stop_waiting_in_a_pipe()
     with open_record():
         project.provider.finish()
-        until(lambda: project.statuses() == {"a": "succeeded"})
+        eventually(lambda: project.statuses() == {"a": "succeeded"})
         time.sleep(2)  # The saver now tries to rewrite its record.
-    until(lambda: not running_savers(project))
+    eventually(lambda: not running_savers(project))
     assert list(project.data.glob("results/*/*.jpg"))
     assert (project.data / savers.LOG).read_text() == ""
     assert prompts(project) == ["a"]
@@ -208,7 +208,7 @@ def test_two_commands_at_once_pay_for_each_row_once(project):
     project.provider.duration_seconds = 3600
     write_sheet(project, "shots.csv", [["prompt"], *"abcdef"])
     commands = [project.start("batch shots.csv --preset luma --download out --yes") for _ in range(2)]
-    until(lambda: len(list(project.data.glob("locks/sender-*"))) == 2 and len(project.ledger) >= 6)
+    eventually(lambda: len(list(project.data.glob("locks/sender-*"))) == 2 and len(project.ledger) >= 6)
 
     project.provider.finish()
     for command in commands:

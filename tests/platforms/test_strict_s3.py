@@ -18,8 +18,9 @@ from payonce.homes.interfaces import UploadPolicy
 from payonce_client import Client
 from payonce_tools.dev import emulator
 from payonce_tools.simulator import encoders
+from tests.harness import eventually
 from tests.platforms.programs import free_ports, installed, is_listening, server
-from tests.stack.driver import SUME, eventually
+from tests.stack.driver import SUME
 from tests.stack.emulated import EmulatedDriver
 
 pytestmark = pytest.mark.emulator

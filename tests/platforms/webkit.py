@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 
 import requests
 
+from tests.harness import eventually
 from tests.infra.commands import run
 from tests.platforms.programs import free_ports, is_listening, server
-from tests.stack.driver import eventually
 
 _NOT_READY = ("stale element reference", "element not interactable", "element click intercepted")
 

@@ -1,7 +1,6 @@
 """Drives a deployment from outside, as its users do. `Driver` runs it on the embedded home."""
 
 import tempfile
-import time
 import tomllib
 import uuid
 from collections import Counter
@@ -21,7 +20,7 @@ from payonce.net.web import Web
 from payonce_tools.dev import providers
 from payonce_tools.host.host import Host, open_home
 from payonce_tools.host.server import Server
-from tests.harness import Harness
+from tests.harness import Harness, eventually
 
 on_both_homes = pytest.mark.parametrize(
     "deploy", ["embedded", pytest.param("aws", marks=pytest.mark.emulator)], indirect=True
@@ -57,15 +56,6 @@ VIDEO = {"provider": "sume", "input": {"model": "test-model", "prompt": "a cat"}
 ANALYSIS = {"provider": "selfie", "input": {"type": "color_analysis"}}
 # Polls so far apart that only a webhook can end a job within a test.
 RARE_POLLS = "[polling]\nmin_interval_seconds = 3600\ndeadline_seconds = 600000\n"
-
-
-def eventually(check, seconds=60):
-    """The first true value of `check`. The limit is generous: it only keeps a failure from hanging."""
-    give_up_at = time.monotonic() + seconds
-    while not (value := check()):
-        assert time.monotonic() < give_up_at, "what the test waits for never happened"
-        time.sleep(0.05)
-    return value
 
 
 class User(Harness):

@@ -4,7 +4,8 @@ import json
 import tomllib
 
 from payonce_tools.dev.stack import LocalStack
-from tests.stack.driver import User, eventually
+from tests.harness import eventually
+from tests.stack.driver import User
 
 
 class EmulatedDriver(User, LocalStack):

@@ -14,7 +14,8 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from payonce.api import catalog, oidc, provider_routes
 from payonce.config.model import Oidc
 from payonce.net.transport import HttpReply
-from tests.stack.driver import ANALYSIS, SELFIE, Driver, eventually
+from tests.harness import eventually
+from tests.stack.driver import ANALYSIS, SELFIE, Driver
 
 PUBLIC = """
 public = true

@@ -2,7 +2,8 @@
 
 from payonce.core import limits
 from payonce_tools.simulator import Canned, Delay
-from tests.stack.driver import ANALYSIS, POLLED_SUME, RARE_POLLS, SELFIE, VIDEO, eventually
+from tests.harness import eventually
+from tests.stack.driver import ANALYSIS, POLLED_SUME, RARE_POLLS, SELFIE, VIDEO
 
 RUNWAY = {"provider": "runway", "endpoint": "text_to_video", "input": {"model": "m", "promptText": "a cat"}}
 

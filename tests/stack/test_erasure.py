@@ -10,7 +10,8 @@ import requests
 from payonce.store.jobs import job_key
 from payonce_tools.simulator import Canned, Drop
 from tests.cli.terminal import run
-from tests.stack.driver import SELFIE, eventually, on_both_homes
+from tests.harness import eventually
+from tests.stack.driver import SELFIE, on_both_homes
 
 
 def analyse(stack, upload_id, **more):

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.stack.driver import SELFIE, eventually
+from tests.harness import eventually
+from tests.stack.driver import SELFIE
 
 pytestmark = pytest.mark.emulator
 

@@ -8,7 +8,8 @@ import requests
 from payonce_tools.demo.story import PHOTO
 from payonce_tools.simulator import Canned
 from payonce_wire import media_types
-from tests.stack.driver import SELFIE, eventually
+from tests.harness import eventually
+from tests.stack.driver import SELFIE
 from tests.world import World
 
 JPEG, PNG = PHOTO.read_bytes(), b"\x89PNG\r\n\x1a\n" + bytes(50)

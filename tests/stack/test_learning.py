@@ -5,7 +5,8 @@ from botocore.exceptions import EndpointConnectionError
 
 from payonce.core.job import Timing
 from payonce.store import durations
-from tests.stack.driver import POLLED_SUME, VIDEO, eventually
+from tests.harness import eventually
+from tests.stack.driver import POLLED_SUME, VIDEO
 
 
 def taught(stack, seconds):

@@ -12,7 +12,8 @@ from payonce.chores.notices import retry_delay
 from payonce.core import limits
 from payonce.core.errors import TransientError
 from payonce_tools.simulator import Canned, Drop
-from tests.stack.driver import ANALYSIS, POLLED_SUME, SELFIE, VIDEO, eventually, on_both_homes
+from tests.harness import eventually
+from tests.stack.driver import ANALYSIS, POLLED_SUME, SELFIE, VIDEO, on_both_homes
 from tests.world import World
 
 

@@ -9,7 +9,8 @@ import pytest
 from payonce.homes.interfaces import Delete
 from payonce.store.jobs import job_key
 from payonce_tools.simulator import Canned, Delay, Drop
-from tests.stack.driver import ANALYSIS, POLLED_SUME, SELFIE, SUME, VIDEO, eventually, on_both_homes
+from tests.harness import eventually
+from tests.stack.driver import ANALYSIS, POLLED_SUME, SELFIE, SUME, VIDEO, on_both_homes
 
 
 def refusal(status, code, **more):

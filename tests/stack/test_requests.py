@@ -10,7 +10,8 @@ import requests
 from payonce.api import callers
 from payonce.jobs.webhooks import url_for
 from payonce_tools.host.gateway import event_for
-from tests.stack.driver import SELFIE, SUME, VIDEO, Driver, eventually, on_both_homes
+from tests.harness import eventually
+from tests.stack.driver import SELFIE, SUME, VIDEO, Driver, on_both_homes
 
 PRESET = """
 [presets.video]

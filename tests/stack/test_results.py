@@ -13,7 +13,8 @@ from payonce.homes.interfaces import Delete
 from payonce.providers import readings
 from payonce.store.jobs import job_key
 from payonce_tools.simulator import Canned, Truncate, media
-from tests.stack.driver import ANALYSIS, POLLED_SUME, SELFIE, VIDEO, eventually, on_both_homes
+from tests.harness import eventually
+from tests.stack.driver import ANALYSIS, POLLED_SUME, SELFIE, VIDEO, on_both_homes
 from tests.world import World
 
 

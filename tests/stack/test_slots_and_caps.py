@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 from payonce_tools.simulator import Canned, Drop
-from tests.stack.driver import ANALYSIS, POLLED_SUME, SELFIE, VIDEO, eventually
+from tests.harness import eventually
+from tests.stack.driver import ANALYSIS, POLLED_SUME, SELFIE, VIDEO
 
 NO_FUNDS = Canned(402, {"error": {"code": "insufficient_funds", "message": "Top up."}})
 

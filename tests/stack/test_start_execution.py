@@ -5,7 +5,8 @@ import json
 import pytest
 
 from payonce_tools.simulator import Canned, Drop
-from tests.stack.driver import ANALYSIS, POLLED_SUME, SELFIE, VIDEO, eventually
+from tests.harness import eventually
+from tests.stack.driver import ANALYSIS, POLLED_SUME, SELFIE, VIDEO
 
 pytestmark = pytest.mark.emulator
 

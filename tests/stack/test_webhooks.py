@@ -8,7 +8,8 @@ import requests
 from payonce.core import limits
 from payonce_tools.simulator import Drop
 from payonce_tools.simulator.loopback import signature_headers
-from tests.stack.driver import RARE_POLLS, SUME, VIDEO, eventually, on_both_homes
+from tests.harness import eventually
+from tests.stack.driver import RARE_POLLS, SUME, VIDEO, on_both_homes
 
 REPLICATE = {"provider": "replicate", "endpoint": "owner/model", "input": {"prompt": "a cat"}}
 FAL = {"provider": "fal", "endpoint": "fal-ai/model", "input": {"prompt": "a cat"}}

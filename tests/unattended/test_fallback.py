@@ -9,7 +9,8 @@ from payonce.core.errors import ConfigError
 from payonce.net.transport import NeverConnected
 from payonce.store import provider_ids
 from payonce_tools.simulator import Canned, Drop, Unreachable
-from tests.stack.driver import eventually, on_both_homes
+from tests.harness import eventually
+from tests.stack.driver import on_both_homes
 from tests.unattended.night import FALLBACK, RESUBMIT, THUMB, Night, config_text
 
 BUSY, NO_FUNDS = Canned(429), Canned(402)

@@ -7,7 +7,7 @@ import pytest
 from payonce_tools.simulator import Canned, Drop
 from tests.chains import studio
 from tests.cli.terminal import run, run_json
-from tests.stack.driver import eventually
+from tests.harness import eventually
 from tests.unattended.night import RESUBMIT, THUMB, config_text
 
 
