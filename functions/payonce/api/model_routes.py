@@ -93,7 +93,7 @@ def check_model(call: Call) -> wire.ModelCheck:
 
 def _inputs(preset: Preset) -> Iterator[dict[str, Any]]:
     """Yields the preset's input with every field, and then again with each choice and bound of its params."""
-    usual: dict[str, Value] = dict.fromkeys(presets.all_params(preset), models.STAND_IN)
+    usual: dict[str, Value] = dict.fromkeys(presets.all_params(preset), models.PLACEHOLDER)
     usual |= presets.values(preset, {}, partial=True)
     yield presets.fill(preset.input, usual)
     for name, param in preset.params.items():

@@ -28,7 +28,7 @@ from payonce.store.models import KeptModel
 T = TypeVar("T")
 
 # This stands for a file, or for text that is not given yet.
-STAND_IN = "https://example.invalid/input"
+PLACEHOLDER = "https://example.invalid/input"
 RETIRED, INVALID = "model_retired", "invalid_input"
 
 _FRESH_SECONDS = 3600
@@ -63,7 +63,7 @@ def name_in(
 ) -> str | None:
     described = svc.config.provider(provider).description.catalog
     name = described and catalog.model_name(described, endpoint, input)
-    return name if name and STAND_IN not in name else None
+    return name if name and PLACEHOLDER not in name else None
 
 
 def look_up(
@@ -143,7 +143,7 @@ def _known_part(value: Any) -> Any:
         return {name: _known_part(child) for name, child in value.items()}
     if isinstance(value, list):
         return [_known_part(child) for child in value]
-    return None if isinstance(value, str) and STAND_IN in value else value
+    return None if isinstance(value, str) and PLACEHOLDER in value else value
 
 
 def _kept(svc: Services, provider: str, name: str) -> KeptModel:

@@ -88,7 +88,7 @@ def of_steps(config: Config, order: Order, missing: Collection[str] = ()) -> lis
 def of_order(
     provider: str, endpoint: str | None, preset: str | None, order: Order, blanks: Iterable[str]
 ) -> Purchase:
-    return Purchase(provider, endpoint, preset, order.filled(dict.fromkeys(blanks, models.STAND_IN)))
+    return Purchase(provider, endpoint, preset, order.filled(dict.fromkeys(blanks, models.PLACEHOLDER)))
 
 
 def of_job(svc: Services, job: Job) -> Purchase:

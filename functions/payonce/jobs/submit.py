@@ -118,7 +118,7 @@ class _Submit:
             if isinstance(credentials, Refused):
                 return self._record_refused(job, credentials, stored)
             if not own_key:
-                blanks = dict.fromkeys((file.blank for file in job.request.inputs), models.STAND_IN)
+                blanks = dict.fromkeys((file.blank for file in job.request.inputs), models.PLACEHOLDER)
                 models.check(models.visit(hurried), job.provider, job.attempt.endpoint, order.filled(blanks))
             delivered = input_delivery.deliver(hurried, job, credentials)
             if isinstance(delivered, Refused):

@@ -46,6 +46,8 @@ def print_outcome(run: Run, providers: Sequence[Provider], results_path: Path | 
         so_far = " so far" if any(job.steps and not job.terminal for job in run.jobs.values()) else ""
         unpaid = " That includes what is queued, and not paid yet." if run.statuses()["queued"] else ""
         output.say(f"Cost of these jobs{so_far}: {spend_text.phrase(spend_text.total(spent))}.{unpaid}")
+        if run.plan.batch.dropped or run.plan.batch.having("redo"):
+            output.note("That leaves out the jobs that edits have replaced, which `payonce usage` counts.")
     if results_path:
         output.say(f"Results: {results_path}")
     for blocker in blockers(run, providers):

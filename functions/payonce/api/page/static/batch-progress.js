@@ -80,6 +80,7 @@ export function figures(progress) {
       figure("Succeeded", isWhole ? done : `${done} counted so far`),
       figure("Cost so far", isWhole ? spent(spend, "Unknown") : "Counting…"),
     ),
+    el("p.hint", {}, "The cost leaves out jobs that an edit has replaced, which Spend counts."),
     el("div.shares", { "aria-hidden": "true" }, shares),
   ];
 }
