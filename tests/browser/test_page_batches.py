@@ -157,7 +157,10 @@ def test_cancel_all_also_asks_the_provider_to_stop_what_it_has(screen, studio):
     screen.confirm("Cancel all")
     screen.shows("Canceled 1 of 1 unsent job. Asked to stop")
     provider = stack.simulators["sume"]
-    assert (len(provider.received("cancel")), len(provider.received("submit"))) == (1, 1)
+    assert (len(screen.until(lambda: provider.received("cancel"))), len(provider.received("submit"))) == (
+        1,
+        1,
+    )
 
 
 def test_presets_stand_side_by_side_and_the_failed_are_retried_at_the_price_shown(screen, studio):
