@@ -21,7 +21,7 @@ class Laptop:
         settings = f"{table}.base_url = '{provider.base_url}'\n{table}.deadline_seconds = 1800"
         config = parse_config(tomllib.loads(f"{settings}\n{more_config}"))
         environment = {f"{provider.kind.upper()}_API_KEY": provider.api_key}
-        monkeypatch.setattr(hosting, "HttpTransport", lambda settings: provider.transport)
+        monkeypatch.setattr(hosting, "HttpTransport", lambda *settings: provider.transport)
         self.home = hosting.open_home(Folder(path, create=True), config, environment, self.clock)
         self.host = hosting.Host(self.home, config, self.stalls.append)
         self.home.serve("http://127.0.0.1:1", is_public=False)
