@@ -32,11 +32,15 @@ def finals():
 @on_both_homes
 @pytest.mark.timeout(600)
 def test_an_advert_is_picked_revised_and_delivered_and_only_what_changed_is_paid_for(
-    deploy, monkeypatch, tmp_path
+    deploy, monkeypatch, tmp_path, request
 ):
     stack = connected(deploy((EXAMPLE / "payonce.toml").read_text()), monkeypatch, tmp_path)
     stack.provider.duration_seconds = 0
-    sheet, charged = Path(shutil.copy(EXAMPLE / "shots.csv", tmp_path)), []
+    # moto is slow, so there the advert has only the shots that are revised below.
+    shots = (1, 2, 4, 7, 9) if request.node.get_closest_marker("emulator") else range(1, 13)
+    lines = (EXAMPLE / "shots.csv").read_text().splitlines(keepends=True)
+    sheet, charged, count = tmp_path / "shots.csv", [], len(shots)
+    sheet.write_text("".join(lines[number] for number in (0, *shots)))
 
     def pays(line, exits=0, **counts):
         """Runs the command under its exact price, which it must refuse to go a cent below."""
@@ -49,13 +53,13 @@ def test_an_advert_is_picked_revised_and_delivered_and_only_what_changed_is_paid
         assert Counter(KINDS[name] for charge in new for name in charge.body if name in KINDS) == counts
         return said(result)
 
-    assert "payonce pick FILE" in pays(BATCH, exits=4, still=48)
-    assert (len(list(Path("out/takes").glob("*.jpg"))), finals()) == (48, {})
+    assert "payonce pick FILE" in pays(BATCH, exits=4, still=4 * count)
+    assert (len(list(Path("out/takes").glob("*.jpg"))), finals()) == (4 * count, {})
     assert {row["payonce_status"] for row in table()} == {"waiting_for_pick"}
-    chosen = {shot: take_file(shot, shot % 4 + 1) for shot in range(1, 13)}
+    chosen = {shot: take_file(shot, shot % 4 + 1) for shot in shots}
     # A director may send a copy back under another name.
     names = [shutil.copy(chosen[1], "this-one.jpg"), *list(chosen.values())[1:]]
-    pays(f"pick {' '.join(map(str, names))}", voice=12, clip=12)
+    pays(f"pick {' '.join(map(str, names))}", voice=count, clip=count)
     pays(f"pick {chosen[2]}")
     pays(BATCH)
     first = finals()
@@ -80,5 +84,5 @@ def test_an_advert_is_picked_revised_and_delivered_and_only_what_changed_is_paid
     total = run_json("usage --by preset", stack)["total"]
     assert (total["attempts"], Decimal(total["estimated_usd"])) == (
         len(charged),
-        price(still=52, voice=13, clip=15),
+        price(still=4 * count + 4, voice=count + 1, clip=count + 3),
     )
