@@ -131,3 +131,30 @@ def test_polls_that_lambda_keeps_breaking_count_as_failed_polls_and_need_no_swee
     assert next(crashes, None) is None
     assert [moment.status for moment in stage.job_of("mark1").timeline[3:]] == statuses
     assert len(stage.ledger) == 1
+
+
+def test_a_sweep_that_meets_a_passing_error_still_queues_what_is_due():
+    stage = Stage("nothing")
+    stage.create("mark1", max_polls=1)
+    stage.reaches("mark1", "gave_up")
+    errors = {}
+
+    def first_call_of_each_sweep_fails(call):
+        minute = stage.clock.now() // limits.SWEEP_SECONDS
+        return "fail_before" if call.function == "sweep" and errors.setdefault(minute, call) is call else None
+
+    stage.outside.hook = first_call_of_each_sweep_fails
+    stage.clock.run_for(600)
+    assert (stage.job_of("mark1").status, len(errors) > 1) == ("succeeded", True)
+
+
+def test_a_job_that_its_webhook_finds_is_saved_although_every_later_chore_dies():
+    stage = unconfirmed("webhook")
+
+    def die_once_the_job_is_found(call):
+        is_found = stage.job_of("mark1").status != "unconfirmed"
+        return "crash_after" if call.function == "reconcile" and is_found else None
+
+    stage.outside.hook = die_once_the_job_is_found
+    stage.clock.run_for(2300)
+    assert (stage.job_of("mark1").status, len(stage.ledger)) == ("succeeded", 1)

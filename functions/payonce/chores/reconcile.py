@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from itertools import islice
 
+from tenacity import retry, retry_if_exception_type, stop_after_attempt
+
 from payonce.chores import dispatch, notices, retention
 from payonce.core.errors import Stalled, TransientError
 from payonce.core.job import Job
@@ -23,9 +25,12 @@ _MOST_CHORES = 16
 # One sweep can queue this many in its time. The rest are still due at the next.
 _MOST_PER_SWEEP = 10_000
 _JOBS_PER_MESSAGE = 20
+# A few lost sweeps in a row can outlast a result at its provider, and a chore queued twice does no harm.
+_SWEEP_ATTEMPTS = 3
 _AT_THE_PROVIDER: tuple[Chore, ...] = ("cancel", "webhook", "verify", "save", "restore", "look", "cost")
 
 
+@retry(retry=retry_if_exception_type(TransientError), stop=stop_after_attempt(_SWEEP_ATTEMPTS), reraise=True)
 def sweep(svc: Services) -> None:
     """Queues whatever is due. It reads an index, and nothing that is not due."""
     svc.queue_chores(islice(_due(svc), _MOST_PER_SWEEP))

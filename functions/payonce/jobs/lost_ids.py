@@ -10,7 +10,7 @@ from payonce.core.outcomes import Accepted, Credentials, Prepared, Reading, Refu
 from payonce.core.pacing.plan import PollPlan
 from payonce.core.rules import ids, submitting
 from payonce.homes.telemetry import logger
-from payonce.jobs import stored_replies, watch
+from payonce.jobs import executions, stored_replies, watch
 from payonce.jobs.services import Services
 from payonce.store.provider_ids import ProviderJobTaken
 
@@ -115,6 +115,7 @@ def verify(svc: Services, job: Job, attempt: int, reported: str) -> Job:
 
 
 def _adopt(svc: Services, job: Job, attempt: int, accepted: Accepted, source: IdSource) -> Job:
+    """An execution takes the job at once, since its steps are retried in seconds and a chore in minutes."""
     with suppress(ProviderJobTaken):
-        return record_id(svc, job, attempt, accepted, source)
+        return executions.start_soon(svc, record_id(svc, job, attempt, accepted, source))
     return svc.jobs.require(job.id)
