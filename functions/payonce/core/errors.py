@@ -36,7 +36,7 @@ class Rejected(Exception):
 
 
 class InternalError(Exception):
-    """A fault of ours or of the deployment, which trying again will not mend."""
+    """A fault of ours or of the deployment, which trying again will not fix."""
 
 
 class Stalled(Exception):

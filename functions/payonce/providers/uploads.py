@@ -35,16 +35,16 @@ def file_routes(name: str, description: Description, size: int, can_link: bool) 
     if routes := [route for route in order if size <= most.get(route, -1)]:
         return routes
     why = [f"{route} takes at most {most[route]:,} bytes" for route in order if route in most]
-    mends = []
+    fixes = []
     if size <= limits.SENT_FILE_BYTES:
-        mends.append(f"describe [providers.{name}.upload] or set max_inline_bytes")
+        fixes.append(f"describe [providers.{name}.upload] or set max_inline_bytes")
     if "link" in order:
         why.append("it cannot fetch a link to this machine")
-        mends += ["run `payonce serve --public-url URL`", "give a public URL in place of the file"]
+        fixes += ["run `payonce serve --public-url URL`", "give a public URL in place of the file"]
     raise Rejected(
         "file_unreachable",
         f"A file of {size:,} bytes cannot reach {name}: {', and '.join(why)}. "
-        f"To fix it, {', or '.join(mends) or 'send a smaller file'}.",
+        f"To fix it, {', or '.join(fixes) or 'send a smaller file'}.",
         status=422,
     )
 

@@ -1,4 +1,4 @@
-"""`payonce doctor`: what would stop a job, and how to mend it. Nothing here spends."""
+"""`payonce doctor`: what would stop a job, and how to fix it. Nothing here spends."""
 
 import os
 import shutil
