@@ -1,5 +1,7 @@
 """Orders of events too particular for the scenarios and too rare for the state machine."""
 
+from itertools import cycle
+
 import pytest
 
 from payonce.core import limits
@@ -150,7 +152,11 @@ def test_one_failed_send_does_not_hold_back_the_rest_of_a_sweep():
         stage.create(f"mark{number}", max_polls=1)
     stage.clock.run_for(limits.SWEEP_SECONDS + 1)
     assert {job.status for job in stage.jobs()} == {"gave_up"}
-    once(stage, "sweep: sqs.send_message_batch", lambda: "fail_before")
+    # The first of the three sends fails, however often the sweep is tried.
+    faults = cycle(["fail_before", None, None])
+    stage.outside.hook = lambda call: (
+        next(faults) if call.operation == "send_message_batch" and call.function == "sweep" else None
+    )
 
     stage.clock.run_for(limits.SWEEP_SECONDS + 1)
     assert sum(job.status == "succeeded" for job in stage.jobs()) == 20
