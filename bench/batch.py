@@ -21,6 +21,7 @@ provider = "sume"
 input = { model = "bench", prompt = "{{prompt}}", duration = "{{seconds}}" }
 params.prompt = { type = "string" }
 params.seconds = { type = "integer" }
+estimate_usd = "0.001"
 """)
 KEY = "batches/clip/shots.csv"
 SMALL, LARGE = 1_000, 10_000

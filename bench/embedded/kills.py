@@ -65,9 +65,18 @@ def _let_it_work(project: Project, command: Command, requests: int) -> None:
     eventually(lambda: len(project.provider.requests) >= goal or command.poll() is not None)
 
 
+def _has_stopped(command: Command) -> bool:
+    """On a busy machine, a thread can start a write long after the signal was sent."""
+    try:
+        threads = [path.read_text() for path in Path(f"/proc/{command.pid}/task").glob("*/stat")]
+    except OSError:  # A thread has just ended.
+        return False
+    return all(stat.rpartition(") ")[2][0] in "TZ" for stat in threads)
+
+
 def _freeze_outside_a_write(project: Project, command: Command) -> None:
     """Frozen inside a write, it would hold up every other run until it woke. That would show little."""
-    while project.is_being_written():
+    while eventually(lambda: _has_stopped(command)) and project.is_being_written():
         command.send_signal(signal.SIGCONT)
         time.sleep(0.002)
         command.send_signal(signal.SIGSTOP)
