@@ -26,9 +26,9 @@ def model_of(order: Order) -> str | None:
     return model[:_MODEL_CHARACTERS] if isinstance(model, str) else None
 
 
-def holding(svc: Services, job: Job, model_scope: str) -> dict[str, Trouble]:
+def holding(svc: Services, job: Job, seen: Troubles, model_scope: str) -> dict[str, Trouble]:
     """The pauses that keep this job from being sent. There are none if it is, or can become, their trial."""
-    held_by = pauses.pauses(troubles.read(svc.table, job.provider), model_scope)
+    held_by = pauses.pauses(seen, model_scope)
     if held_by and pauses.is_trial_due(held_by, svc.clock.now()) and not pauses.last_tried(held_by, job):
         held_by = begin_trial(svc, job, model_scope)
     return {scope: pause for scope, pause in held_by.items() if pause.trial != job.id}

@@ -49,6 +49,7 @@ from payonce.jobs import (
 from payonce.jobs.pace import Pace, plan_polls, recall_pace
 from payonce.jobs.services import Services
 from payonce.net.transport import HttpReply
+from payonce.store import troubles
 from payonce.store.provider_ids import ProviderJobTaken
 
 T = TypeVar("T")
@@ -82,6 +83,7 @@ class _Submit:
         self.execution = execution
         self.rounds = rounds
         self.token = ""  # This is the token of its claim, once it has one.
+        self.is_untroubled = False  # This is true if the provider had no trouble just before the send.
         assert job.request.order
         self.order = svc.blobs.get(job.request.order, Order).under(job.attempt.fallback)
         self.model = pausing.model_of(self.order)
@@ -159,7 +161,9 @@ class _Submit:
         why = job.error if unattended.has_waited_enough(job, svc.clock.now()) else None
         if why and (moved := self._fall_back(job, why, unattended.has_waited_enough)):
             return moved
-        if not (held_by := pausing.holding(svc, job, self.model_scope)):
+        seen = troubles.read(svc.table, job.provider)
+        self.is_untroubled = not seen
+        if not (held_by := pausing.holding(svc, job, seen, self.model_scope)):
             return None
         spent = next((pause for pause in held_by.values() if pause.cause in _FALLS_BACK_AT_ONCE), None)
         if spent and (moved := self._fall_back_at_once(job, fallback.because_paused(job.provider, spent))):
@@ -231,7 +235,9 @@ class _Submit:
             except ProviderJobTaken:
                 outcome = Unknown(f"The provider answered with the id of another job, {outcome.handle.id}.")
             else:
-                pausing.note_accepted(svc, job, job.attempt.sent.at, self.model_scope)
+                # Every job reads that one item, so under load only a job that saw a trouble reads it again.
+                if not (job.sharded and self.is_untroubled):
+                    pausing.note_accepted(svc, job, job.attempt.sent.at, self.model_scope)
                 return _probe(svc, accepted, outcome.hint)
         if isinstance(outcome, Unknown):
             reason, wait = outcome.message, backoff(self.rounds, outcome.hint, random.random())
