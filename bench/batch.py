@@ -28,7 +28,8 @@ SMALL, LARGE = 1_000, 10_000
 # Ten is linear. The rest allows for a busy machine; anything quadratic would be near a hundred.
 MOST_RATIO = 15
 WAITS = {"1 minute": 60, "1 hour": 3600, "1 day": 86_400}
-FEW, MANY = 20, 120
+# A paused provider reads at most 500 of its waiting jobs now and then, so both sheets are longer.
+FEW, MANY = 520, 620
 
 Work = Callable[[], object]
 
@@ -96,9 +97,9 @@ def scaling() -> bool:
 
 
 def calls_while_held(rows: int, wait: float) -> int:
-    """From the upload until the wait is over. The first row finds no funds, which holds up the others."""
+    """From the upload until the wait is over. The account has no funds, which holds up every row."""
     world = World(CONFIG)
-    world.provider.inject("submit", Canned(402, {"error": {"code": "insufficient_credits"}}))
+    world.provider.inject("submit", Canned(402, {"error": {"code": "insufficient_credits"}}), times=None)
     world.put_file(KEY, sheet(rows))
     world.clock.run_for(wait)
     assert sum(job.attempt.waiting for job in world.jobs()) >= rows - 1
