@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from importlib import metadata
 from pathlib import Path
 
@@ -18,11 +18,9 @@ from payonce.homes.embedded.secrets import variable
 from payonce.homes.embedded.table import SqliteTable
 from payonce.net.guard import is_loopback
 from payonce.providers import usual_keys
-from payonce.store import keys
 from payonce_client import PayonceError, Unavailable
-from payonce_tools.connection import aws, connect
+from payonce_tools.connection import connect
 from payonce_tools.connection.remote import Connection
-from payonce_tools.doctor import on_aws
 from payonce_tools.doctor.end_to_end import Trial, until_broken
 from payonce_tools.doctor.findings import Finding, ok, problem, warning
 from payonce_tools.doctor.models import check_models
@@ -55,14 +53,9 @@ def checkup(*, end_to_end: bool, stack_name: str | None) -> Iterator[Finding]:
         yield problem("home", message, f"Run `payonce init --local`. Or, for a deployment: {_EXPORT}")
         return
     try:
-        if has_url:
-            client = connect.connect()
-            stack = _stack_at(client.url) if end_to_end else None
-            yield from _at_a_url(client, config, stack, end_to_end=end_to_end)
-            return
-        stack = aws.Stack(stack_name or DEFAULT_STACK)
-        with aws.explaining_aws_errors(), keys.temporary_admin_key(stack.table, "payonce doctor") as key:
-            yield from _at_a_url(Connection(stack.api_url, key), config, stack, end_to_end=end_to_end)
+        yield from _on_a_deployment(
+            config, None if has_url else stack_name or DEFAULT_STACK, end_to_end=end_to_end
+        )
     except Failure as error:
         yield problem("aws", error.message, "Use the credentials, Region and stack that you deployed with.")
     except Unavailable as error:
@@ -74,30 +67,23 @@ def checkup(*, end_to_end: bool, stack_name: str | None) -> Iterator[Finding]:
             yield problem("api", error.message, _EXPORT)
 
 
-def _stack_at(url: str) -> aws.Stack | None:
-    """Returns the default stack, if AWS credentials reach it and its API is the one at this URL."""
-    with suppress(Failure):
-        if not is_loopback(url) and (stack := aws.Stack(DEFAULT_STACK)).api_url == url:
-            return stack
-    return None
+def _on_a_deployment(config: Config | None, stack_name: str | None, *, end_to_end: bool) -> Iterator[Finding]:
+    """Checks the named stack, or else the deployment at PAYONCE_URL."""
+    from payonce_tools.doctor import on_aws  # boto3 is slow to import, and a data folder never needs it.
 
-
-def _at_a_url(
-    client: Connection, config: Config | None, stack: aws.Stack | None, *, end_to_end: bool
-) -> Iterator[Finding]:
-    with_keys = yield from _check_deployment(client, config, is_local=False)
-    if config:
-        yield from _check_same_config(client, config)
-    if end_to_end:
-        trial = Trial(client, origins=config.access.cors_origins if config else (), providers=with_keys)
-        yield from until_broken(trial.through_the_api())
+    with on_aws.reach(stack_name, finds_stack=end_to_end) as (client, stack):
+        with_keys = yield from _check_deployment(client, config, is_local=False)
+        if config:
+            yield from _check_same_config(client, config)
+        if end_to_end:
+            trial = Trial(client, origins=config.access.cors_origins if config else (), providers=with_keys)
+            yield from until_broken(trial.through_the_api())
+            if stack:
+                yield from until_broken(on_aws.through_the_inbox(trial, stack))
+            elif not is_loopback(client.url):
+                fix = "Run this with AWS credentials and --stack NAME."
+                yield warning("inbox", "The inbox bucket and the alarms were not checked.", fix)
         if stack:
-            yield from until_broken(on_aws.through_the_inbox(trial, stack))
-        elif not is_loopback(client.url):
-            fix = "Run this with AWS credentials and --stack NAME."
-            yield warning("inbox", "The inbox bucket and the alarms were not checked.", fix)
-    if stack:
-        with aws.explaining_aws_errors():
             yield on_aws.alarms(stack)
 
 

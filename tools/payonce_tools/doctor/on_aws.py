@@ -3,16 +3,43 @@
 import json
 import secrets
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from payonce.core.errors import TransientError
 from payonce.core.job import STAND_IN
 from payonce.inbox.intake import INBOX_PREFIX
+from payonce.net.guard import is_loopback
+from payonce.store import keys
 from payonce.store.blobs import report_key
-from payonce_tools.connection.aws import Stack
+from payonce_tools.connection.aws import Stack, explaining_aws_errors
+from payonce_tools.connection.connect import connect
+from payonce_tools.connection.remote import Connection
 from payonce_tools.doctor import end_to_end
 from payonce_tools.doctor.end_to_end import Broken, Trial, soon
 from payonce_tools.doctor.findings import Finding, ok, warning
+from payonce_tools.terminal.exits import Failure
+from payonce_tools.terminal.options import DEFAULT_STACK
 from payonce_wire import media_types
+
+
+@contextmanager
+def reach(stack_name: str | None, *, finds_stack: bool) -> Iterator[tuple[Connection, Stack | None]]:
+    """Connects to the named stack with a temporary API key, or else to PAYONCE_URL."""
+    if stack_name is None:
+        client = connect()
+        yield client, _stack_at(client.url) if finds_stack else None
+        return
+    stack = Stack(stack_name)
+    with explaining_aws_errors(), keys.temporary_admin_key(stack.table, "payonce doctor") as key:
+        yield Connection(stack.api_url, key), stack
+
+
+def _stack_at(url: str) -> Stack | None:
+    """Returns the default stack, if AWS credentials reach it and its API is the one at this URL."""
+    with suppress(Failure):
+        if not is_loopback(url) and (stack := Stack(DEFAULT_STACK)).api_url == url:
+            return stack
+    return None
 
 
 def through_the_inbox(trial: Trial, stack: Stack) -> Iterator[Finding]:
@@ -43,7 +70,8 @@ def through_the_inbox(trial: Trial, stack: Stack) -> Iterator[Finding]:
 
 
 def alarms(stack: Stack) -> Finding:
-    confirmed, pending = stack.alarm_subscriptions()
+    with explaining_aws_errors():
+        confirmed, pending = stack.alarm_subscriptions()
     if confirmed:
         return ok("alarms", f"Subscribers to the alarms: {confirmed}.")
     if pending:
