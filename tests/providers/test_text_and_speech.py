@@ -74,8 +74,14 @@ def test_every_answer_is_saved_costed_and_sent_once_and_only_a_whole_one_succeed
         (completion(content="Sure! {a: 1}"), "not_json", None),
         (completion("length", content='{"a": 1}'), "cut_off", None),
         (completion("length", content=""), "cut_off", None),
+        (completion("model_length", content='{"a": 1}'), "cut_off", None),
+        (completion("abort", content='{"a": 1}'), "cut_off", None),
+        (completion("insufficient_system_resource", content='{"a": 1}'), "cut_off", None),
+        (completion("error", content='{"a": 1}'), "provider_failed", None),
+        (completion(content=[{"type": "thinking"}, {"type": "text", "text": '{"a": 1}'}]), None, {"a": 1}),
         (completion("content_filter", content=None), "refused", None),
         (completion(content=" \n"), "empty_answer", None),
+        (completion(content=[{"type": "thinking"}]), "empty_answer", None),
         (completion("tool_calls", content=None, tool_calls=[{"id": "c"}]), None, None),
         ({"error": {"code": "upstream", "message": "It broke."}}, "upstream", None),
     ],
@@ -86,6 +92,24 @@ def test_an_answer_that_must_be_json(reply, code, value):
     assert (job["output"] and job["output"]["json"]) == value
     if "tool_calls" in str(reply):
         assert job["output"]["choices"] == reply["choices"]
+
+
+@pytest.mark.parametrize(
+    ("stop_reason", "text", "code"),
+    [
+        ("end_turn", "{}", None),
+        ("tool_use", "", None),
+        ("end_turn", "Sure!", "not_json"),
+        ("end_turn", " ", "empty_answer"),
+        (None, "", "empty_answer"),
+        ("pause_turn", "{}", "cut_off"),
+        ("a_new_reason", "{}", "cut_off"),
+    ],
+)
+def test_how_anthropics_answer_ends(stop_reason, text, code):
+    reply = {"content": [{"type": "text", "text": text}], "stop_reason": stop_reason}
+    _, job = answered(chat("anthropic", output_config={"format": {"type": "json_schema"}}), reply)
+    assert (job["status"], job["error"] and job["error"]["code"]) == ("failed" if code else "succeeded", code)
 
 
 @pytest.mark.parametrize("text", ["<html><body>Not found</body></html>", '{"error": "no"}', "né 🦊\x1b[0m"])

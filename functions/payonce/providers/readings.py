@@ -69,6 +69,9 @@ def from_answer(description: Description, answer: Answer) -> Reading | Unreadabl
     text = answer.pick(submit.text)
     if answer.status == 202 or not (answer.is_json or submit.is_file or isinstance(text, str)):
         return Unreadable("other", answer.summary("The response is not a result. It was"))
+    possible = submit.failures if reading.state == "succeeded" else ()
+    if failure := next((failure for failure in possible if answer.holds(failure.when)), None):
+        reading = replace(reading, state="failed")
     if submit.is_file and reading.state == "succeeded" and answer.reply.body:
         served, content = answer.reply.headers.get("content-type"), answer.reply.body
         content_type = answer.label(answer.found(submit.file_type)) or served
@@ -78,13 +81,9 @@ def from_answer(description: Description, answer: Answer) -> Reading | Unreadabl
         return replace(reading, files=(file,), cost_usd=cost(description, answer.pick(poll.cost)))
     if not isinstance(filled := _filled(description, poll, answer, reading), Reading):
         return filled
-    if filled.state == "failed":
-        filled = replace(
-            filled,
-            error_code=answer.label(answer.found(submit.failure_code)) or filled.error_code,
-            error_message=answer.text(answer.found(submit.failure_message)) or filled.error_message,
-        )
-    elif not has_result(description, filled):
+    if failure:
+        filled = replace(filled, error_code=failure.code, error_message=failure.message)
+    elif filled.state != "failed" and not has_result(description, filled):
         return Unreadable(
             "no_result", answer.summary("The response has no result. It was"), cost_usd=filled.cost_usd
         )

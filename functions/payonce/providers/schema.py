@@ -36,6 +36,14 @@ class OAuth(DescriptionTable, frozen=True, kw_only=True):
     secret_in: Literal["header", "body"] = "header"
 
 
+class Failure(DescriptionTable, frozen=True, kw_only=True):
+    """An answer that is no success, although the provider reports no error."""
+
+    when: Expression
+    code: str
+    message: str
+
+
 class AnswerKeys(DescriptionTable, frozen=True, kw_only=True):
     """How to read a reply that is itself the result. An endpoint's own replace all of these in [submit]."""
 
@@ -45,8 +53,7 @@ class AnswerKeys(DescriptionTable, frozen=True, kw_only=True):
     is_file: bool = False
     file_type: Expression | None = None
     failed_when: Expression | None = None
-    failure_code: Expression | None = None
-    failure_message: Expression | None = None
+    failures: tuple[Failure, ...] = ()
     usage: Expression | None = None
     json_schema: Expression | None = None  # This is evaluated on a preset's input.
 
@@ -110,8 +117,7 @@ class Submit(ApiCall, frozen=True, kw_only=True):
     is_file: bool = False
     file_type: Expression | None = None
     failed_when: Expression | None = None
-    failure_code: Expression | None = None
-    failure_message: Expression | None = None
+    failures: tuple[Failure, ...] = ()
     usage: Expression | None = None
     json_schema: Expression | None = None
 
