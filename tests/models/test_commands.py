@@ -64,6 +64,28 @@ def test_a_model_that_needs_a_version_and_a_file_gets_both(project, tmp_path):
     assert "fit their models' schemas: big" in run("doctor").output
 
 
+def test_doctor_passes_a_new_preset_whose_model_excludes_its_bounds(project):
+    fields = project("fal").models[IMAGE].fields
+    fields["strength"] = {"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1}
+    run(ADD)
+    assert "fit their models' schemas: hero" in run("doctor").output
+    assert "must be more than 0" in run("submit --preset hero -p prompt=fox -p strength=0", exits=1).output
+
+
+def test_many_choices_are_shortened_on_the_screen_only(project, config):
+    languages = [f"language-{number}" for number in range(200)]
+    project("fal").models[IMAGE].fields["language"] = {"type": "string", "enum": languages}
+    assert "language-199" not in run(ADD).output
+    assert list(load_config(config).presets["hero"].params["language"].choices) == languages
+
+
+def test_a_url_for_a_file_param_is_not_taken_for_a_path(project):
+    project("fal")
+    run(ADD.replace(IMAGE, UPSCALER))
+    shown = run("submit --preset hero -p image_url=https://example.com/a.png", exits=2).output
+    assert "not a URL" in shown
+
+
 @pytest.mark.parametrize(
     "before",
     [

@@ -1,5 +1,6 @@
 """Providers' catalogues of models. Reading one needs the provider's secret."""
 
+import math
 from collections.abc import Iterator
 from typing import Annotated, Any
 
@@ -11,7 +12,7 @@ import payonce_wire as wire
 from payonce.api.routing import Call, Routes
 from payonce.core import limits, presets
 from payonce.core.errors import Rejected
-from payonce.core.presets import Preset, Value
+from payonce.core.presets import Param, Preset, Value
 from payonce.jobs import models, pricing, purchases
 from payonce.providers import catalog
 
@@ -97,6 +98,12 @@ def _inputs(preset: Preset) -> Iterator[dict[str, Any]]:
     usual |= presets.values(preset, {}, partial=True)
     yield presets.fill(preset.input, usual)
     for name, param in preset.params.items():
-        for value in (param.choices or (param.min, param.max))[:_MOST_CHOICES_TRIED]:
-            if value is not None:
-                yield presets.fill(preset.input, usual | {name: value})
+        for value in (param.choices or _bounds(param))[:_MOST_CHOICES_TRIED]:
+            yield presets.fill(preset.input, usual | {name: value})
+
+
+def _bounds(param: Param) -> list[float]:
+    """A fraction is tried just inside its bounds, since a param cannot exclude one as a schema can."""
+    is_exact = param.type != "number" or param.min == param.max
+    ends = ((param.min, math.inf), (param.max, -math.inf))
+    return [end if is_exact else math.nextafter(end, inward) for end, inward in ends if end is not None]

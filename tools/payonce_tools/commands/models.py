@@ -26,7 +26,7 @@ ProviderName = Annotated[
         help="Use this provider's catalogue, such as fal, replicate or openrouter.",
     ),
 ]
-_SUMMARY_CHARACTERS = 70
+_CELL_CHARACTERS = 70
 
 
 def models(
@@ -134,9 +134,12 @@ def _usable_model(provider: str, name: str) -> wire.ModelDetails:
 
 
 def _row(model: wire.ListedModel) -> tuple[object, ...]:
-    about = model.summary or model.title or ""
-    shortened = about if len(about) <= _SUMMARY_CHARACTERS else f"{about[: _SUMMARY_CHARACTERS - 3]}..."
-    return model.name, output.text("retired", "yellow") if model.retired else model.kind or "-", shortened
+    kind = output.text("retired", "yellow") if model.retired else model.kind or "-"
+    return model.name, kind, _shortened(model.summary or model.title or "")
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _CELL_CHARACTERS else f"{text[: _CELL_CHARACTERS - 3]}..."
 
 
 def _param_row(name: str, param: wire.Param) -> tuple[object, ...]:
@@ -145,7 +148,8 @@ def _param_row(name: str, param: wire.Param) -> tuple[object, ...]:
     ]
     takes = "|".join(map(str, param.choices)) if param.choices else " ".join([param.type, *bounds])
     unset = "optional" if param.optional else "required"
-    return name, takes, unset if param.default is None else output.plain_json(param.default)
+    default = unset if param.default is None else output.plain_json(param.default)
+    return name, _shortened(takes), _shortened(default)
 
 
 def _price_sentence(provider: str, model: wire.ModelDetails) -> str:

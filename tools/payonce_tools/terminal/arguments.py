@@ -89,6 +89,9 @@ def tags(pairs: Sequence[str] | None, *, batch: str | None = None) -> dict[str, 
 
 def _typed(name: str, written: str, kind: str) -> object:
     if kind == "file":
+        if written.startswith(("http://", "https://")):
+            advice = 'To give URLs, change its type to "string" in payonce.toml.'
+            raise misuse(f"--param {name} takes a file's path, and not a URL. {advice}")
         return Path(written).expanduser()
     if kind not in _EXPECTED:
         return written
