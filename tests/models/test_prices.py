@@ -44,6 +44,21 @@ def test_a_base_rate_does_not_hide_a_setting_that_is_known_to_cost_more(deploy):
     assert price(stack, at_fal(name, resolution="4K")) == ("0.16", "table")
 
 
+@pytest.mark.parametrize(
+    ("unit", "count", "usd"),
+    [
+        ("images", "series_amount", "0.30"),
+        ("videos", "num_samples", "0.30"),
+        ("seconds", "num_samples", "1.20"),
+    ],
+)
+def test_each_result_that_fal_is_asked_for_is_priced(deploy, unit, count, usd):
+    stack = deploy(FAL)
+    model = stack.simulators["fal"].models[VIDEO]
+    model.unit, model.fields[count] = unit, {"type": "integer", "default": 3}
+    assert price(stack, at_fal()) == (usd, "provider")
+
+
 def test_gpu_time_stays_unknown_and_a_cap_in_dollars_refuses_it(deploy):
     request = at_fal(UPSCALER) | {"input": {"image_url": "https://example.com/a.png"}}
     assert price(deploy(FAL), request) == (None, None)
@@ -70,6 +85,8 @@ CENTS = {"cents_per_video_output_second_720p": "7", "cents_per_image_input": "1"
         (SOUND, {}, "2.0"),
         (SOUND, {"generate_audio": False}, "1.0"),
         (SOUND | {"duration_seconds_with_audio_4k": "0.6"}, {"resolution": "4K"}, "3.0"),
+        (SOUND | {"duration_seconds_with_audio_4k": "0.6"}, {"size": "3840x2160"}, "None"),
+        (SOUND, {"size": "3840x2160"}, "2.0"),
         (CENTS, {"resolution": "720p"}, "0.35"),
         (CENTS, {}, "None"),
         (CENTS, {"resolution": "720p", "frame_images": [{}, 1]}, "None"),

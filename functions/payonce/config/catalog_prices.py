@@ -11,11 +11,12 @@ from payonce.providers.schema import Catalog, Unit
 
 def from_rates(catalog: Catalog, rates: Mapping[str, str], as_of: date) -> list[Price]:
     """Gives no prices if any rate has an unknown unit, since the others could be only a part of the cost."""
-    left, conditions = dict(rates), []
+    unknown, conditions = set(rates), []
     found: list[tuple[Unit, object]] = []
     for unit in catalog.units:
-        matches = [match for name in left if (match := re.fullmatch(unit.pattern, name))]
-        usd = {match: f"{Decimal(left.pop(match[0])) * unit.scale:f}" for match in matches}
+        matches = [match for name in rates if (match := re.fullmatch(unit.pattern, name))]
+        usd = {match: f"{Decimal(rates[match[0]]) * unit.scale:f}" for match in matches}
+        unknown -= {match[0] for match in matches}
         if usd and unit.unknown_when:
             conditions.append(f"!({unit.unknown_when})")
         elif usd and unit.by:
@@ -31,7 +32,7 @@ def from_rates(catalog: Catalog, rates: Mapping[str, str], as_of: date) -> list[
             as_of=as_of,
             from_catalog=True,
         )
-        for unit, rate in ([] if left else found)
+        for unit, rate in ([] if unknown else found)
     ]
 
 

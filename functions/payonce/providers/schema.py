@@ -253,7 +253,7 @@ class Unit(DescriptionTable, frozen=True, kw_only=True):
     by: Expression | None = None  # A rate is for requests in which this has the value of the pattern's group.
     per: tuple[Expression, ...] = ()
     scale: Decimal = Decimal(1)
-    unknown_when: Expression | None = None  # The rate is a surcharge, which such requests would have to pay.
+    unknown_when: Expression | None = None  # Such a request has no price, since the rate may apply to it.
 
 
 class Catalog(DescriptionTable, frozen=True, kw_only=True):
