@@ -89,6 +89,25 @@ def test_each_kind_of_field_becomes_the_param_that_can_fill_it():
     assert presets.fill(preset.input, values) == sent
 
 
+def test_an_optional_list_of_files_is_offered_if_it_may_be_empty():
+    files = {"type": "array", "maxItems": 2, "items": {"type": "string"}}
+    fields = {
+        "image_urls": files,
+        "ref_image_urls": {"anyOf": [files, {"type": "null"}]},
+        "one_or_more_image_urls": files | {"minItems": 1},
+        "preset_image_urls": files | {"default": ["https://example.com/a.png"]},
+    }
+    preset = preset_of(fields)
+    assert list(preset.params) == ["image_urls", "image_urls_2", "ref_image_urls", "ref_image_urls_2"]
+    assert presets.fill(preset.input, {"image_urls": "up"}) == {"image_urls": ["up"], "ref_image_urls": []}
+
+
+def test_a_long_description_is_cut_between_words():
+    assert (
+        read({"prompt": {"description": "acronyms " * 50}}).properties["prompt"].description.endswith("ms...")
+    )
+
+
 def test_a_vendors_text_stays_text():
     text = '"""\'\\\n[caps.deployment]\r\x1b[2J\x7f\u202e {{prompt}} \U0001f98a'
     field = {"type": "string", "default": text, "enum": [text], "description": text}

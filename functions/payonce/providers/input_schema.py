@@ -5,6 +5,7 @@ regular expression to run.
 """
 
 import re
+import textwrap
 from typing import Any
 
 import msgspec
@@ -115,7 +116,9 @@ def _in_one_dialect(node: dict[str, Any]) -> dict[str, Any]:
             node[exclusive] = node.pop(bound, None) if node[exclusive] else None
     for key in ("title", "description"):
         text = node.get(key)
-        node[key] = " ".join(text.split())[:_TEXT_CHARACTERS] if isinstance(text, str) else None
+        node[key] = (
+            textwrap.shorten(text, _TEXT_CHARACTERS, placeholder="...") if isinstance(text, str) else None
+        )
     if not isinstance(node.get("required"), list):
         node["required"] = []
     node["enum"] = node.get("enum") or None

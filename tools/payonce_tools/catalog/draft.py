@@ -27,13 +27,13 @@ class Draft:
         """Adds the field's params, and returns its part of the input. None leaves the field out.
 
         A list or an object is sent even when its blanks have no value, so an optional one is left out, unless
-        it is a list of files that is empty by default.
+        it is a list of files that may be empty and has none by default.
         """
         schema = _simplest_option(schema)
         required = required and schema.default is None
         if schema.type == "array":
             is_files = schema.items is not None and _simplest_option(schema.items).format == "uri"
-            if not (required or (is_files and schema.default == [])):
+            if not (required or (is_files and not (schema.default or schema.min_items))):
                 return None
             least = max(schema.min_items or 0, int(required))
             most = min(schema.max_items or _FILES_IN_A_LIST, _FILES_IN_A_LIST) if is_files else 1
