@@ -102,6 +102,16 @@ def test_what_names_no_single_take_picks_nothing(shop):
     assert len(shop.paid_for) == 2
 
 
+def test_a_copy_of_a_take_is_still_known_once_its_chain_has_gone_on(shop):
+    for take in (1, 2):
+        shop.write(f"copy-{take}.mp4", shop.files("out/takes")[f"k-still-{take}.mp4"])
+    shop.run("pick copy-1.mp4 --yes")
+
+    assert "as it is already" in said(shop.run("pick copy-1.mp4 --yes"))
+    assert "still 2, in place of 1" in said(shop.run("pick copy-2.mp4 --yes"))
+    assert len(shop.paid_for) == 4
+
+
 def test_a_pick_warns_of_an_edited_preset_and_a_batch_names_takes_that_failed(shop):
     shop.edit("animator-1", "animator-2")
     assert 'was "animator-1", and is now "animator-2"' in said(shop.run(pick(1) + " --dry-run"))

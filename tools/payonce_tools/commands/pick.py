@@ -1,7 +1,8 @@
 """`payonce pick`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated
 
@@ -74,8 +75,9 @@ def _planned(client: Connection, names: Sequence[str]) -> dict[str, wire.Pick]:
     """Gives each take's dry run, by the name that it was given. Any mistake stops them all, unpaid."""
     picks: dict[str, wire.Pick] = {}
     named_for: dict[str, str] = {}
+    read_takes = cache(partial(_takes_by_hash, client))
     for name in names:
-        take_id = name if _JOB_ID.fullmatch(name) else _take_of_file(client, Path(name))
+        take_id = name if _JOB_ID.fullmatch(name) else _take_of_file(Path(name), read_takes)
         if any(each.take_id == take_id for each in picks.values()):
             continue
         try:
@@ -88,24 +90,37 @@ def _planned(client: Connection, names: Sequence[str]) -> dict[str, wire.Pick]:
     return picks
 
 
-def _take_of_file(client: Connection, path: Path) -> str:
+def _takes_by_hash(client: Connection, waiting: bool) -> dict[str, set[str]]:
+    """Gives the ids of the takes of the chains that wait for a pick, or else of all chains."""
+    if waiting:
+        chains = client.list(needs_attention=True)
+    else:
+        presets = (it for it in client.presets().presets if any(step.takes > 1 for step in it.steps))
+        chains = (chain for preset in presets for chain in client.list(preset=preset.name))
+    found: dict[str, set[str]] = {}
+    for take in (step for chain in chains for step in chain.steps or () if step.take):
+        for file in take.files:
+            found.setdefault(file.sha256, set()).add(str(take.job_id))
+    return found
+
+
+def _take_of_file(path: Path, read_takes: Callable[[bool], Mapping[str, set[str]]]) -> str:
     """A file is known by its bytes, so one that was renamed or copied is still its take's."""
     from payonce_tools.batch import download_folder  # Only a command that needs this package may load it.
 
     if not path.is_file():
         raise misuse(f"{path} is neither a job's id nor a file.")
     sha256 = storage.sha256_of(path)
-    found = download_folder.jobs_of(path, sha256) or {
-        str(take.job_id)
-        for chain in client.list(needs_attention=True)
-        for take in chain.takes
-        if any(file.sha256 == sha256 for file in take.files)
-    }
+    found = (
+        download_folder.jobs_of(path, sha256)
+        or read_takes(True).get(sha256)
+        or read_takes(False).get(sha256, set())
+    )
     if len(found) != 1:
         why = "is the file of several takes" if found else "is not a take's file, or it has been edited"
         advice = "Name the take by its job's id, which `payonce get CHAIN` lists. Nothing was picked."
         raise Failure(f"{path} {why}.", advice, code="not_a_take")
-    return found.pop()
+    return next(iter(found))
 
 
 def _about(planned: wire.Pick) -> tuple[str | None, str]:
