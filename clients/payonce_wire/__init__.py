@@ -45,6 +45,8 @@ Value = str | int | float | bool
 LEFT_OUT: Any = msgspec.UNSET
 # In a request's `download_name`, this stands for the start of the job's id.
 JOB_IN_A_NAME = "{job}"
+# This stands for a step and any take. A response keeps it, since each step fills it differently.
+STEP_IN_A_NAME = "{step}"
 
 
 def short_id(job_id: str) -> str:

@@ -76,7 +76,7 @@ def saved_name(screen, button):
 @on_both_homes
 def test_a_director_swipes_through_each_shot_and_picks_on_a_phone(screen, studio):
     stack, page = studio(), screen.page
-    batch(SHOTS, "--preset scene -y --wait --download out --name {key}-é猫-{step}", exits=4)
+    batch(SHOTS, "--preset scene -y --wait --download out --name {key}-{step}-é猫", exits=4)
     open_batch(screen, stack)
     screen.shows(MARKUP)
     expect(screen.button("Needs a pick 3")).to_be_visible()
@@ -101,8 +101,44 @@ def test_a_director_swipes_through_each_shot_and_picks_on_a_phone(screen, studio
     screen.shows("3 of 3")
     total = stack.call("GET", "/v1/spend").json()["total"]
     screen.shows(f"Cost so far${float(total['stated_usd']):.2f}")
-    assert saved_name(screen, screen.button("Download Title").first) == "01-é猫-title.jpg"
-    assert saved_name(screen, screen.button("Download Still 3").last) == "03-é猫-still-3.jpg"
+    assert saved_name(screen, screen.button("Download Title").first) == "01-title-é猫.jpg"
+    assert saved_name(screen, screen.button("Download Still 3").last) == "03-still-3-é猫.jpg"
+    page.get_by_role("link", name="02", exact=True).click()
+    step = page.locator(".steps > li").nth(1).get_by_role("button", name="Download")
+    assert saved_name(screen, step) == "02-clip-é猫.mp4"
+
+
+def test_the_key_picks_the_take_that_was_clicked_and_canceling_clears_attention(screen, studio):
+    stack, page = studio(), screen.page
+    batch("key,prompt,motion\n01,a fox,pan\n", "--preset scene -y --wait", exits=4)
+    page.set_viewport_size(DESKTOP)
+    page.clock.install()
+    open_batch(screen, stack)
+    screen.press("Start picking")
+
+    page.locator(".viewer .stage").nth(2).click()
+    page.keyboard.press("Shift+P")
+    expect(page.locator("dialog:not(.viewer)")).to_contain_text("Pick Still 3?")
+    screen.confirm("Go back")
+    screen.press("Close")
+
+    expect(page.locator("#attention-count")).to_be_visible()
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 60)  # No timer may refresh the count.
+    screen.press("Cancel the rest")
+    screen.confirm("Cancel unsent")
+    expect(page.locator("#attention-count")).to_be_hidden()
+
+
+def test_two_files_with_one_name_are_told_apart_by_their_folders(screen, studio, tmp_path):
+    stack = studio()
+    for day in ("mon", "tue"):
+        (folder := tmp_path / "photos" / day).mkdir(parents=True)
+        (folder / "a.jpg").write_bytes(PHOTO.read_bytes())
+    batch(None, "--preset upscale -y --wait", "photos")
+
+    open_batch(screen, stack, "photos")
+
+    expect(screen.page.locator(".grid h2")).to_have_text(["photos/mon/a.jpg", "photos/tue/a.jpg"])
 
 
 def test_a_pick_never_overrules_one_that_the_person_has_not_seen(screen, studio):

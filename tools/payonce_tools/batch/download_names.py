@@ -17,12 +17,13 @@ from payonce.sheets.text import normal
 from payonce_client import Job, downloads
 from payonce_tools.batch.plan import LocalPlan
 from payonce_tools.terminal.exits import misuse
-from payonce_wire import JOB_IN_A_NAME, short_id
+from payonce_wire import JOB_IN_A_NAME, STEP_IN_A_NAME, short_id
 
 _LABEL_BYTES = 60
 _FIELD_BYTES = 80
 _STEM_BYTES = 150  # This leaves room for a job's id and a file's own name.
 _ANY_JOB = "0ANY0JOB0ID0"  # This stands in for the id of a job that may not exist yet.
+_ANY_STEP = "0ANY0STEP0"
 _FIELD = re.compile(r"\{([^{}]+?)(?::0?([1-9]))?\}")
 _STEP = "step"
 
@@ -57,8 +58,7 @@ class Namer:
         used = {fold(name) for name, _ in _FIELD.findall(template or "")}
         # A column or a param that is called `step` keeps that name.
         self.names_steps = _STEP in used - self._fields.keys()
-        chains = {name: part.preset.steps for name, part in plan.parts.items() if self.names_steps}
-        self._last_steps = {name: steps[-1].name for name, steps in chains.items() if steps}
+        self._chains = {name for name, part in plan.parts.items() if part.preset.steps and self.names_steps}
         if template is None:
             return
         if re.search(r"[{}/\\]", _FIELD.sub("", template)) or not template.strip():
@@ -86,9 +86,12 @@ class Namer:
         """Returns the names that --name gives, by the rows' keys, for the jobs to keep."""
         rows = self._rows if self._template else ()
         stems = {
-            row.key: self._stem(row, _ANY_JOB, str, self._last_steps.get(row.preset, "")) for row in rows
+            row.key: self._stem(row, _ANY_JOB, str, _ANY_STEP * (row.preset in self._chains)) for row in rows
         }
-        return {key: stem.replace(_ANY_JOB, JOB_IN_A_NAME) for key, stem in stems.items()}
+        return {
+            key: stem.replace(_ANY_JOB, JOB_IN_A_NAME).replace(_ANY_STEP, STEP_IN_A_NAME)
+            for key, stem in stems.items()
+        }
 
     def step_stem(self, row: RowJob, job_id: str, step: str) -> str:
         """Names the files of a chain's step or take. A template with no {step} gets it at its end."""

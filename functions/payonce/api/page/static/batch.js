@@ -204,6 +204,7 @@ export async function batchView(session, { id: sheet, query, signal }) {
     } catch (error) {
       outcome.fail(error);
     }
+    dispatchEvent(new Event("attention-changed"));
     if (action !== startPicking) await Promise.all([recount(), loadPage()]).catch(isHandled);
   }
 
@@ -278,6 +279,7 @@ function described(session, { place, number, cells }, batches) {
   const named = jobs.find((job) => job.summary) ?? jobs[0];
   const [lead, ...rest] = named?.summary?.split(" · ") ?? [];
   const key = named && rowKey(named);
+  const [path] = Object.values(named?.file_names ?? {});
   const hasTakes = cells.some(({ take }) => take > 1);
   const nameOf = (cell) =>
     [batches.length > 1 && session.titleOf(cell), hasTakes && `Take ${cell.take}`]
@@ -286,7 +288,8 @@ function described(session, { place, number, cells }, batches) {
   return {
     place,
     jobs,
-    title: key ?? lead ?? `Row ${number}`,
+    // A summary has a file's name without its folder, and two folders may have files of the same name.
+    title: key ?? (path?.endsWith(`/${lead}`) ? path : lead) ?? `Row ${number}`,
     about: [key && lead, ...rest].filter(Boolean).join(" · "),
     items: cells.flatMap((cell) => itemsOf(cell.job, nameOf(cell))),
   };

@@ -9,10 +9,10 @@ import { download } from "./names.js";
 export const IMAGES = ["image/png", "image/jpeg", "image/webp", "image/gif", "image/avif"];
 
 /** The files and output of a job, or null if it has neither. */
-export function result(job, session) {
+export function result(job, session, save = (saved) => download(session, job, saved)) {
   const hasOutput = job.output !== null && job.output !== undefined;
   if (job.files.length === 0 && !hasOutput) return null;
-  const files = job.files.map((saved, index) => file(session, job, saved, index));
+  const files = job.files.map((saved, index) => file(job, saved, index, save));
   // Beside a file, the output is the provider's paperwork.
   const showsOutput = hasOutput && (session.isOperator || files.length === 0);
   const said = answer(job.output);
@@ -25,18 +25,18 @@ function answer(output) {
   return output.json ? el("pre.answer", {}, asText(output.json)) : el("p.answer", {}, output.text.trim());
 }
 
-function file(session, job, saved, index) {
+function file(job, saved, index, save) {
   const outcome = outcomeArea();
   const caption = el("figcaption");
 
-  function save() {
+  function press() {
     outcome.clear();
-    return download(session, job, saved).catch((error) => outcome.fail(error));
+    return save(saved).catch((error) => outcome.fail(error));
   }
 
   const link = el("a", { href: saved.url, target: "_blank", rel: "noreferrer" }, saved.name);
   const label = job.files.length > 1 && `Download ${saved.name}`;
-  const onclick = () => whileBusy(caption, save);
+  const onclick = () => whileBusy(caption, press);
   caption.append(
     el("span", {}, link, " ", el("span.hint.whole", {}, size(saved.bytes))),
     el("button.primary", { type: "button", "aria-label": label, onclick }, icon("download"), "Download"),

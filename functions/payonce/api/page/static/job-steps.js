@@ -5,6 +5,7 @@ import { costOf, sentenceCase } from "./format.js";
 import { describe } from "./job-record.js";
 import { result } from "./job-result.js";
 import { isHandled, note } from "./messages.js";
+import { download } from "./names.js";
 import { badge, stoppedStep } from "./statuses.js";
 import { chainTakes } from "./tiles.js";
 
@@ -69,7 +70,8 @@ function stepRow(session, index, signal) {
       () => {
         if (!known) return null;
         if (isShownAbove) return el("p.hint", {}, "Its result is the chain's, above.");
-        return [(isStopping || known.erased) && describe(known, session), result(known, session)];
+        const save = (file) => download(session, chain, file, { ...step, files: known.files });
+        return [(isStopping || known.erased) && describe(known, session), result(known, session, save)];
       },
     );
   }

@@ -12,28 +12,27 @@ const withoutEnding = (name) => name.replace(/(?<=.)\.\w+$/, "");
 export function versionOf(job) {
   if (!job.tags.batch || job.is_step) return [];
   return [
-    job.download_name ?? [rowKey(job), shortId(job)].filter(Boolean).join(" · "),
+    job.download_name ? stemOf(job) : [rowKey(job), shortId(job)].filter(Boolean).join(" · "),
     job.key.includes("~") && "Redo",
   ];
 }
 
 /** A sheet's `--name` is used as it is. Any other name has the job's id, so that no two are the same. */
-function stemOf(job, take) {
+function stemOf(job, step) {
   const [path] = Object.values(job.file_names ?? {});
   const text = rowKey(job) ?? (path ? withoutEnding(path.split("/").at(-1)) : (job.summary ?? ""));
   const words = text.split(" · ")[0].match(/[\p{L}\p{M}\p{N}_]+/gu) ?? ["job"];
   const label = [...words.join("-")].slice(0, STEM_CHARACTERS).join("");
   const stem = job.download_name ?? `${label}-${shortId(job)}`;
-  if (!take) return stem;
-  // A name that was made with {step} ends with the chain's last step, which is not this take's.
-  const last = `-${job.steps.at(-1).name}`;
-  return `${stem.endsWith(last) ? stem.slice(0, -last.length) : stem}-${take.name}-${take.take}`;
+  const part = step && [step.name, step.take].filter(Boolean).join("-");
+  if (stem.includes("{step}")) return stem.replaceAll("{step}", part ?? job.steps?.at(-1).name ?? "");
+  return part ? `${stem}-${part}` : stem;
 }
 
-/** Saves a file of the job, or of one of its takes. The link is asked for now, since an earlier one may be old. */
-export async function download(session, job, file, take = null) {
-  const isOneOfSeveral = (take ?? job).files.length > 1;
-  const stem = stemOf(job, take) + (isOneOfSeveral ? `-${withoutEnding(file.name)}` : "");
-  const path = `/v1/jobs/${take?.job_id ?? job.id}/files/${encodeURIComponent(file.name)}`;
+/** Saves a file of the job, or of one of its steps. The link is asked for now, since an earlier one may be old. */
+export async function download(session, job, file, step) {
+  const isOneOfSeveral = (step ?? job).files.length > 1;
+  const stem = stemOf(job, step) + (isOneOfSeveral ? `-${withoutEnding(file.name)}` : "");
+  const path = `/v1/jobs/${step?.job_id ?? job.id}/files/${encodeURIComponent(file.name)}`;
   saveAs((await session.read(`${path}?${new URLSearchParams({ stem })}`)).url, file.name);
 }

@@ -72,7 +72,7 @@ export function caption(item, { session, outcome, signal, onPick }) {
       ? el("a.button.save", { href: `#/jobs/${idOf(item)}`, ...saving }, icon("download"), more.length + 1)
       : file &&
         el("button.save", { type: "button", ...saving, onclick: busy(() => save(file)) }, icon("download")),
-    take?.picked && el("span.badge.good", {}, icon("done"), "Picked"),
+    take?.picked && el("span.badge.good", {}, "Picked"),
     take &&
       canPick(session, job, take) &&
       el(

@@ -43,13 +43,13 @@ export function openViewer(session, first, firstIndex, { neighbour, afterPick, o
     const context = { session, outcome, signal, onPick };
     fill(
       strip,
-      row.items.map((item) => {
+      row.items.map((item, position) => {
         const [file, answer] = [mainFile(filesOf(item)), answerOf(item)];
         const shown = file && media({ ...file, url: steadyUrl(file), name: item.label }, 0);
         const text = answer && el("p.answer", { dir: "auto", tabindex: 0 }, answer);
         return el(
           item.take?.picked ? "li.picked" : "li",
-          {},
+          { onclick: () => mark(position) },
           el("div.stage", {}, shown, text, !shown && !text && (file ? icon("file") : absence(item, session))),
           el("div.caption", {}, caption(item, context)),
         );
@@ -105,12 +105,14 @@ export function openViewer(session, first, firstIndex, { neighbour, afterPick, o
     }
   }
 
+  const pickCurrent = () => strip.children[index].querySelector(".pick")?.click();
   const KEYS = {
     ArrowLeft: () => move(-1),
     ArrowRight: () => move(1),
     ArrowUp: () => toRow(-1),
     ArrowDown: () => toRow(1),
-    p: () => strip.children[index].querySelector(".pick")?.click(),
+    p: pickCurrent,
+    P: pickCurrent,
   };
 
   function onkeydown(event) {
