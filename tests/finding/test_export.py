@@ -101,6 +101,70 @@ def test_rows_meet_although_the_sheet_was_sorted_between_two_presets(deploy, mon
     assert sorted(map(sorted, sources)) == [["fast/fox", "slow/fox"], *[["fast/owl", "slow/owl"]] * 2]
 
 
+def exported(column):
+    return sorted(line[column] for line in table("sent/jobs.csv"))
+
+
+def test_a_sheets_export_has_the_rows_that_another_sheet_paid_for(deploy, monkeypatch, tmp_path):
+    stack = connected(deploy(RIVALS), monkeypatch, tmp_path)
+    batch("prompt\nfox\nheron", "--preset fast --preset slow -y --wait", "trial.csv")
+    batch("prompt\nowl\nfox", "--preset fast --preset slow -y --wait")
+
+    payonce("export sent --batch shots.csv")
+    assert (exported("prompt"), set(exported("sheet"))) == (["fox", "fox", "owl", "owl"], {"shots.csv"})
+    payonce("export sent --batch shots.csv --preset slow")
+    assert (exported("prompt"), charges(stack)) == (["fox", "owl"], 6)
+
+
+def test_a_path_never_stands_for_another_sheet_with_the_same_file_name(deploy, monkeypatch, tmp_path):
+    stack = connected(deploy(RIVALS), monkeypatch, tmp_path)
+    for episode in ("ep1", "ep2"):
+        Path(episode).mkdir()
+        batch(f"prompt\n[fail] {episode}", "--preset fast -y --wait", f"{episode}/shots.csv", exits=3)
+        payonce("usage --batch ep1/shots.csv", exits=0 if episode == "ep1" else 2)
+
+    payonce("export sent --batch ep1/shots.csv")
+    assert exported("prompt") == ["[fail] ep1"]
+    assert "ep2/shots.csv" in said(payonce("retry --batch ep1/shots.csv --yes", exits=2))
+    assert "ep2/shots.csv" in said(payonce("export sent --batch ep3/shots.csv", exits=2))
+    payonce("export sent --batch shots.csv")
+    assert (exported("prompt"), charges(stack)) == (["[fail] ep1", "[fail] ep2"], 2)
+
+
+def test_an_admins_export_of_a_sheet_leaves_out_another_owners_namesake(deploy, monkeypatch, tmp_path):
+    stack = connected(deploy(RIVALS), monkeypatch, tmp_path)
+    batch("prompt\nfox", "--preset fast -y --wait")
+    theirs = {"preset": "fast", "params": {"prompt": "owl"}, "tags": {"batch": "shots.csv"}}
+    stack.submit(theirs, token=stack.new_key("rival"))
+
+    payonce("export sent --batch shots.csv")
+
+    assert exported("prompt") == ["fox"]
+
+
+def test_steps_are_named_as_steps_and_stay_with_the_row_that_now_has_them(deploy, monkeypatch, tmp_path):
+    connected(deploy(ADVERT.read_text()), monkeypatch, tmp_path)
+    line = "--preset shot -y --download out --name {step}.{key}"
+    batch("key,prompt,motion,line\na,fox,pan,Hello\nb,owl,pan,Bye", line, exits=4)
+    payonce("pick out/takes/still-2.a.jpg -y --wait")
+    batch("key,prompt,motion,line\na,fox,zoom,Hello\nb,owl,pan,Bye", line, exits=4)
+
+    payonce("export sent --batch shots.csv")
+
+    lines = [it for it in table("sent/jobs.csv") if it["row"] == "2"]
+    names = {it["step"]: re.sub("-[0-9a-f]{12}-.*", "", Path(it["files"]).name) for it in lines}
+    assert names == {
+        "": "clip-a",
+        **{f"still, take {take}{', picked' * (take == 2)}": f"still-{take}-a" for take in (1, 2, 3, 4)},
+        "voice": "voice-a",
+        "clip": "clip-a",
+    }
+    assert "waiting_for_pick" in exported("status")
+    # The sheet's own table counts its two rows, and the clip that the edit replaced is billed apart.
+    tables = [re.findall('data-label="(?:Jobs|Cost)">([^< ]*)', it) for it in page().split("<table")[1:]]
+    assert tables == [["2", "$0.5724"], ["1", "$0.5384"]]
+
+
 def test_an_export_replaces_and_deletes_no_other_file(deploy, monkeypatch, tmp_path):
     connected(deploy(RIVALS), monkeypatch, tmp_path)
     fox, owl = (row["job_id"] for row in rows("prompt\nfox\nowl", "--preset fast -y --wait"))

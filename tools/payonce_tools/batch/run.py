@@ -45,9 +45,7 @@ class Run:
         return [*self.jobs.values(), *self.awaited.values()]
 
     def status(self, row: RowJob) -> str:
-        if (job := self.jobs.get(row.key)) is None:
-            return NOT_STARTED
-        return job_text.WAITING_FOR_PICK if job.waiting_for == "pick" else job.status
+        return job_text.status_name(self.jobs[row.key]) if row.key in self.jobs else NOT_STARTED
 
     def columns(self, row: RowJob) -> dict[str, object]:
         return (self.jobs[row.key].columns if row.key in self.jobs else None) or {}

@@ -21,7 +21,8 @@ def export(
     ],
     *,
     filters: Filters,
+    batch: str | None,
     as_json: Json = False,
 ) -> None:
     """Save jobs' files in a folder, with a CSV and a page that compares them. The page needs no server."""
-    raise typer.Exit(run_export(directory, filters, as_json=as_json))
+    raise typer.Exit(run_export(directory, filters, batch, as_json=as_json))

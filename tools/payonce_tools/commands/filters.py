@@ -3,12 +3,14 @@
 import functools
 import inspect
 from collections.abc import Callable
+from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
 from typer import Option
 
 from payonce_client import Filters
-from payonce_tools.connection.connect import connect
+from payonce_tools.connection import sheets
+from payonce_tools.connection.connect import connect, opened
 from payonce_tools.connection.remote import Connection
 from payonce_tools.terminal import arguments, completion
 from payonce_tools.terminal.exits import misuse
@@ -76,13 +78,14 @@ def filter_options(
 
 def with_filters(command: Callable[..., None]) -> Callable[..., None]:
     """Replaces the command's keyword-only `filters` with the filter options, since Typer has no option
-    groups.
+    groups. A command that has a `batch` of its own gets that option as it was typed.
     """
-    options = inspect.signature(filter_options).parameters
+    options, own = inspect.signature(filter_options).parameters, inspect.signature(command).parameters
     parameters = [
         parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
-        for own in inspect.signature(command).parameters.values()
-        for parameter in (options.values() if own.name == "filters" else [own])
+        for name in own
+        if name not in options
+        for parameter in (options.values() if name == "filters" else [own[name]])
     ]
 
     @functools.wraps(command)
@@ -92,11 +95,28 @@ def with_filters(command: Callable[..., None]) -> Callable[..., None]:
             # An empty value may be a script's unset variable, and must not widen what is canceled or paid
             # for.
             raise misuse(f"--{name} is empty.")
+        if "batch" in own:
+            given["batch"] = chosen["batch"]
+        elif chosen["batch"]:
+            _refuse_namesakes(chosen["batch"])
         command(filters=filter_options(**chosen), **given)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {it.name: it.annotation for it in parameters}
     return run
+
+
+def _refuse_namesakes(given: str) -> None:
+    """Somebody who types a folder means one sheet, and must not cancel or pay for another's jobs."""
+    if not (path := PurePath(given)).parent.parts:
+        return
+    with opened:
+        others = sheets.named(connect().batches(), given).namesakes
+    if others:
+        raise misuse(
+            f"--batch goes by file name here, so it would also take the jobs of {sheets.listed(others)}. "
+            f"To take them all, give only {path.name}. The page's Batches acts on one sheet."
+        )
 
 
 def connect_for(job_id: str | None, filters: Filters) -> Connection:

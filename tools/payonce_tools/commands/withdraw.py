@@ -6,7 +6,7 @@ import typer
 
 import payonce_wire as wire
 from payonce.core import tags
-from payonce_tools.connection import unsent
+from payonce_tools.connection import sheets, unsent
 from payonce_tools.connection.api import BatchClient, unthrottled
 from payonce_tools.connection.connect import connect
 from payonce_tools.terminal import cost, output
@@ -64,11 +64,6 @@ def _chosen(client: BatchClient, wanted: str | None, name: str | None) -> tuple[
     if name is None:
         plans = [plan for _, plan in found if (wanted in plan.batches if wanted else not plan.batches)]
         return plans, [wanted] if wanted else []
-    named = {it.id for it in client.batches() if _is_file(it.name, name)}
+    named = {it.id for it in client.batches() if sheets.ends_with(it.name, name)}
     plans = [plan for job, plan in found if job.tags.get(tags.BATCH) == name or named & set(plan.batches)]
     return plans, sorted(named)
-
-
-def _is_file(batch_name: str, file_name: str) -> bool:
-    """A workbook's batch has its tab in brackets after its path."""
-    return any(f"/{it}".endswith(f"/{file_name}") for it in (batch_name, batch_name.rpartition(" (")[0]))

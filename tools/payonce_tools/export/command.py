@@ -5,7 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
+from payonce.core.tags import BATCH
 from payonce_client import Filters, Job, Refused, whole_files
+from payonce_tools.connection import sheets
 from payonce_tools.connection.api import unthrottled
 from payonce_tools.connection.connect import connect
 from payonce_tools.connection.remote import Connection
@@ -22,17 +24,19 @@ _AT_ONCE = 8
 _PROBLEMS_SHOWN = 10
 
 
-def run_export(directory: Path, filters: Filters, *, as_json: bool) -> Exit:
+def run_export(directory: Path, filters: Filters, sheet: str | None, *, as_json: bool) -> Exit:
     _check_is_free(directory)
     client = connect()
     with Meter() as meter:
-        jobs = _read(client, meter, [job.id for job in client.list(**filters)][::-1])
+        job_ids, positions = _of_sheet(client, filters, sheet) if sheet else (_ids(client, filters), None)
+        jobs = sorted(_read(client, meter, job_ids), key=lambda job: job.created_at)
         if not jobs:
             raise Failure("No job matches these filters, so nothing was exported.", code="no_jobs")
         unread = {*contents.step_ids(jobs), *_earlier_steps(client, jobs)} - {job.id for job in jobs}
-        sections = contents.sections_of(
-            contents.entries_of(client, jobs + _read(client, meter, sorted(unread)))
-        )
+        jobs += _read(client, meter, sorted(unread))
+        if positions is None:
+            positions = contents.positions_of(client, jobs)
+        sections = contents.sections_of(contents.entries_of(jobs, positions))
         entries = [entry for section in sections for row in section.rows for entry in row]
         downloads = files.downloads_of(entries)
         directory.mkdir(parents=True, exist_ok=True)
@@ -73,10 +77,28 @@ def _check_is_free(directory: Path) -> None:
         raise Failure(message, "Name a new folder, or an earlier export.", code="file_exists")
 
 
+def _ids(client: Connection, filters: Filters) -> list[str]:
+    return [job.id for job in client.list(**filters)][::-1]
+
+
+def _of_sheet(client: Connection, filters: Filters, name: str) -> tuple[list[str], contents.Positions]:
+    """The tag finds the jobs that edits replaced, and the record finds those that another sheet paid for."""
+    meant, namesakes = sheets.named(client.batches(), name)
+    positions = dict(contents.held_by(client, meant))
+    # Another owner's sheet may have the same name.
+    own = Filters() if filters.get("owner") or filters.get("visitor") else Filters(owner=client.me().owner)
+    tagged = [] if namesakes else _ids(client, filters | own)
+    untagged = positions.keys() - set(tagged)
+    others = filters | Filters(tags={k: v for k, v in (filters.get("tags") or {}).items() if k != BATCH})
+    if untagged and any(others.values()):
+        untagged.intersection_update(_ids(client, others))
+    return [*tagged, *sorted(untagged)], positions
+
+
 def _earlier_steps(client: Connection, jobs: Sequence[Job]) -> Iterator[str]:
     """A chain no longer lists the steps that followed an earlier pick, and yet they were paid for."""
     chains = {job.id: job for job in jobs if any(step.picked for step in job.steps or ())}
-    for preset in {step.preset for chain in chains.values() for step in chain.steps or () if not step.take}:
+    for preset in {step.preset for chain in chains.values() for step in chain.steps or ()}:
         listed = client.list(preset=preset, since=min(chain.created_at for chain in chains.values()))
         yield from (job.id for job in listed if not chains.keys().isdisjoint(job.step_of))
 

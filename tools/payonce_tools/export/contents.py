@@ -1,10 +1,10 @@
 """Reads the jobs of an export, and arranges them as rows against presets and takes."""
 
-import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
+from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 from payonce.core import presets, summary
@@ -12,7 +12,9 @@ from payonce.core.batches import arrange
 from payonce.core.plans import Wanted
 from payonce.core.tags import BATCH
 from payonce_client import Job
+from payonce_tools.connection import sheets
 from payonce_tools.connection.api import BatchClient
+from payonce_wire import Batch, Step
 
 OTHER_JOBS = "Other jobs"
 _LINK = re.compile(r"(https?:[\\/]+)(?:[^\s\\/\"]*@)?([^\s\\/?#\"]*)[^\s\"]*", re.IGNORECASE)
@@ -26,6 +28,9 @@ class Position(NamedTuple):
     line: int  # The cells on one line of the sheet's grid share this.
     row: int
     take: int
+
+
+Positions = dict[str, Position]  # The keys are jobs' ids.
 
 
 @dataclass
@@ -64,6 +69,15 @@ class Entry:
             or "Untitled"
         )
 
+    def step_of(self, job: Job) -> Step | None:
+        """A chain no longer lists the steps that followed an earlier pick."""
+        return next((step for step in self.job.steps or () if step.job_id == job.id), None)
+
+    def role_of(self, job: Job) -> str:
+        if (step := self.step_of(job)) is None:
+            return f"{job.preset}, no longer used"
+        return step.name + f", take {step.take}" * bool(step.take) + ", picked" * step.picked
+
 
 @dataclass
 class Section:
@@ -98,9 +112,9 @@ def paid_jobs(entries: Iterable[Entry]) -> list[Job]:
     return list({job.id: job for job in jobs}.values())
 
 
-def entries_of(client: BatchClient, jobs: Sequence[Job]) -> list[Entry]:
+def entries_of(jobs: Sequence[Job], positions: Positions) -> list[Entry]:
     """Keeps the jobs' order. A step has an entry of its own only if none of its chains is among the jobs."""
-    positions, by_id = _positions(client, jobs), {job.id: job for job in jobs}
+    by_id = {job.id: job for job in jobs}
     steps = {job.id: dict.fromkeys(step_ids([job])) for job in jobs if job.steps}
     for job in jobs:
         for chain_id in steps.keys() & set(job.step_of):
@@ -128,25 +142,31 @@ def sections_of(entries: Sequence[Entry]) -> list[Section]:
     return list(sections.values())
 
 
-def _positions(client: BatchClient, jobs: Sequence[Job]) -> dict[str, Position]:
-    """Reads the batches' records. A job that two sheets share goes with the one that made it."""
-    by_id, found = {job.id: job for job in jobs}, dict[str, Position]()
+def positions_of(client: BatchClient, jobs: Sequence[Job]) -> Positions:
+    """A job that two sheets share goes with the one that made it."""
+    made_by, found = {job.id: job.tags.get(BATCH) for job in jobs}, Positions()
     keys, used = {job.key.partition("~")[0] for job in jobs}, {job.preset for job in jobs}
-    wanted = sorted(
-        (it for it in client.batches() if it.preset in used), key=lambda it: (it.sheet, it.preset)
-    )
-    for sheet_id, group in groupby(wanted, key=lambda it: it.sheet):
-        batches = list(group)
+    batches = (it for it in client.batches() if it.preset in used)
+    for job_id, position in held_by(client, batches, keys):
+        if job_id not in found or sheets.ends_with(position.sheet, made_by.get(job_id) or ""):
+            found[job_id] = position
+    return found
+
+
+def held_by(
+    client: BatchClient, batches: Iterable[Batch], keys: Container[str] | None = None
+) -> Iterator[tuple[str, Position]]:
+    """Yields the id of the current job of each row in the batches' records, or of the rows with `keys`."""
+    for sheet_id, group in groupby(
+        sorted(batches, key=lambda it: (it.sheet, it.preset)), lambda it: it.sheet
+    ):
+        own = list(group)
         # A sheet outside a project is named by its whole path, which the reader has no need to see.
-        name = posixpath.basename(batches[0].name)
-        lines = arrange(filter(None, (client.read_batch(it.id) for it in batches)))
-        rows = [
-            (line, cell.row) for line, cells in enumerate(lines) for cell in cells if cell.row.key in keys
-        ]
+        name = path.name if (path := PureWindowsPath(own[0].name)).anchor else own[0].name
+        lines = enumerate(arrange(filter(None, (client.read_batch(it.id) for it in own))))
+        rows = [(line, it.row) for line, cells in lines for it in cells if keys is None or it.row.key in keys]
         # A row that was redone has several jobs, and its plan names the current one.
         plans = client.plans([Wanted(row.key) for _, row in rows]).plans
         for (line, row), plan in zip(rows, plans, strict=True):
-            job = by_id.get(plan.job_id or "")
-            if job and (job.id not in found or name.partition(" (")[0] == job.tags.get(BATCH)):
-                found[job.id] = Position(sheet_id, name, line, row.number, row.take)
-    return found
+            if plan.job_id:
+                yield plan.job_id, Position(sheet_id, name, line, row.number, row.take)

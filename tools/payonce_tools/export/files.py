@@ -7,7 +7,7 @@ from pathlib import Path
 
 from payonce_client import Client, Job, PayonceError, ResultFile, downloads
 from payonce_tools.export.contents import Entry, without_links
-from payonce_wire import short_id
+from payonce_wire import STEP_IN_A_NAME, short_id
 
 FOLDER = "files"
 # This file marks a folder as an export, in which payonce may replace the page and the table.
@@ -46,13 +46,25 @@ def downloads_of(entries: Sequence[Entry]) -> dict[str, Download]:
 
 def _downloads(entry: Entry) -> Iterator[Download]:
     """The job's id is in every name, so that no export ever has to replace a file."""
-    text = entry.job.download_name or without_links(entry.title)
-    label = (
-        "-".join(downloads.replace_symbols(text, " ").split()).encode()[:_LABEL_BYTES].decode(errors="ignore")
-    )
     folder = Path(FOLDER, downloads.safe_name(entry.preset))
     for job in (job for job in (entry.job, *entry.steps) if job.status == "succeeded"):
         paths = downloads.paths_for(
-            job, folder if job is entry.job else folder / "steps", f"{label}-{short_id(job.id)}-"
+            job, folder if job is entry.job else folder / "steps", f"{_label(entry, job)}-{short_id(job.id)}-"
         )
         yield from (Download(job, file, path) for file, path in zip(job.files, paths, strict=True))
+
+
+def _label(entry: Entry, job: Job) -> str:
+    """Names a job's files as `batch --download` does, after its row and any step and take."""
+    name = entry.job.download_name or without_links(entry.title)
+    if job is entry.job:
+        step = job.steps[-1].name if job.steps and STEP_IN_A_NAME in name else ""
+    else:
+        listed = entry.step_of(job)
+        step = f"{listed.name} {listed.take or ''}" if listed else job.preset or ""
+    before, _, after = name.partition(STEP_IN_A_NAME)
+    words = (
+        downloads.replace_symbols(it, " ").encode()[:_LABEL_BYTES].decode(errors="ignore")
+        for it in (before, step, after)
+    )
+    return "-".join(" ".join(words).split())

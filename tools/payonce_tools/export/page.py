@@ -2,7 +2,7 @@
 
 import hashlib
 from base64 import b64encode
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -39,7 +39,8 @@ class Page:
     downloads: Mapping[str, Download]
 
     def render(self, entries: Sequence[Entry], sections: Sequence[Section]) -> bytes:
-        title = sections[0].title if sections[0].rows[0][0].position and not sections[2:] else "Jobs"
+        sheets = [it.title for it in sections if it.rows[0][0].position]
+        title = sheets[0] if len(sheets) == 1 else "Jobs"
         script_hash = b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
         policy = f"script-src 'sha256-{script_hash}'; object-src 'none'; base-uri 'none'"
         head = _tag(
@@ -50,18 +51,23 @@ class Page:
             _tag("title", title),
             _verbatim("style", resources.files(__package__).joinpath("page.css").read_text("utf-8")),
         )
-        parts = (self._section(it, with_heading=it.title != title) for it in sections)
+        billed = set[str]()
+        parts = (self._section(it, billed, with_heading=it.title != title) for it in sections)
         footer = _tag("footer", _FOOTNOTE, " ", _tag("a", table.NAME, href=table.NAME), " has every job.")
-        main = _tag("main", _tag("h1", title), _totals(entries), _comparison(entries), *parts, footer)
+        main = _tag("main", _tag("h1", title), _totals(entries), *parts, footer)
         root = _tag("html", head, _tag("body", main, _verbatim("script", _SCRIPT)), lang="en")
         return f"<!doctype html>\n{tostring(root, 'unicode', method='html')}\n".encode(errors="replace")
 
-    def _section(self, section: Section, *, with_heading: bool) -> Element:
+    def _section(self, section: Section, billed: set[str], *, with_heading: bool) -> Element:
+        """`billed` gathers the ids that earlier sections have counted, so that a shared step counts once."""
+        entries = [entry for row in section.rows for entry in row]
+        figures = _comparison(entries, billed)
+        billed.update(job.id for job in paid_jobs(entries))
         presets = section.presets
         layout = "gallery" if all(len(row) == 1 for row in section.rows) and len(presets) == 1 else "rows"
         rows = _tag("div", *(self._row(row, presets) for row in section.rows), class_=layout)
         heading = _tag("h2", section.title) if with_heading else None
-        return _tag("section", heading, rows, style=f"--presets: {len(presets)}")
+        return _tag("section", heading, figures, rows, style=f"--presets: {len(presets)}")
 
     def _row(self, row: Sequence[Entry], presets: Sequence[str]) -> Element:
         first, takes = row[0], any(entry.position and entry.position.take > 1 for entry in row)
@@ -73,8 +79,8 @@ class Page:
             name = _tag("h4", preset) if presets[1:] else None
             return _tag("div", name, *(cards or [_tag("p", "Not run", class_="absent")]), class_="cell")
 
-        number = _tag("span", str(first.position.row), class_="number") if first.position else None
-        heading = _tag("h3", number, _tag("span", first.title, dir="auto"))
+        number = _tag("span", f"Row {first.position.row}", class_="number") if first.position else None
+        heading = _tag("h3", _tag("span", first.title, dir="auto"), number)
         shown = _tag("p", prompt, class_="prompt", dir="auto") if prompt else None
         return _tag("article", heading, shown, _tag("div", *map(cell, presets), class_="cells"))
 
@@ -95,12 +101,8 @@ class Page:
         )
 
     def _steps(self, entry: Entry) -> Iterator[Element]:
-        names = {
-            step.job_id: step.name + f", take {step.take}" * bool(step.take) + ", picked" * step.picked
-            for step in entry.job.steps or ()
-        }
         for job in entry.steps:
-            name = names.get(job.id, f"{job.preset}, no longer used")
+            name = entry.role_of(job)
             yield _tag("figure", *self._result(job, name), _caption(job, name, None))
 
     def _result(self, job: Job, title: str) -> Iterator[Element | None]:
@@ -137,15 +139,14 @@ def _totals(entries: Sequence[Entry]) -> Element:
     return _tag("p", f"{counted(len(entries), 'job')} · {spent} · {period}", class_="totals")
 
 
-def _comparison(entries: Sequence[Entry]) -> Element:
+def _comparison(entries: Sequence[Entry], billed: Container[str]) -> Element:
     by_preset: dict[str, list[Entry]] = {}
     for entry in entries:
         by_preset.setdefault(entry.preset, []).append(entry)
 
     def line(preset: str, own: Sequence[Entry]) -> Element:
-        figures = zip(
-            comparison.HEADERS, comparison.figures([it.job for it in own], paid_jobs(own)), strict=True
-        )
+        paid = (job for job in paid_jobs(own) if job.id not in billed)
+        figures = zip(comparison.HEADERS, comparison.figures([it.job for it in own], paid), strict=True)
         cells = (_tag("td", text, **{"data-label": header}) for header, text in figures)
         return _tag("tr", _tag("th", preset, scope="row"), *cells)
 

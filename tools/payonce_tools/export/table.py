@@ -8,14 +8,17 @@ from decimal import Decimal
 from payonce_client import Job
 from payonce_tools.export.contents import Entry, values_of, without_links
 from payonce_tools.export.files import Download
-from payonce_tools.terminal import comparison
+from payonce_tools.terminal import comparison, job_text
 
 NAME = "jobs.csv"
 
 
 def render(entries: Sequence[Entry], downloads: Mapping[str, Download]) -> bytes:
-    lines = {job.id: _line(entry, job, downloads) for entry in entries for job in (entry.job, *entry.steps)}
-    jobs = {job.id: job for entry in entries for job in (entry.job, *entry.steps)}
+    # A step that several chains share has one line, with the first of them. A sheet's own rows come first.
+    lines, jobs = dict[str, dict[str, object]](), dict[str, Job]()
+    for entry in entries:
+        for job in (job for job in (entry.job, *entry.steps) if job.id not in jobs):
+            jobs[job.id], lines[job.id] = job, _line(entry, job, downloads)
     taken = set(next(iter(lines.values())))
     for kind, values in (
         ("param", values_of),
@@ -44,9 +47,10 @@ def _line(entry: Entry, job: Job, downloads: Mapping[str, Download]) -> dict[str
         "row": position and position.row,
         "key": entry.row_key,
         "take": position and position.take,
+        "step": None if job is entry.job else entry.role_of(job),
         "preset": job.preset,
         "provider": job.provider,
-        "status": job.status,
+        "status": job_text.status_name(job),
         "stated_usd": spend and Decimal(spend.stated_usd),
         "estimated_usd": spend and Decimal(spend.estimated_usd),
         "unknown": spend and spend.unknown,

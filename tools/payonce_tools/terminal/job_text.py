@@ -19,6 +19,7 @@ _STATUS_STYLES = {
     "canceled": "dim",
     "gave_up": "yellow",
     "unconfirmed": "yellow",
+    WAITING_FOR_PICK: "yellow",
 }
 _WAITING = {
     "slot": "waiting for a slot",
@@ -32,6 +33,10 @@ _NARROWEST = 80
 
 def status(name: str) -> Text:
     return output.text(name, _STATUS_STYLES.get(name, "cyan"))
+
+
+def status_name(job: Job) -> str:
+    return WAITING_FOR_PICK if job.waiting_for == "pick" else job.status
 
 
 def state(job: Job) -> Text:
@@ -113,7 +118,7 @@ def _print_rows(rows: Sequence[tuple[str, object]], write: Callable[[Text], None
 
 def print_jobs(jobs: Sequence[Job]) -> None:
     rows = [
-        (output.text(job.id), _listed_status(job), job.provider, duration(seconds_since(job.created_at)))
+        (output.text(job.id), status(status_name(job)), job.provider, duration(seconds_since(job.created_at)))
         for job in jobs
     ]
     headers = ("ID", "STATUS", "PROVIDER", "AGE")
@@ -133,10 +138,6 @@ def print_jobs(jobs: Sequence[Job]) -> None:
         )
         if job and job.summary:
             _say_clipped(output.text(f"  {job.summary}", "dim"))
-
-
-def _listed_status(job: Job) -> Text:
-    return output.text(WAITING_FOR_PICK, "yellow") if job.waiting_for == "pick" else status(job.status)
 
 
 def _say_clipped(line: Text) -> None:

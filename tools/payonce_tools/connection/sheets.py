@@ -1,0 +1,33 @@
+"""Which sheets `--batch` names. Its tag has only a file's name, and several sheets may have the same one."""
+
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import NamedTuple
+
+import payonce_wire as wire
+from payonce_tools.terminal.exits import misuse
+
+
+class Sheets(NamedTuple):
+    meant: list[wire.Batch]
+    namesakes: list[wire.Batch]  # These have the same file name and so the same tag, in another folder.
+
+
+def named(batches: Sequence[wire.Batch], given: str) -> Sheets:
+    """A folder in the name chooses between sheets. If only one has that file name, the folder is ignored."""
+    path = PurePath(given)
+    same = [it for it in batches if ends_with(it.name, path.name)]
+    if len({it.sheet for it in same}) < 2:
+        return Sheets(same, [])
+    if not (meant := [it for it in same if ends_with(it.name, path.as_posix())]):
+        raise misuse(f"--batch {given} is none of these sheets: {listed(same)}.")
+    return Sheets(meant, [it for it in same if it not in meant])
+
+
+def ends_with(name: str, path: str) -> bool:
+    """A workbook's batch has its tab in brackets after its path."""
+    return any(f"/{it}".endswith("/" + path.lstrip("/")) for it in (name, name.rpartition(" (")[0]))
+
+
+def listed(batches: Sequence[wire.Batch]) -> str:
+    return ", ".join(sorted({it.name for it in batches}))
