@@ -28,7 +28,8 @@ def test_a_command_stays_until_its_job_is_saved_and_a_second_run_pays_nothing(pr
 
 def test_without_its_key_a_job_is_refused_before_it_exists_and_a_stored_key_serves(project):
     it = project("luma")
-    assert "Set LUMA_API_KEY" in it.run(SUBMIT("luma", "a"), 1, without="LUMA_API_KEY").text
+    refusal = it.run(SUBMIT("luma", "a"), 1, without="LUMA_API_KEY").text
+    assert "Set LUMA_API_KEY or LUMA_AGENTS_API_KEY" in refusal
     assert it.statuses() == {}
 
     stored = it.run("secrets set luma", without="LUMA_API_KEY", given=it.provider.api_key)

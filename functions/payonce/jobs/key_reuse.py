@@ -20,7 +20,7 @@ def refusal(svc: Services, job: Job, request: JobRequest) -> Rejected:
     by_end_user = owners.is_end_user(request.asker(job.owner))
     how = "This request is different." if by_end_user else _difference(svc, job, request)
     message = (
-        f"This Idempotency-Key already has a job, {job.id}, whose status is {job.status}. That job is "
+        f"This idempotency key already has a job, {job.id}, whose status is {job.status}. That job is "
         f"unchanged, and nothing more was started or charged. {how} If you meant that job, read it by its "
         "id. Any other idempotency key would be charged as a second job."
     )

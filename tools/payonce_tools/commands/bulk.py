@@ -1,4 +1,4 @@
-"""Watching, canceling or mending all the jobs that some filters choose: a batch, for example."""
+"""Watching, canceling or settling all the jobs that some filters choose: a batch, for example."""
 
 import secrets
 from collections import Counter
@@ -89,8 +89,8 @@ def cancel(client: Connection, filters: Filters, *, force: bool, yes: bool, as_j
     if unended:
         sent = spend_text.phrase(spend_text.total(_spends(client, unended)))
         confirm(
-            f"Cancel {counted(len(unended), 'job')} ({_tally(unended)})? Those already sent count for "
-            f"{sent}.",
+            f"Cancel {counted(len(unended), 'job')} ({_tally(unended)})? The jobs that were already sent "
+            f"have cost {sent}.",
             yes=yes,
         )
     with Meter() as meter:

@@ -103,7 +103,7 @@ def resolve(
             help="Accept a file that is in doubt as the result. A chain then pays for its later steps.",
         ),
     ] = False,
-    abandon: Annotated[bool, Option("--abandon", help="Stop following the job, and mark it failed.")] = False,
+    abandon: Annotated[bool, Option("--abandon", help="Give the job up, and mark it failed.")] = False,
     unlink: Annotated[
         str | None, Option(metavar="ID", help="Undo a mistaken link to this id at the provider.")
     ] = None,
@@ -123,8 +123,8 @@ def resolve(
 ) -> None:
     """Decide what happens to an `unconfirmed` or `gave_up` job.
 
-    This needs an admin. Filters go only with --resubmit, --accept or --abandon. It exits by the job's status,
-    except with --abandon, --unlink or --dry-run.
+    This needs an admin. Filters can be used only with --resubmit, --accept or --abandon. The exit code
+    reflects the job's status, except with --abandon, --unlink or --dry-run.
     """
     if sum(map(bool, (provider_job_id, resubmit, accept, abandon, unlink))) != 1:
         raise misuse("Give exactly one of --provider-job-id, --resubmit, --accept, --abandon and --unlink.")

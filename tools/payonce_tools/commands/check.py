@@ -77,7 +77,7 @@ def doctor(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Check the config, the provider keys, and the data folder or deployment. Nothing is paid."""
+    """Check payonce.toml, the provider keys, and the data folder or deployment. Nothing is paid."""
     from payonce_tools.doctor.checkup import checkup
 
     findings = []

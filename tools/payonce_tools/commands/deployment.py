@@ -33,8 +33,8 @@ def secrets_set(
         str | None,
         typer.Option(
             metavar="NAME",
-            help=f"Store it in this CloudFormation stack instead of {DEFAULT_STACK} or the data folder. "
-            f"{STACK_HELP}",
+            help=f"Store it in this CloudFormation stack, instead of the data folder or the stack "
+            f"{DEFAULT_STACK}. {STACK_HELP}",
         ),
     ] = None,
 ) -> None:

@@ -17,7 +17,7 @@ _FASTEST = 10_000
 def dev(
     config: Annotated[
         Path | None,
-        Option(metavar="FILE", help="Use this file instead of ./payonce.toml or the starter config."),
+        Option(metavar="FILE", help="Use this file instead of ./payonce.toml or the starter presets."),
     ] = None,
     port: Port = 8787,
     speed: Annotated[
@@ -28,8 +28,8 @@ def dev(
         Option(
             "--outputs-file",
             metavar="FILE",
-            help="As for `serve`, and also write `aws_endpoint`, `inbox_bucket`, `results_bucket` and "
-            "`state_machine_arn`.",
+            help="When ready, write `api_url`, `api_key`, `aws_endpoint`, `inbox_bucket`, `results_bucket` "
+            "and `state_machine_arn` to this JSON file.",
         ),
     ] = None,
     real: Annotated[

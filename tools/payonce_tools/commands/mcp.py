@@ -54,7 +54,10 @@ def mcp(
     ] = None,
     data: Annotated[
         Path | None,
-        Option(metavar="DIR", help="Use this data folder, or this project's, even if PAYONCE_URL is set."),
+        Option(
+            metavar="DIR",
+            help="Use this data folder, or the one inside this directory, even if PAYONCE_URL is set.",
+        ),
     ] = None,
 ) -> None:
     """Serve the presets as MCP tools for an agent, on standard input and output."""

@@ -20,11 +20,11 @@ def withdraw(
         str | None,
         typer.Argument(
             metavar="[BATCH|JOB]",
-            help="Give a batch's or a job's id. By default it takes the jobs that belong to no sheet.",
+            help="Give a batch's or a job's id. Without one, the jobs that belong to no sheet are withdrawn.",
         ),
     ] = None,
     batch: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Take the jobs of the sheet with this file name.")
+        str | None, typer.Option(metavar="NAME", help="Withdraw the jobs of the sheet with this file name.")
     ] = None,
     yes: Yes = False,
     as_json: Json = False,

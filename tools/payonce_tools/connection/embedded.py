@@ -198,13 +198,13 @@ def print_unfinished(
     for provider, sent in by_provider.items():
         output.note(f"Still at {provider}: {len(sent):,}. {_expiry(host, provider, sent)}", "yellow")
         for job in sent[:_JOBS_NAMED]:
-            output.note(f"  {job.id}  {job.provider_job_id or 'sent, with no answer yet'}")
+            output.note(f"  {job.id}  {job.provider_job_id or 'sent, with no response yet'}")
         if len(sent) > _JOBS_NAMED:
             output.note(f"  And {len(sent) - _JOBS_NAMED:,} more: payonce list --status running")
     if handover:
         output.note(handover.message, "" if handover.is_saving else "red")
     if unsent := to_come + sum(job.status == "queued" for job in paid_for):
-        output.note(f"Not sent, and not paid for: {unsent:,}.")
+        output.note(f"Jobs that are not sent, and not paid for: {unsent:,}.")
     if jobs and server and server.process != host.home.folder.process:
         output.note("`payonce serve` is running, and goes on with those whose provider key it has.")
     elif jobs:

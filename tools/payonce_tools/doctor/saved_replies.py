@@ -185,7 +185,7 @@ def _meaning(description: Description, table: Submit | Read, outcome: Outcome) -
                 f"The job succeeded, with {len(outcome.files)} file{'s' * (len(outcome.files) != 1)} to save."
             )
         case Reading(state="failed"):
-            return f"The job failed: {outcome.error_message or 'no reason found in this reply'}"
+            return f"The job failed: {outcome.error_message or 'no reason found in this response'}"
         case Reading(state="canceled"):
             return "The job was canceled."
     return "The job finished, but the provider no longer has its result."

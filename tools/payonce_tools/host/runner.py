@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 
 from payonce.core.job import ACTIVE
-from payonce.homes.embedded.secrets import variable
 from payonce.homes.schema import BY_STATUS
 from payonce.jobs import pausing
 from payonce.providers.description import builtin_names
@@ -18,7 +17,7 @@ class WouldNeverEnd(PayonceError):
 
 def why_not_callable(host: Host, provider: str) -> str:
     if provider in host.config.providers or provider in builtin_names():
-        return f"Set {variable(provider)}."
+        return f"Set {host.home.keys.variables(provider)}."
     return f"Put [providers.{provider}] back in payonce.toml."
 
 

@@ -151,7 +151,7 @@ def _facts(job: Job, whole: bool) -> Iterator[tuple[str, object]]:
     yield "Error", job.error and f"{job.error.message} ({job.error.code})"
     if job.blocker:
         yield "Waiting", output.text(job.blocker.message, "yellow")
-        yield "Last answer", job.blocker.provider_said
+        yield "Last response", job.blocker.provider_said
     yield "Idempotency key", job.key
     yield "Preset", job.preset
     yield "Fell back to", job.fallback

@@ -36,8 +36,7 @@ Data = Annotated[
     Path | None,
     typer.Option(
         metavar="DIR",
-        help="Use this data folder, or this project's, instead of the .payonce in this directory or above "
-        "it.",
+        help="Use this data folder, or the one inside this directory, instead of the nearest .payonce.",
     ),
 ]
 Config = Annotated[

@@ -15,7 +15,7 @@ from payonce.homes import interfaces
 from payonce.homes.embedded.bucket import FolderBucket, VersionedBucket
 from payonce.homes.embedded.database import Database, stopping
 from payonce.homes.embedded.folder import Folder
-from payonce.homes.embedded.secrets import FolderSecrets, KeyRule, variable
+from payonce.homes.embedded.secrets import FolderSecrets, KeyRule
 from payonce.homes.embedded.settled_time import settled_time
 from payonce.homes.embedded.states import StateMachine
 from payonce.homes.embedded.table import SqliteTable
@@ -181,7 +181,7 @@ class EmbeddedHome:
             or provider in self.keys.callable(fresh=True)
             or ((server := self.server()) and provider in server.providers)
         ):
-            advice = f"Set {variable(provider)}, or run `payonce secrets set {provider}`."
+            advice = f"Set {self.keys.variables(provider)}, or run `payonce secrets set {provider}`."
             raise Rejected(
                 "no_provider_key", f"There is no provider key for {provider}. {advice}", status=422
             )

@@ -43,6 +43,11 @@ class FolderSecrets:
             self._credentials.cache_clear()
         return self._credentials(provider)
 
+    def variables(self, provider: str) -> str:
+        """Names the environment variables from which this provider's key is read, for a message."""
+        usual = self._providers.get(provider, KeyRule()).usual_variable
+        return " or ".join(filter(None, (variable(provider), usual)))
+
     def callbacks_root(self) -> str:
         return f"callbacks:{self._folder.secret}"
 
