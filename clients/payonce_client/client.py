@@ -146,6 +146,7 @@ class Client:
         return self._estimates("retries", [job if isinstance(job, str) else job.id for job in jobs], _PAGE)
 
     def get(self, job: Job | str) -> Job:
+        """Reads a job as it stands now. This never calls the provider."""
         return self._api.call("GET", _path(job), Job)
 
     def page(
@@ -189,11 +190,14 @@ class Client:
         on_update: Callable[[Job], None] | None = None,
         stop: threading.Event | None = None,
     ) -> Job:
-        """Returns the job once it has ended or needs attention, or raises WaitStopped before that."""
+        """Returns the job once it has ended or needs attention, or raises WaitStopped before that.
+
+        `timeout` is in wall-clock seconds, or None for no limit. Setting `stop` ends the wait.
+        """
         return self._wait_for(job, timeout).block(on_update, stop or threading.Event())
 
     def resume(self, job: Job | str) -> Job:
-        """Watches a `gave_up` job again. Nothing is paid."""
+        """Polls a `gave_up` job again. Nothing is paid."""
         return self._change(job, "resume", {}, done=lambda now: now.status == "succeeded")
 
     def restore(self, job: Job | str) -> Job:
@@ -315,7 +319,8 @@ class Client:
     ) -> str:
         """Uploads a file and returns its `upload_id`.
 
-        The same bytes always get the same id, and are sent only once.
+        The same bytes always get the same id, and are sent only once. For bytes with no `content_type`, the
+        type is read from how they start. An open file is read from its start, and left where it was.
         """
         with sources.opened(path) as content:
             return uploads.upload(self._api, content, content_type, on_progress, visitor)
@@ -352,6 +357,7 @@ class Client:
         return downloads.read(file, reread=lambda: self.restore(job))
 
     def me(self) -> wire.Identity:
+        """Returns the owner and role of this API key or token."""
         return self._api.call("GET", "/v1/me", wire.Identity)
 
     def presets(self) -> wire.Presets:
@@ -359,6 +365,7 @@ class Client:
         return self._api.call("GET", "/v1/presets", wire.Presets)
 
     def providers(self) -> Sequence[wire.Provider]:
+        """Lists the providers, with their slots in use, their queues and any pause."""
         return self._api.call("GET", "/v1/providers", wire.ProviderList).providers
 
     def check_provider(self, name: str) -> wire.KeyCheck:
@@ -384,6 +391,7 @@ class Client:
         return self._api.call("POST", f"/v1/providers/{_segment(name)}/continue", wire.Provider)
 
     def usage(self, *, days: int = 7) -> wire.Usage:
+        """Returns recent spend by UTC day, owner and provider."""
         return self._api.call("GET", "/v1/usage", wire.Usage, query={"days": days})
 
     def spend(
@@ -426,11 +434,12 @@ class Client:
     def create_key(self, owner: str, *, label: str | None = None) -> wire.ApiKey:
         """Makes an API key.
 
-        The call is never repeated, since a lost reply would leave a key that nobody holds.
+        The call is never repeated, since a lost response would leave a key that nobody holds.
         """
         return self._api.once("POST", "/v1/keys", wire.ApiKey, body={"owner": owner, "label": label})[1]
 
     def list_keys(self) -> Sequence[wire.ApiKey]:
+        """Lists the API keys, without their secrets."""
         return self._api.call("GET", "/v1/keys", wire.KeyList).keys
 
     def revoke_key(self, key_id: str, *, end_tokens: bool = True) -> None:

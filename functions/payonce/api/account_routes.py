@@ -68,7 +68,10 @@ def check_preset(call: Call) -> CheckResult:
 
 @ROUTES.add("GET /v1/providers", {200: wire.ProviderList})
 def list_providers(call: Call) -> wire.ProviderList:
-    """List the providers, with their slots in use, their queues, and why those wait."""
+    """List the providers, with their slots in use, their queues, and why those wait.
+
+    `refusing` is set if a provider turned down the last few jobs for a reason that does not pause it.
+    """
     svc, is_admin = call.svc, call.caller.may("see_why_providers_refused")
     refused = queues.refused_for_now(svc)
     return wire.ProviderList(

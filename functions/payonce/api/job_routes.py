@@ -75,7 +75,7 @@ def list_jobs(call: Call) -> wire.JobPage:
 
 @ROUTES.add("GET /v1/attention", {200: wire.Attention}, query=AttentionQuery)
 def count_attention(call: Call) -> wire.Attention:
-    """Count the jobs that need a person.
+    """Count the jobs that need a person, up to 1,000.
 
     A chain and the step that stopped it count as one. `with_visitors=true` also counts your visitors' jobs,
     which is slower.
@@ -89,7 +89,7 @@ def count_attention(call: Call) -> wire.Attention:
 def look_up(call: Call) -> wire.JobPage:
     """Read the jobs of up to 100 idempotency `keys`, yours or a `visitor`'s.
 
-    `with_output` adds each job's `output`.
+    The read is consistent, and `with_output` adds each job's `output`. Past about 1.5 MB it answers 413.
     """
     owner = call.caller.acting_for(call.body.visitor)
     keys = {job_id(owner, key): key for key in call.body.keys}
