@@ -266,3 +266,9 @@ def test_a_second_provider_extends_a_built_in_and_has_none_of_its_prices():
     assert (description.base_url, type(description).__name__) == (table["base_url"], "Description")
     with pytest.raises(ConfigError, match=r"extends: .*did you mean openai"):
         parse_config({"providers": {"local": table | {"extends": "opnai"}}})
+
+
+def test_a_provider_that_extends_a_built_in_is_simulated_as_that_vendor(deploy):
+    stack = deploy('[providers.second]\nextends = "anthropic"\n', speed=1000)
+    stack.until(stack.submit(chat("anthropic") | {"provider": "second"}), "succeeded")
+    assert len(stack.simulators["second"].ledger) == 1

@@ -260,5 +260,6 @@ def simulator_for(
     one_origin: bool = False,
 ) -> Simulator:
     """Raises CannotSimulate, naming the key, for a description that no replies can be built from."""
-    own = None if isinstance(description, Builtin) else description
-    return Simulator(name, now=now, duration_seconds=duration_seconds, description=own, one_origin=one_origin)
+    own = None if isinstance(description, Builtin) or description.extends else description
+    kind = description.extends or name
+    return Simulator(kind, now=now, duration_seconds=duration_seconds, description=own, one_origin=one_origin)
