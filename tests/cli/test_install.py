@@ -6,7 +6,7 @@ import sys
 from tests.cli.terminal import environment
 from tests.stack.driver import SUME
 
-SLOW_OR_OPTIONAL = ("moto", "aws_cdk", "boto3", "aws_lambda_powertools", "mcp")
+SLOW_OR_OPTIONAL = ("moto", "aws_cdk", "boto3", "mcp")
 
 
 def without(modules, *arguments, stack=None):
@@ -28,5 +28,6 @@ def test_a_missing_extra_is_named():
     assert "`mcp` extra" in without(("mcp",), "mcp").stderr
 
 
-def test_only_batch_loads_what_reads_a_sheet():
-    assert "submit" in without(("payonce_tools.batch", "payonce.sheets.reader"), "--help").stdout
+def test_a_command_at_a_deployment_loads_neither_the_service_nor_what_reads_a_sheet(deploy):
+    unused = ("payonce_tools.batch", "payonce.sheets.reader", "payonce_tools.host", "aws_lambda_powertools")
+    assert '"jobs": []' in without(unused, "list", "--json", stack=deploy(SUME)).stdout

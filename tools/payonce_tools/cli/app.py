@@ -1,44 +1,91 @@
-"""Every command, by name. A command imports anything slow (boto3, moto) only when it runs."""
+"""Every command, by name. A command's module is imported only when it runs, or when help lists it."""
 
 import importlib.metadata
-from collections import defaultdict
+import pkgutil
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
 import typer
 
 from payonce_tools.cli.errors import ReportingGroup
-from payonce_tools.commands import (
-    api_keys,
-    batch,
-    change_jobs,
-    check,
-    deployment,
-    dev,
-    export,
-    init,
-    mcp,
-    models,
-    pick,
-    providers,
-    read_jobs,
-    saver,
-    serve,
-    submit,
-    usage,
-    withdraw,
-)
+
+# Under each heading of the help, a command's name leads to a function or a group in commands/.
+_HEADINGS = {
+    "Getting started": {
+        "demo": "dev:demo",
+        "init": "init:init",
+        "serve": "serve:serve",
+        "mcp": "mcp:mcp",
+        "dev": "dev:dev",
+        "check": "check:check",
+        "doctor": "check:doctor",
+    },
+    "Jobs": {
+        "submit": "submit:submit",
+        "batch": "batch:batch",
+        "pick": "pick:pick",
+        "get": "read_jobs:get",
+        "list": "read_jobs:list_jobs",
+        "watch": "read_jobs:watch",
+        "saver": "saver:saver",
+        "download": "read_jobs:download",
+        "export": "export:export",
+        "cancel": "change_jobs:cancel",
+        "withdraw": "withdraw:withdraw",
+        "delete": "change_jobs:delete",
+        "erase-user": "change_jobs:erase_user",
+    },
+    "When a job has stopped": {
+        "resume": "change_jobs:resume",
+        "retry": "change_jobs:retry",
+        "resolve": "change_jobs:resolve",
+    },
+    "Your deployment": {
+        "models": "models:models",
+        "providers": "providers:providers",
+        "continue": "providers:continue_provider",
+        "usage": "usage:usage",
+        "migrate": "deployment:migrate",
+        "callback-secret": "api_keys:callback_secret",
+        "presets": "models:presets",
+        "keys": "api_keys:keys",
+        "secrets": "deployment:secrets",
+    },
+}
+_PLACES = {name: place for places in _HEADINGS.values() for name, place in places.items()}
+
+
+class _Imported(Mapping[str, Any]):
+    """Makes a command when Typer asks for it, so that each command starts without the others' imports."""
+
+    def __getitem__(self, name: str) -> Any:
+        found = pkgutil.resolve_name(f"payonce_tools.commands.{_PLACES[name]}")
+        parent = typer.Typer(rich_markup_mode=None)
+        if isinstance(found, typer.Typer):
+            parent.add_typer(found, name=name)
+        else:
+            parent.command(name)(found)
+        return typer.main.get_group(parent).commands[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_PLACES)
+
+    def __len__(self) -> int:
+        return len(_PLACES)
 
 
 class _Commands(ReportingGroup):
+    def __init__(self, **settings: Any) -> None:
+        settings["commands"] = _Imported()
+        super().__init__(**settings)
+
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         """Lists the commands under headings, which Typer's plain help lacks."""
-        sections = defaultdict(list)
-        for name, command in self.commands.items():
-            heading = getattr(command, "rich_help_panel", None) or "Other"
-            sections[heading].append((name.ljust(16), command.get_short_help_str(limit=120)))
-        for heading, rows in sections.items():
+        for heading, names in _HEADINGS.items():
             with formatter.section(heading):
-                formatter.write_dl(rows)
+                formatter.write_dl(
+                    [(name.ljust(16), self.commands[name].get_short_help_str(limit=120)) for name in names]
+                )
 
 
 app = typer.Typer(
@@ -67,56 +114,3 @@ def payonce(
     Commands call the deployment at PAYONCE_URL with PAYONCE_API_KEY. If PAYONCE_URL is not set, they use the
     .payonce data folder in this directory or above it.
     """
-
-
-keys = typer.Typer(
-    no_args_is_help=True, help="Make, list and revoke payonce's own API keys. This needs an admin."
-)
-keys.command("create")(api_keys.create)
-keys.command("list")(api_keys.list_keys)
-keys.command("revoke")(api_keys.revoke)
-
-presets = typer.Typer(help="List the presets and their params, or add a preset.")
-presets.callback(invoke_without_command=True)(providers.presets)
-presets.command("add")(models.add_preset)
-
-secrets = typer.Typer(no_args_is_help=True, help="Store provider keys.")
-secrets.command("set")(deployment.secrets_set)
-
-START, JOBS, ATTENTION, ACCOUNT = "Getting started", "Jobs", "When a job has stopped", "Your deployment"
-
-app.command("demo", rich_help_panel=START)(dev.demo)
-app.command("init", rich_help_panel=START)(init.init)
-app.command("serve", rich_help_panel=START)(serve.serve)
-app.command("mcp", rich_help_panel=START)(mcp.mcp)
-app.command("dev", rich_help_panel=START)(dev.dev)
-app.command("check", rich_help_panel=START)(check.check)
-app.command("doctor", rich_help_panel=START)(check.doctor)
-
-app.command("submit", rich_help_panel=JOBS)(submit.submit)
-app.command("batch", rich_help_panel=JOBS)(batch.batch)
-app.command("pick", rich_help_panel=JOBS)(pick.pick)
-app.command("get", rich_help_panel=JOBS)(read_jobs.get)
-app.command("list", rich_help_panel=JOBS)(read_jobs.list_jobs)
-app.command("watch", rich_help_panel=JOBS)(read_jobs.watch)
-app.command("saver", rich_help_panel=JOBS)(saver.saver)
-app.command("download", rich_help_panel=JOBS)(read_jobs.download)
-app.command("export", rich_help_panel=JOBS)(export.export)
-app.command("cancel", rich_help_panel=JOBS)(change_jobs.cancel)
-app.command("withdraw", rich_help_panel=JOBS)(withdraw.withdraw)
-app.command("delete", rich_help_panel=JOBS)(change_jobs.delete)
-app.command("erase-user", rich_help_panel=JOBS)(change_jobs.erase_user)
-
-app.command("resume", rich_help_panel=ATTENTION)(change_jobs.resume)
-app.command("retry", rich_help_panel=ATTENTION)(change_jobs.retry)
-app.command("resolve", rich_help_panel=ATTENTION)(change_jobs.resolve)
-
-app.command("models", rich_help_panel=ACCOUNT)(models.models)
-app.command("providers", rich_help_panel=ACCOUNT)(providers.providers)
-app.command("continue", rich_help_panel=ACCOUNT)(providers.continue_provider)
-app.command("usage", rich_help_panel=ACCOUNT)(usage.usage)
-app.command("migrate", rich_help_panel=ACCOUNT)(deployment.migrate)
-app.command("callback-secret", rich_help_panel=ACCOUNT)(api_keys.callback_secret)
-app.add_typer(presets, name="presets", rich_help_panel=ACCOUNT)
-app.add_typer(keys, name="keys", rich_help_panel=ACCOUNT)
-app.add_typer(secrets, name="secrets", rich_help_panel=ACCOUNT)

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 import msgspec
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
 from payonce.core import shell
 from payonce.core.owners import ADMIN
@@ -13,7 +13,10 @@ from payonce_tools.terminal import output
 from payonce_tools.terminal.exits import misuse
 from payonce_tools.terminal.options import STACK_HELP, Json
 
+keys = Typer(no_args_is_help=True, help="Make, list and revoke payonce's own API keys. This needs an admin.")
 
+
+@keys.command("create")
 def create(
     owner: Annotated[
         str | None, Option(metavar="NAME", help="Let the API key start and see this owner's jobs.")
@@ -55,6 +58,7 @@ def create(
         output.say(shell.set_variable("PAYONCE_API_KEY", str(key.key)))
 
 
+@keys.command("list")
 def list_keys(as_json: Json = False) -> None:
     """List the API keys, without their secrets."""
     found = connect().list_keys()
@@ -65,6 +69,7 @@ def list_keys(as_json: Json = False) -> None:
     output.print_table(("ID", "OWNER", "CREATED", "STATE", "LABEL"), rows)
 
 
+@keys.command("revoke")
 def revoke(
     key_id: Annotated[str, Argument(metavar="ID", help="Give the id that `payonce keys list` shows.")],
     end_tokens: Annotated[

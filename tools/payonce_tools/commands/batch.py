@@ -5,6 +5,9 @@ from typing import Annotated
 
 import typer
 
+from payonce.sheets.plan import Choices
+from payonce_tools.batch.command import run_batch
+from payonce_tools.batch.plan import ReadOptions
 from payonce_tools.terminal import arguments, completion, outdated
 from payonce_tools.terminal.cost import MaxUsd
 from payonce_tools.terminal.exits import misuse
@@ -90,11 +93,6 @@ def batch(
     Running it again pays only for what has changed. It exits 1 if the sheet is refused, outdated rows need a
     choice, a cap stops it, or a retry or download fails.
     """
-    # The sheet readers are slow to import, and no other command needs them.
-    from payonce.sheets.plan import Choices
-    from payonce_tools.batch.command import run_batch
-    from payonce_tools.batch.plan import ReadOptions
-
     if name is not None and download is None and not dry_run:
         raise misuse("--name names downloads, so it needs --download DIR.")
     if len(set(preset)) < len(preset):

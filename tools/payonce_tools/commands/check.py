@@ -8,9 +8,14 @@ import typer
 from rich.text import Text
 from typer import Option
 
+from payonce.config.load import parse_config, read_toml
 from payonce.config.model import Config
 from payonce.core.errors import ConfigError
 from payonce.providers.description import builtin_names
+from payonce.providers.engine import Provider
+from payonce_tools.doctor.checkup import checkup
+from payonce_tools.doctor.prices import has_dollar_cap, unpriced_presets
+from payonce_tools.doctor.saved_replies import explain_reply, read_saved
 from payonce_tools.terminal import completion, output
 from payonce_tools.terminal.config_file import mistakes_in
 from payonce_tools.terminal.exits import Exit, misuse
@@ -78,8 +83,6 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Check payonce.toml, the provider keys, and the data folder or deployment. Nothing is paid."""
-    from payonce_tools.doctor.checkup import checkup
-
     findings = []
     for finding in checkup(end_to_end=end_to_end, stack_name=stack):
         findings.append(finding)
@@ -97,8 +100,6 @@ def doctor(
 
 
 def _load(path: Path, *, with_provider: str | None = None) -> Config:
-    from payonce.config.load import parse_config, read_toml  # The provider engine is slow to import.
-
     try:
         document = read_toml(path)
         if with_provider in builtin_names() and isinstance(document.setdefault("providers", {}), dict):
@@ -109,8 +110,6 @@ def _load(path: Path, *, with_provider: str | None = None) -> Config:
 
 
 def _describe(path: Path, config: Config, *, as_json: bool) -> None:
-    from payonce_tools.doctor.prices import has_dollar_cap, unpriced_presets  # Pricing is slow to import.
-
     providers = {name: provider.description.base_url for name, provider in config.providers.items()}
     presets = {name: preset.provider for name, preset in config.presets.items()}
     if not providers:
@@ -134,9 +133,6 @@ def _describe(path: Path, config: Config, *, as_json: bool) -> None:
 def _check_reply(
     config: Path, name: str, call: str, path: Path, status: int | None, *, as_json: bool
 ) -> None:
-    from payonce.providers.engine import Provider
-    from payonce_tools.doctor.saved_replies import explain_reply, read_saved
-
     provider = Provider(name, _load(config, with_provider=name).provider(name).description)
     saved = read_saved(path)
     try:

@@ -9,7 +9,8 @@ from typing import Annotated
 import typer
 
 from payonce.core import shell
-from payonce_tools.connection import connect
+from payonce_tools.connection import connect, embedded
+from payonce_tools.host import migration
 from payonce_tools.terminal import completion, output
 from payonce_tools.terminal.exits import Exit, Failure
 from payonce_tools.terminal.options import DEFAULT_STACK, STACK_HELP, Config, Data, Json
@@ -21,7 +22,10 @@ _CUT_SHORT = (
     "not moved yet."
 )
 
+secrets = typer.Typer(no_args_is_help=True, help="Store provider keys.")
 
+
+@secrets.command("set")
 def secrets_set(
     provider: Annotated[
         str, typer.Argument(autocompletion=completion.providers, help="Name a provider in payonce.toml.")
@@ -65,8 +69,7 @@ def migrate(
 
     The folder then starts no more jobs.
     """
-    from payonce_tools.connection import aws, embedded  # These are slow to import.
-    from payonce_tools.host import migration
+    from payonce_tools.connection import aws  # boto3 is slow to import.
 
     data = embedded.require_data_folder(data)
     with embedded.hosting(data, embedded.config_for(data, config)) as hosted, Meter() as meter:
@@ -110,9 +113,7 @@ def _store_in_folder(data: Path, provider: str, field: str, what: str) -> bool:
 
     Returns False if the folder has been migrated, since its keys then belong on AWS.
     """
-    from payonce_tools.connection.embedded import hosting  # The service is slow to import.
-
-    with hosting(data) as host:
+    with embedded.hosting(data) as host:
         if host.home.items.successor:
             return False
         host.config.provider(provider)

@@ -7,7 +7,9 @@ from typing import Annotated
 from typer import Option
 
 from payonce.homes.embedded.secrets import variable
+from payonce.providers import usual_keys
 from payonce_tools.commands.serve import Port, check_outputs_file
+from payonce_tools.demo import story
 from payonce_tools.terminal import completion, output
 from payonce_tools.terminal.exits import Failure, misuse
 
@@ -44,7 +46,6 @@ def dev(
     """Run the AWS deployment on an emulator, with simulated providers. Its jobs are lost when it stops."""
     if not 0 < speed <= _FASTEST:
         raise misuse(f"--speed must be above 0, and at most {_FASTEST}.")
-    from payonce.providers import usual_keys  # It is slow to import.
 
     for name in real or ():
         names = (variable(name), usual_keys.VARIABLES.get(name, ""))
@@ -73,6 +74,4 @@ def demo() -> None:
     It saves two results in ./payonce-demo/, and exits 1 unless each provider charged once. Its photo is
     NASA's public-domain portrait of Eileen Collins.
     """
-    from payonce_tools.demo import story  # The simulators are slow to import.
-
     story.run(Path("payonce-demo"))

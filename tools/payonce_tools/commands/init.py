@@ -11,6 +11,7 @@ import typer
 from payonce.core import shell
 from payonce.homes.embedded import folder as data_folder
 from payonce.homes.embedded.secrets import variable
+from payonce.providers import usual_keys
 from payonce_client import whole_files
 from payonce_tools.commands import starter
 from payonce_tools.terminal import output
@@ -86,8 +87,6 @@ def init(
 
 
 def _steps_locally(provider: str) -> str:
-    from payonce.providers import usual_keys  # It is slow to import.
-
     flags, usd = starter.first_job(provider)
     cost = f"about ${usd}" if usd else f"what {provider} charges for it"
     set_key = shell.set_variable(usual_keys.VARIABLES.get(provider) or variable(provider), "...")

@@ -5,12 +5,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
 import payonce_wire as wire
+from payonce.config.load import load_config
 from payonce.core import shell
 from payonce.core.errors import ConfigError
 from payonce_client import Refused
+from payonce_tools.catalog import config_text
+from payonce_tools.catalog.draft import draft
+from payonce_tools.commands import providers
 from payonce_tools.connection.connect import connect, local_folder
 from payonce_tools.terminal import completion, output
 from payonce_tools.terminal.config_file import mistakes_in
@@ -27,6 +31,9 @@ ProviderName = Annotated[
     ),
 ]
 _CELL_CHARACTERS = 70
+
+presets = Typer(help="List the presets and their params, or add a preset.")
+presets.callback(invoke_without_command=True)(providers.presets)
 
 
 def models(
@@ -50,6 +57,7 @@ def models(
         )
 
 
+@presets.command("add")
 def add_preset(
     name: Annotated[str, Argument(metavar="NAME", help="Name the new preset.")],
     provider: ProviderName,
@@ -66,10 +74,6 @@ def add_preset(
 
     It is made from the schema and the price in the provider's catalogue. Nothing is paid.
     """
-    from payonce.config.load import load_config  # These are slow to import.
-    from payonce_tools.catalog import config_text
-    from payonce_tools.catalog.draft import draft
-
     data = local_folder()
     path = config or (data.parent if data else Path()) / "payonce.toml"
     try:

@@ -10,6 +10,7 @@ import typer
 
 import payonce_wire as wire
 from payonce_client import Job, Refused, storage
+from payonce_tools.batch import download_folder
 from payonce_tools.commands import bulk
 from payonce_tools.connection.api import unthrottled
 from payonce_tools.connection.connect import connect
@@ -106,8 +107,6 @@ def _takes_by_hash(client: Connection, waiting: bool) -> dict[str, set[str]]:
 
 def _take_of_file(path: Path, read_takes: Callable[[bool], Mapping[str, set[str]]]) -> str:
     """A file is known by its bytes, so one that was renamed or copied is still its take's."""
-    from payonce_tools.batch import download_folder  # Only a command that needs this package may load it.
-
     if not path.is_file():
         raise misuse(f"{path} is neither a job's id nor a file.")
     sha256 = storage.sha256_of(path)

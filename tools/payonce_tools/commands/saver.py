@@ -6,6 +6,8 @@ import msgspec
 from typer import Option
 
 from payonce.homes.embedded import folder
+from payonce_tools.connection import embedded
+from payonce_tools.host import savers
 from payonce_tools.terminal import output
 from payonce_tools.terminal.options import Data, Json
 
@@ -16,9 +18,6 @@ def saver(
     as_json: Json = False,
 ) -> None:
     """Show or stop the background saver. It saves paid results after a command has ended."""
-    from payonce_tools.connection import embedded  # The service is slow to import.
-    from payonce_tools.host import savers
-
     data = embedded.require_data_folder(data)
     opened = folder.Folder(data)
     found = savers.stop_all(opened) if stop else list(savers.running(opened).values())

@@ -16,7 +16,12 @@ from typer import Option
 from payonce.homes.embedded import folder
 from payonce.net import origins
 from payonce_client import whole_files
-from payonce_tools.terminal import output, signals
+from payonce_tools.connection import embedded
+from payonce_tools.host import savers
+from payonce_tools.host.host import read_config
+from payonce_tools.host.runner import active_job_ids
+from payonce_tools.host.server import Server
+from payonce_tools.terminal import logs, output, signals
 from payonce_tools.terminal.config_file import ConfigFile
 from payonce_tools.terminal.exits import Failure, misuse
 from payonce_tools.terminal.options import Config, Data
@@ -54,14 +59,6 @@ def serve(
     It makes a data folder if there is none, except in a CDK project. On a terminal it prints an admin API
     key.
     """
-    # The service is slow to import, and `--help` and a deployment's commands do not need it.
-    from payonce_tools.connection import embedded
-    from payonce_tools.host import savers
-    from payonce_tools.host.host import read_config
-    from payonce_tools.host.runner import active_job_ids
-    from payonce_tools.host.server import Server
-    from payonce_tools.terminal import logs
-
     public_url = public_url and public_url.rstrip("/")
     if public_url is not None and not (origins.origin(public_url) and _is_bare(public_url)):
         raise misuse("--public-url must look like https://HOST or https://HOST:PORT, with no path.")

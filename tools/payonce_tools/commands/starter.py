@@ -3,7 +3,9 @@
 import tomllib
 from pathlib import Path
 
+from payonce.config.load import parse_config
 from payonce.core import money, presets
+from payonce.jobs import pricing, purchases
 
 FOLDER = Path(__file__).parents[1] / "starter"
 DEFAULT_PROVIDER = "sume"
@@ -44,9 +46,6 @@ def blank_settings(provider: str) -> list[str]:
 
 def first_job(provider: str) -> tuple[str, str | None]:
     """Returns the flags that run the provider's first preset, and what that costs."""
-    from payonce.config.load import parse_config  # These are slow to import.
-    from payonce.jobs import pricing, purchases
-
     config = parse_config(tomllib.loads(config_text(provider)))
     name, preset = next(iter(config.presets.items()))
     flags = [f"--preset {name}", *["--file FILE"] * presets.takes_file(preset)]

@@ -28,7 +28,7 @@ from payonce.providers import usual_keys
 from payonce.providers.description import builtin_names
 from payonce.providers.schema import Builtin
 from payonce.store import keys
-from payonce_tools.host import gateway, server
+from payonce_tools.host import files, gateway, server
 from payonce_tools.host.functions import Functions, read_definition
 
 _CHORES_SECONDS = limits.CALLBACK_HTTP_SECONDS + 5
@@ -221,9 +221,6 @@ class Host:
         def app(environ: dict[str, Any], start_response: Callable[..., Any]) -> Iterable[bytes]:
             if not environ["PATH_INFO"].startswith(f"{ROUTE}/"):
                 return api(environ, start_response)
-            # werkzeug is slow to import, and most commands move no file.
-            from payonce_tools.host import files
-
             return files.answer(self.home, environ, start_response)
 
         listening.start(app, threads=threads, body_bytes=self._body_bytes)

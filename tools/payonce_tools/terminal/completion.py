@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from payonce.config.load import load_config
 from payonce.core.errors import ConfigError
 from payonce.homes.embedded import folder
 
@@ -17,8 +18,6 @@ def providers() -> list[str]:
 
 def _configured(section: str) -> Iterable[str]:
     """Reads the project's payonce.toml. If it is missing or has a mistake, there is nothing to offer."""
-    from payonce.config.load import load_config  # It is slow to import, and only a Tab needs it here.
-
     data = folder.find(Path.cwd())
     try:
         config = load_config((data.parent if data else Path.cwd()) / "payonce.toml")
