@@ -126,6 +126,7 @@ def test_an_interrupted_run_is_finished_by_the_next_in_the_order_of_the_sheet(st
         patch.setattr(BatchClient, "submit", interrupted_before_the_reply)
         stopped = batch("prompt\na\nb\nc\n", "--yes")
     assert (stopped.exit_code, "Run the same command" in stopped.stderr) == (130, True)
+    assert "at least 1 of 3 jobs started" in stopped.stderr
 
     assert batch_json(None, "--yes")["started"] == 1
     assert charges(stack) == 3

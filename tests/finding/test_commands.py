@@ -15,6 +15,7 @@ from payonce.sheets.model import SheetError
 from payonce.sheets.reader import read_sheet
 from payonce_client import Amounts
 from payonce_tools.terminal import spend_text
+from tests.batches.command import said
 from tests.cli.terminal import run, run_json
 from tests.finding.shop import config_text
 from tests.harness import eventually
@@ -91,6 +92,20 @@ def test_a_batch_is_listed_canceled_and_watched_as_one(deploy):
     threading.Timer(0.3, stack.provider.finish).start()
     assert "1 job: 1 succeeded" in run("watch --batch shots.csv", app).stdout
     assert "No job matches" in run("watch --batch other.csv", stack, exits=1).stderr
+
+
+def test_a_tag_that_an_existing_job_cannot_take_is_not_dropped_in_silence(deploy):
+    stack = deploy(SUME + CLIP)
+    Path("shots.csv").write_text("prompt\na\nb")
+    Path("renamed.csv").write_text("prompt\na\nb\nc")
+    submit, batch = "submit --preset clip -p prompt=a --key k --tag client=acme", "--preset clip --yes"
+    for line in (submit, submit, f"batch shots.csv {batch}", f"batch renamed.csv {batch} --dry-run"):
+        assert "first tags" not in run(line, stack).output
+
+    assert "not set on 1 job: project." in said(run(f"{submit} --tag project=spring", stack))
+    assert "not set on 2 jobs: project." in said(
+        run(f"batch renamed.csv {batch} --tag project=spring", stack)
+    )
 
 
 def test_a_sheet_in_the_inbox_is_tagged_and_new_tags_pay_for_nothing():

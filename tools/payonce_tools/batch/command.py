@@ -23,7 +23,7 @@ from payonce_tools.connection import unsent
 from payonce_tools.connection.connect import connect
 from payonce_tools.connection.remote import Connection
 from payonce_tools.connection.waiting import Poller, WaitForMany
-from payonce_tools.terminal import cost, outdated, output, spend_text
+from payonce_tools.terminal import cost, job_text, outdated, output, spend_text
 from payonce_tools.terminal.exits import Exit, Failure
 from payonce_tools.terminal.options import confirm
 from payonce_tools.terminal.progress import Meter
@@ -61,6 +61,9 @@ def run_batch(
     client.point_out_another_home()
     if not as_json:
         preview.print_plan(plan, run.jobs, client.where, others, every_row=dry_run)
+    kept = (row for row in plan.batch.having("existing", "keep", "retry") if row.key in run.jobs)
+    for line in job_text.lost_tags((run.jobs[row.key], row.request.tags) for row in kept):
+        output.note(line, "yellow")
     if not dry_run:
         with _explaining_problems(path):
             run.plan = plan = _with_answers(plan, yes=yes, as_json=as_json)
@@ -180,7 +183,8 @@ def _carry_out(run: Run, collector: Collector, *, wait: bool, again: str) -> boo
                 _watch(run, collector, meter)
             return wait
     except KeyboardInterrupt:
-        message = f"Interrupted, with {report.tally(run)}."
+        # Statuses are not read while rows start, so a tally could call a job queued that has been paid for.
+        message = f"Interrupted, with at least {len(run.jobs):,} of {len(run.plan.rows):,} jobs started."
         raise Failure(message, again, code="interrupted", exit=Exit.INTERRUPTED) from None
     except Unavailable as error:
         raise Failure(error.message, again, code=error.code, exit=Exit.NO_ANSWER) from None

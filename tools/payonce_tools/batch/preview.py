@@ -29,7 +29,7 @@ def print_plan(
     if rows := batch.rows if every_row else due[:_ROWS_BEFORE_PAYING]:
         _print_rows(plan, rows, jobs)
         if left_out := len(batch.rows) - len(rows):
-            output.say(f"And {counted(left_out, 'other row')}; --dry-run lists them all.", "dim")
+            output.say(f"And {counted(left_out, f'other {_unit(plan)}')}; --dry-run lists them all.", "dim")
         output.say()
     for note in plan.sheet.notes:
         output.say(note, "dim")
@@ -86,7 +86,7 @@ def cautions(plan: LocalPlan, others: Sequence[unsent.Group]) -> Iterator[str]:
         fitting = [row for row in batch.to_pay if row.key not in left_out]
         price = cost.total(cost.prices(map(batch.bill, fitting)))
         yield (
-            f"Today's caps have room for {len(fitting):,} of the {counted(len(batch.to_pay), 'row')}"
+            f"Today's caps have room for {len(fitting):,} of the {counted(len(batch.to_pay), _unit(plan))}"
             f" to pay for{f', at ${price}' if price and fitting else ''}. The rest are not started."
         )
 
@@ -202,6 +202,11 @@ def _rekeyed(plan: LocalPlan) -> str:
         f"Paid for before, and new only because the `key` column was added, removed or renamed: "
         f"{counted(plan.rekeyed, 'row')}. Undo that to keep their jobs."
     )
+
+
+def _unit(plan: LocalPlan) -> str:
+    """With several presets or takes, a row is more than one job."""
+    return "job" if plan.compares or plan.takes > 1 else "row"
 
 
 def _providers(plan: LocalPlan) -> str:

@@ -23,7 +23,16 @@ from payonce_tools.commands.follow import follow
 from payonce_tools.commands.unreported import Unreported
 from payonce_tools.connection.connect import connect, local_folder, opened
 from payonce_tools.connection.remote import Connection
-from payonce_tools.terminal import arguments, completion, cost, outdated, output, progress, spend_text
+from payonce_tools.terminal import (
+    arguments,
+    completion,
+    cost,
+    job_text,
+    outdated,
+    output,
+    progress,
+    spend_text,
+)
 from payonce_tools.terminal.exits import Exit, Failure, misuse
 from payonce_tools.terminal.options import Json, Tags, Timeout, Wait
 from payonce_wire import media_types
@@ -268,6 +277,8 @@ def _say_how_it_stands(client: Connection, job: SubmittedJob, key: str, request:
         spend_text.warn_of_near_caps(client)
     else:
         output.note("This idempotency key already has its job, so no other was started.")
+    for line in job_text.lost_tags([(job, request["tags"])]):
+        output.note(line, "yellow")
     if job.outdated and not (plan := _plan(client, key, request, None, {})).kept:
         output.note("That job is outdated, since something else would be sent now.", "yellow")
         for line in outdated.changes([plan]):

@@ -1,13 +1,14 @@
 """Jobs, for people to read."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
 from rich.filesize import decimal as file_size
 from rich.text import Text
 
 from payonce.core import shell
+from payonce.core.tags import BATCH
 from payonce_client import Job, ResultFile
 from payonce_tools.terminal import output, spend_text
 from payonce_wire import Preview
@@ -37,6 +38,17 @@ def status(name: str) -> Text:
 
 def status_name(job: Job) -> str:
     return WAITING_FOR_PICK if job.waiting_for == "pick" else job.status
+
+
+def lost_tags(asked: Iterable[tuple[Job, Mapping[str, str] | None]]) -> Iterator[str]:
+    """A bill by such a tag would silently miss these jobs. Nobody asked for a sheet's own tag."""
+    lost = [
+        {name for name, value in (tags or {}).items() if name != BATCH and job.tags.get(name) != value}
+        for job, tags in asked
+    ]
+    if names := sorted(set().union(*lost)):
+        jobs = spend_text.counted(sum(map(bool, lost)), "job")
+        yield f"A job keeps its first tags, so these were not set on {jobs}: {', '.join(names)}."
 
 
 def state(job: Job) -> Text:
