@@ -1,13 +1,14 @@
 """Running a job again with a change: its request is where the new one starts."""
 
+from copy import deepcopy
 from typing import Any, NamedTuple
 
+import json_merge_patch
 from msgspec.structs import replace
 
 from payonce.core import owners, presets, tags
 from payonce.core.errors import Rejected
 from payonce.core.job import InputFile, Job
-from payonce.core.merge_patch import merge_patch
 from payonce.core.presets import Preset
 from payonce.core.request import JobRequest
 from payonce.jobs import chain_steps, inputs
@@ -51,7 +52,7 @@ def _like_input(svc: Services, source: Job, first: dict[str, Any] | None, reques
         request,
         provider=provider,
         endpoint=request.endpoint or (source.attempt.endpoint if provider == source.provider else None),
-        input=merge_patch(first, request.input or {}),
+        input=json_merge_patch.merge(deepcopy(first), request.input or {}),
     )
     same = presets.blanks(request.input) - set(request.files or ())
     return WrittenOut(request, _files(svc, source, same))
@@ -66,7 +67,7 @@ def _like_params(
     # This comes before any error about params, which would describe a private preset.
     if owners.is_end_user(request.asker(owner)):
         svc.config.check_public(name)
-    params = merge_patch(first, request.params or {})
+    params = json_merge_patch.merge(deepcopy(first), request.params or {})
     same = {blank for blank, value in params.items() if value == (first or {}).get(blank)}
     if request.upload_id is None and preset and presets.takes_file(preset):
         same.add(presets.FILE_URL)

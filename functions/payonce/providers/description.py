@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import json_merge_patch
 import msgspec
 
 from payonce.core.errors import ConfigError, Rejected
-from payonce.core.merge_patch import merge_patch
 from payonce.core.validation import Validator, suggestion
 from payonce.net import origins
 from payonce.net.transport import fits_header
@@ -76,7 +76,7 @@ def with_builtin(name: str, table: dict[str, Any]) -> dict[str, Any]:
         for call in builtin.values():
             if isinstance(call, dict):
                 call.pop("base_url", None)
-    return dict(merge_patch(builtin, table))
+    return dict(json_merge_patch.merge(builtin, table))
 
 
 def parse_description(
