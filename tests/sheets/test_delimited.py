@@ -158,6 +158,13 @@ def test_a_sheet_is_read_in_the_code_page_that_it_was_saved_in(prompts, saved_as
         assert sheet.notes[0] == f"Read as {named}."
 
 
+@pytest.mark.parametrize("prompt", ["Tromsø aurora", "Città vecchia", "Déjà vu", "Señor Gómez waves"])
+def test_a_short_western_sheet_keeps_the_values_that_its_rows_keys_were_made_from(prompt):
+    assert values(f'prompt,seconds\r\n"{prompt}",5\r\n'.encode("cp1252")) == [
+        {"prompt": prompt, "seconds": 5}
+    ]
+
+
 def test_a_named_encoding_decides():
     data = "prompt\nŁ10".encode("cp1250")
 

@@ -24,7 +24,7 @@ _ENCODINGS = {
 _LEAST_CONFIDENCE = 0.01
 # Version 0.1 read Windows-1252, and another reading would give its rows other keys. So where a few accented
 # letters fit several code pages about equally, that one is taken. No option of chardet's prefers one.
-_TIE_RATIO, _TIE_MARGIN = 0.45, 0.03
+_TIE_RATIO, _TIE_MARGIN = 0.45, 0.04
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # This is white space, and the invisible characters that come along when text is pasted.
 _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u200e\u200f\u2060\ufeff"
