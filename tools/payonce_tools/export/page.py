@@ -156,7 +156,11 @@ def _comparison(entries: Sequence[Entry], billed: Container[str]) -> Element:
 
 def _caption(job: Job, name: str | None, values: Element | None) -> Element:
     took = comparison.seconds(job)
-    facts = (name, job.spend and spend_text.phrase(job.spend), None if took is None else f"{took:,.1f} s")
+    facts = (
+        name,
+        job.spend and spend_text.phrase(job.spend),
+        None if took is None else f"{took:,.1f}\N{NO-BREAK SPACE}s",
+    )
     fallback = job.fallback and f"made by the fallback {job.fallback}"
     return _tag("figcaption", " · ".join(str(fact) for fact in (*facts, fallback) if fact), values)
 
