@@ -2,10 +2,13 @@
 
 import hashlib
 import importlib.util
+import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +20,8 @@ from constructs import Construct
 from uv import find_uv_bin
 
 from payonce.config.load import read_toml
+from payonce.core.errors import ConfigError
+from payonce_wire import media_types
 
 
 class BuildTarget(NamedTuple):
@@ -31,6 +36,7 @@ REQUIREMENTS = Path(__file__).with_name("lambda-requirements.txt")
 AWS_SERVICES = ("dynamodb", "events", "s3", "secretsmanager", "sqs", "stepfunctions")
 
 _PACKAGES = ("payonce", "payonce_browser", "payonce_wire")
+_PROXY_SETTING = re.compile(r"""(proxy["']?\s*=\s*)("(?:[^"\\\n]|\\.)*"|'[^'\n]*')""")
 
 
 class BundlingError(Exception):
@@ -101,10 +107,20 @@ class Bundle:
 def _without_proxy_login(config: Path) -> bytes:
     """Removes the proxy's password. AWS ignores `[network]`, and anyone who reads the code would see it."""
     data, proxy = config.read_bytes(), read_toml(config).get("network", {}).get("proxy", "")
-    if "@" in proxy:
-        for encoding in ("utf-8", "utf-16-le", "utf-16-be"):
-            data = data.replace(proxy.encode(encoding), f"http://{proxy.rpartition('@')[2]}".encode(encoding))
-    return data
+    if "@" not in proxy:
+        return data
+
+    def without_login(setting: re.Match[str]) -> str:
+        # The string is compared once it is parsed, since a login such as DOMAIN\user is written with escapes.
+        with suppress(tomllib.TOMLDecodeError):  # A comment can look like a setting.
+            if tomllib.loads(f"value = {setting[2]}")["value"] == proxy:
+                return f'{setting[1]}"http://{proxy.rpartition("@")[2]}"'
+        return setting[0]
+
+    text = _PROXY_SETTING.sub(without_login, data.decode(media_types.unicode_encoding(data)))
+    if "@" in tomllib.loads(text)["network"]["proxy"]:
+        raise ConfigError(f"{config}: network.proxy: write it in plain quotes, so its login can be left out")
+    return text.encode()
 
 
 def _own_files() -> Iterator[tuple[str, bytes]]:

@@ -173,16 +173,26 @@ def test_the_bundles_hash_follows_the_config_and_not_its_place():
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_a_proxys_password_is_not_deployed(tmp_path, encoding):
+@pytest.mark.parametrize("login", ["me:SECRET", r"CORP\\me:SECRET", r"me:SE\"CR@T", r"me:SECR\u00c9T"])
+def test_a_proxys_password_is_not_deployed(tmp_path, encoding, login):
     from payonce_cdk import bundle
 
     config = tmp_path / "payonce.toml"
-    config.write_text('[providers.sume]\n[network]\nproxy = "http://me:SECRET@proxy.test:3128"', encoding)
-    deployed = bundle.Bundle(config, bundle.TARGET)._files[bundle.CONFIG_FILE].decode(encoding)
+    config.write_text(f'[providers.sume]\n[network]\nproxy = "http://{login}@proxy.test:3128"', encoding)
+    deployed = bundle.Bundle(config, bundle.TARGET)._files[bundle.CONFIG_FILE].decode()
     assert tomllib.loads(deployed) == {
         "providers": {"sume": {}},
         "network": {"proxy": "http://proxy.test:3128"},
     }
+
+
+def test_a_proxys_password_that_cannot_be_left_out_stops_the_deploy(tmp_path):
+    from payonce_cdk import bundle
+
+    config = tmp_path / "payonce.toml"
+    config.write_text('[network]\nproxy = """http://me:SECRET@proxy.test:3128"""')
+    with pytest.raises(ConfigError, match="write it in plain quotes"):
+        bundle.Bundle(config, bundle.TARGET)
 
 
 def test_a_bundle_that_cannot_be_built_says_why_and_is_not_kept_for_the_next_synth(tmp_path, monkeypatch):
