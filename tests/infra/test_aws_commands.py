@@ -83,6 +83,12 @@ def test_what_cannot_be_a_key_does_not_replace_the_stored_one(account, text):
     assert "nothing was stored" in result.output.lower()
 
 
+def test_an_empty_stack_is_not_taken_for_the_default_one(account):
+    result = payonce("secrets", "set", "sume", "--stack", "", stdin="a-key")
+
+    assert (result.exit_code, "--stack is empty" in result.output) == (2, True)
+
+
 def test_of_two_in_one_stack_none_is_guessed(account):
     account.deploy("Jobs", "Other")
 

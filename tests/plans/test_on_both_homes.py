@@ -34,6 +34,19 @@ def test_an_edited_row_takes_the_place_of_its_unsent_job(deploy, monkeypatch, tm
     assert len(stack.stored("results", "records/batches/")) == 1
 
 
+def test_an_empty_name_withdraws_nothing(deploy, monkeypatch, tmp_path):
+    stack = connected(deploy(ONE_SLOT), monkeypatch, tmp_path)
+    stack.provider.duration_seconds = 10**6
+    rows("prompt\nfox\nowl\n", "--preset clip --yes")
+    eventually(lambda: stack.provider.ledger)
+    run("submit --preset clip -p prompt=elk --key elk", stack)
+
+    for empty in ("--batch ''", "''"):
+        assert "is empty" in run(f"withdraw {empty} --yes", stack, exits=2).stderr
+    assert "Withdrew 0 jobs." in run("withdraw --batch / --yes", stack).stdout
+    assert "Withdrew 1 job." in run("withdraw --yes", stack).stdout
+
+
 @pytest.mark.emulator
 def test_a_sheet_that_is_uploaded_again_leaves_one_record(deploy):
     stack = deploy(ONE_SLOT)

@@ -101,6 +101,7 @@ def test_no_filter_or_an_empty_one_chooses_nothing(deploy):
     for line in ("retry -y", "retry --search '' --status failed -y", f"retry {job['id']} --status failed"):
         run(line, stack, exits=2)
     run("resolve --status failed --provider-job-id x", stack, exits=2)
+    assert "--key is empty" in run("retry --status failed --key '' -y", stack, exits=2).stderr
 
     assert stack.simulators["luma"].ledger == []
 

@@ -13,7 +13,7 @@ from payonce_client import Amounts, CanceledJob, Filters, Job, Refused
 from payonce_tools.connection.api import unthrottled
 from payonce_tools.connection.remote import Connection
 from payonce_tools.connection.waiting import Poller, TimedOut, WaitForMany, is_worth_waiting
-from payonce_tools.terminal import cost, job_text, outdated, output, spend_text
+from payonce_tools.terminal import arguments, cost, job_text, outdated, output, spend_text
 from payonce_tools.terminal.exits import Exit, Failure, exit_for
 from payonce_tools.terminal.options import confirm
 from payonce_tools.terminal.progress import Meter
@@ -55,6 +55,7 @@ def watch(client: Connection, filters: Filters, *, timeout: int | None, as_json:
 
 
 def act(client: Connection, action: Action, filters: Filters, options: Options) -> Exit:
+    arguments.refuse_empty({"--key": options.key})
     jobs = _eligible(client, action, _still_wanted(client, _find(client, filters)), options.attempt)
     if not jobs:
         output.note(

@@ -11,7 +11,7 @@ import typer
 from payonce.core import shell
 from payonce_tools.connection import connect, embedded
 from payonce_tools.host import migration
-from payonce_tools.terminal import completion, output
+from payonce_tools.terminal import arguments, completion, output
 from payonce_tools.terminal.exits import Exit, Failure
 from payonce_tools.terminal.options import DEFAULT_STACK, STACK_HELP, Config, Data, Json
 from payonce_tools.terminal.progress import Meter
@@ -46,6 +46,7 @@ def secrets_set(
 
     It is asked for, or read from standard input.
     """
+    arguments.refuse_empty({"--stack": stack})
     field, what = ("webhook_secret", "webhook secret") if webhook else ("api_key", "provider key")
     if stack is None and (data := connect.local_folder()) and _store_in_folder(data, provider, field, what):
         return

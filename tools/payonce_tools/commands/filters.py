@@ -91,10 +91,7 @@ def with_filters(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**given: Any) -> None:
         chosen = {name: given.pop(name) for name in options}
-        for name in (name for name, it in chosen.items() if isinstance(it, str) and not it.strip()):
-            # An empty value may be a script's unset variable, and must not widen what is canceled or paid
-            # for.
-            raise misuse(f"--{name} is empty.")
+        arguments.refuse_empty({f"--{name}": value for name, value in chosen.items()})
         if "batch" in own:
             given["batch"] = chosen["batch"]
         elif chosen["batch"]:

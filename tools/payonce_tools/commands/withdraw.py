@@ -9,7 +9,7 @@ from payonce.core import tags
 from payonce_tools.connection import sheets, unsent
 from payonce_tools.connection.api import BatchClient, unthrottled
 from payonce_tools.connection.connect import connect
-from payonce_tools.terminal import cost, output
+from payonce_tools.terminal import arguments, cost, output
 from payonce_tools.terminal.exits import Failure, misuse
 from payonce_tools.terminal.options import Json, Yes, confirm
 from payonce_tools.terminal.spend_text import counted
@@ -30,6 +30,7 @@ def withdraw(
     as_json: Json = False,
 ) -> None:
     """Take back jobs that have not been sent. This costs nothing, and their rows can be run again."""
+    arguments.refuse_empty({"The id": wanted, "--batch": batch})
     if wanted and batch:
         raise misuse("Give either an id or --batch NAME.")
     client = connect()

@@ -25,8 +25,9 @@ def named(batches: Sequence[wire.Batch], given: str) -> Sheets:
 
 
 def ends_with(name: str, path: str) -> bool:
-    """A workbook's batch has its tab in brackets after its path."""
-    return any(f"/{it}".endswith("/" + path.lstrip("/")) for it in (name, name.rpartition(" (")[0]))
+    """Says whether a batch's name ends with this path. A workbook's has its tab in brackets after that."""
+    spellings = name, name.rsplit(" (", 1)[0]
+    return any(f"/{spelling}".endswith("/" + path.lstrip("/")) for spelling in spellings)
 
 
 def listed(batches: Sequence[wire.Batch]) -> str:

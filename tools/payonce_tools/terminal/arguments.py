@@ -20,6 +20,16 @@ _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _EXPECTED = {"integer": "a whole number", "number": "a number such as 1.5", "boolean": "true or false"}
 
 
+def refuse_empty(values: Mapping[str, object]) -> None:
+    """Refuses empty text, given each value by the name that the help has for it.
+
+    It may be a script's unset variable, and read as absent it would widen what is canceled or paid for.
+    """
+    for name, value in values.items():
+        if isinstance(value, str) and not value.strip():
+            raise misuse(f"{name} is empty.")
+
+
 def json_object(flag: str, given: str | None) -> dict[str, Any] | None:
     """`given` is the JSON itself, @FILE, or - for standard input."""
     if given is None:
