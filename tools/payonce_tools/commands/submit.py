@@ -1,6 +1,5 @@
 """`payonce submit`."""
 
-from collections.abc import Callable
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,6 @@ from payonce.config.model import Uploads
 from payonce.core import shell, strict_json
 from payonce.core.job import digest
 from payonce.core.plans import Wanted
-from payonce.core.presets import FILE_URL
 from payonce.core.request import RESULT_PREFIX, IfOutdated, JobRequest, check_key, upload_id_for
 from payonce_client import Client, Refused, SubmittedJob, Unavailable, job_request, sources
 from payonce_client.job_request import id_unsent
@@ -35,7 +33,6 @@ from payonce_tools.terminal import (
 )
 from payonce_tools.terminal.exits import Exit, Failure, misuse
 from payonce_tools.terminal.options import Json, Tags, Timeout, Wait
-from payonce_wire import media_types
 
 _REUSED = "idempotency_key_reused"
 _NO_FILE = "missing_upload"
@@ -181,20 +178,20 @@ def submit(
     if like and not (preset or provider):
         preset, provider = _source(client, like, key, visitor)
     warning = client.warning_for(provider=provider, preset=preset)
-    params = _parameters(client, preset, param) if param else None
-    files = _files(file or [], by_name=preset is None)
+    request["params"] = _parameters(client, preset, param) if param else None
+    request |= _files(file or [], by_name=preset is None)
     client.point_out_another_home()
     client.again = "the same command again"
     if dry_run or max_usd is not None:
         # The price does not depend on a file's bytes, so nothing is uploaded for a job that may not start.
         sizes: dict[str, int] = {}
-        unsent = request | _with_files(params, files, partial(_examine, client, sizes))
+        unsent = job_request.body(request, partial(_examine, client, sizes))
         plan = _plan(client, client.key_for(**unsent) if auto_key else key, unsent, choice, sizes)
         request |= _held_to(max_usd, plan, choice)
         if dry_run:
             _show_dry_run(client, plan, choice, as_json=as_json)
             return
-    request |= _with_files(params, files, partial(_upload, client, visitor))
+    request = job_request.body(request, partial(_upload, client, visitor))
     unreported = None
     if auto_key:
         key = client.key_for(**request)
@@ -232,7 +229,7 @@ def submit(
 def _own_key(client: Connection, request: dict[str, Any], *, only_while_it_runs: bool) -> Unreported:
     data = local_folder()
     command = digest(
-        "" if data else client.url, client.key_for(**request), request["visitor"], request["tags"]
+        "" if data else client.url, client.key_for(**request), request.get("visitor"), request.get("tags")
     )
     unreported = Unreported((data or Path(typer.get_app_dir("payonce"))) / "unreported", command[:32])
     opened.callback(unreported.release)
@@ -277,7 +274,7 @@ def _say_how_it_stands(client: Connection, job: SubmittedJob, key: str, request:
         spend_text.warn_of_near_caps(client)
     else:
         output.note("This idempotency key already has its job, so no other was started.")
-    for line in job_text.lost_tags([(job, request["tags"])]):
+    for line in job_text.lost_tags([(job, request.get("tags"))]):
         output.note(line, "yellow")
     if job.outdated and not (plan := _plan(client, key, request, None, {})).kept:
         output.note("That job is outdated, since something else would be sent now.", "yellow")
@@ -327,42 +324,25 @@ def _source(client: Client, like: str, key: str | None, visitor: str | None) -> 
 
 def _parameters(client: Client, preset: str | None, pairs: list[str]) -> dict[str, Any]:
     declared = next((it.params for it in client.presets().presets if it.name == preset), {})
-    return arguments.parameters(pairs, declared)
+    values = arguments.parameters(pairs, declared)
+    return {name: _file(value) if isinstance(value, Path) else value for name, value in values.items()}
 
 
-def _files(given: list[str], *, by_name: bool) -> dict[str | None, Path]:
-    """Returns the --file paths by name. A preset takes one file, whose name is None."""
+def _files(given: list[str], *, by_name: bool) -> dict[str, Any]:
+    """Returns the request's field for --file. A preset takes one file, and a provider takes them by name."""
     if not by_name:
         if len(given) > 1:
             raise misuse("--file is given more than once. Give a preset's other files with --param.")
-        return {None: Path(given[0])} if given else {}
+        return {"file": _file(Path(given[0])) if given else None}
     pairs = [it.partition("=") for it in given]
     if not all(name and path for name, _, path in pairs) or len({it[0] for it in pairs}) < len(pairs):
         raise misuse("With --provider, --file takes NAME=PATH, once for each {{NAME}} in --input.")
-    return {name: Path(path).expanduser() for name, _, path in pairs}
+    return {"files": {name: _file(Path(path).expanduser()) for name, _, path in pairs} or None}
 
 
-def _with_files(
-    params: dict[str, Any] | None, files: dict[str | None, Path], upload: Callable[[Path], str]
-) -> dict[str, Any]:
-    """Returns the request's fields that can name a file, with each path replaced by its upload's id."""
-
-    def is_result(path: Path) -> bool:
-        return str(path).startswith(f"{RESULT_PREFIX}job_")
-
-    def named(path: Path) -> str:
-        return path.as_posix() if is_result(path) else upload(path)
-
-    filled = params and {name: named(it) if isinstance(it, Path) else it for name, it in params.items()}
-    ids = {name: named(path) for name, path in files.items()}
-    paths = {name or FILE_URL: it for name, it in ((params or {}) | files).items() if isinstance(it, Path)}
-    names = {name: media_types.shown_name(it.name) for name, it in paths.items() if not is_result(it)}
-    return {
-        "params": filled,
-        "upload_id": ids.pop(None, None),
-        "files": ids or None,
-        "file_names": names or None,
-    }
+def _file(path: Path) -> Path | wire.FileReference:
+    """Tells `job:ID`, which names another job's result, from the path of a file to upload."""
+    return wire.FileReference(path.as_posix()) if str(path).startswith(f"{RESULT_PREFIX}job_") else path
 
 
 def _show_dry_run(client: Connection, plan: wire.Plan, choice: str | None, *, as_json: bool) -> None:
@@ -388,7 +368,7 @@ def _show_dry_run(client: Connection, plan: wire.Plan, choice: str | None, *, as
     output.note(f"{why or ''} Nothing was started.".lstrip(), "dim")
 
 
-def _examine(client: Client, sizes: dict[str, int], path: Path) -> str:
+def _examine(client: Client, sizes: dict[str, int], path: sources.Source | str) -> str:
     """Returns the id that uploading the file would give, after checking its type and noting its size."""
     with sources.opened(path) as content:
         Uploads(content_types=client.presets().upload_content_types).check_type(content.content_type)
@@ -396,6 +376,7 @@ def _examine(client: Client, sizes: dict[str, int], path: Path) -> str:
         return upload_id_for(content.sha256)
 
 
-def _upload(client: Client, visitor: str | None, path: Path) -> str:
+def _upload(client: Client, visitor: str | None, path: sources.Source | str) -> str:
+    assert isinstance(path, Path)
     with progress.transfer(f"Uploading {path.name}") as on_progress:
         return client.upload(path, visitor=visitor, on_progress=on_progress)
