@@ -27,8 +27,8 @@ def test_a_key_works_until_it_is_revoked(deploy):
 
 def test_the_first_key_needs_no_key(deploy, monkeypatch):
     stack = deploy(SUME)
-    tables = {"Mine": (stack.services.table, stack.api_url)}
-    monkeypatch.setattr("payonce_tools.connection.aws.deployment_table", tables.__getitem__)
+    stacks = {"Mine": SimpleNamespace(table=stack.services.table, api_url=stack.api_url)}
+    monkeypatch.setattr("payonce_tools.connection.aws.Stack", stacks.__getitem__)
 
     lines = run("keys create --admin --stack Mine").stdout.splitlines()
     exported = dict(shlex.split(line)[1].split("=", 1) for line in lines)

@@ -45,7 +45,8 @@ def create(
     else:
         from payonce_tools.connection import aws  # boto3 is slow to import.
 
-        key, api_url = aws.create_key(stack, owner, label)
+        deployed = aws.Stack(stack)
+        key, api_url = aws.create_key(deployed, owner, label), deployed.api_url
     if as_json:
         output.print_json({**msgspec.to_builtins(key), "api_url": api_url})
         return

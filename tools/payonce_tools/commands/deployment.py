@@ -52,9 +52,13 @@ def secrets_set(
         return
     from payonce_tools.connection import aws  # boto3 is slow to import.
 
-    name = aws.store_secret(
-        stack or DEFAULT_STACK, provider, field, lambda: _read_unseen(f"{provider}'s {what}")
-    )
+    deployed = aws.Stack(stack or DEFAULT_STACK)
+    if provider not in deployed.providers:
+        raise Failure(
+            f"The deployed payonce.toml has no provider {provider[:64]!r}. "
+            f"It has: {', '.join(deployed.providers)}. Add it and deploy first."
+        )
+    name = deployed.store_secret(provider, field, _read_unseen(f"{provider}'s {what}"))
     typer.echo(f"Stored {provider}'s {what} in {name}. It is in use within {aws.CACHE_SECONDS} seconds.")
 
 
