@@ -8,16 +8,16 @@ import typer
 from rich.text import Text
 from typer import Option
 
-from payonce.config.load import parse_config, read_toml
+from payonce.config.load import read_toml
 from payonce.config.model import Config
-from payonce.core.errors import ConfigError
 from payonce.providers.description import builtin_names
 from payonce.providers.engine import Provider
 from payonce_tools.doctor.checkup import checkup
 from payonce_tools.doctor.prices import has_dollar_cap, unpriced_presets
 from payonce_tools.doctor.saved_replies import explain_reply, read_saved
+from payonce_tools.host.host import parse_with_builtins
 from payonce_tools.terminal import completion, output
-from payonce_tools.terminal.config_file import mistakes_in
+from payonce_tools.terminal.config_file import explaining_mistakes
 from payonce_tools.terminal.exits import Exit, misuse
 from payonce_tools.terminal.options import STACK_HELP, Json
 
@@ -100,13 +100,8 @@ def doctor(
 
 
 def _load(path: Path, *, with_provider: str | None = None) -> Config:
-    try:
-        document = read_toml(path)
-        if with_provider in builtin_names() and isinstance(document.setdefault("providers", {}), dict):
-            document["providers"].setdefault(with_provider, {})
-        return parse_config(document)
-    except ConfigError as error:
-        raise mistakes_in(path, error) from None
+    with explaining_mistakes(path):
+        return parse_with_builtins(read_toml(path), [it for it in builtin_names() if it == with_provider])
 
 
 def _describe(path: Path, config: Config, *, as_json: bool) -> None:

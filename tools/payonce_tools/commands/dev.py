@@ -11,7 +11,7 @@ from payonce.providers import usual_keys
 from payonce_tools.commands.serve import Port, check_outputs_file
 from payonce_tools.demo import story
 from payonce_tools.terminal import completion, output
-from payonce_tools.terminal.exits import Failure, misuse
+from payonce_tools.terminal.exits import misuse, needing_extra
 
 _FASTEST = 10_000
 
@@ -56,15 +56,8 @@ def dev(
     skipped = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
     if skipped != "*":
         os.environ["no_proxy"] = ",".join(filter(None, [skipped, "127.0.0.1"]))
-    try:
-        with output.err.status("Loading AWS's emulator…"):
-            from payonce_tools.commands import dev_session  # It needs an optional extra.
-    except ModuleNotFoundError as error:
-        raise Failure(
-            f"`payonce dev` needs payonce's `local` extra: {error.name} is not installed.",
-            "In payonce's repository, run `make dev`, or: pip install -e '.[local]'",
-            code="missing_extra",
-        ) from None
+    with needing_extra("dev", "local"), output.err.status("Loading AWS's emulator…"):
+        from payonce_tools.commands import dev_session
     dev_session.run(config, port, speed, real or [], outputs)
 
 

@@ -10,7 +10,6 @@ from rich.text import Text
 
 from payonce.config.load import read_toml
 from payonce.core import shell
-from payonce.core.errors import ConfigError
 from payonce.homes.embedded.secrets import variable
 from payonce.net.guard import is_loopback
 from payonce.providers import usual_keys
@@ -20,7 +19,7 @@ from payonce_tools.connection import connect
 from payonce_tools.dev.providers import Providers
 from payonce_tools.dev.stack import LocalStack
 from payonce_tools.terminal import job_text, logs, output, signals
-from payonce_tools.terminal.config_file import ConfigFile, mistakes_in
+from payonce_tools.terminal.config_file import ConfigFile, explaining_mistakes
 
 _OWN_CONFIG = Path("payonce.toml")
 _STARTER_CONFIG = starter.presets_path(starter.DEFAULT_PROVIDER)
@@ -56,7 +55,7 @@ def run(config: Path | None, port: int, speed: float, real: list[str], outputs: 
 
 
 def _start(path: Path, port: int, speed: float, real: list[str]) -> LocalStack:
-    try:
+    with explaining_mistakes(path):
         return LocalStack(
             read_toml(path),
             port=port,
@@ -66,8 +65,6 @@ def _start(path: Path, port: int, speed: float, real: list[str]) -> LocalStack:
             all_builtins=True,
             list_prices=True,
         )
-    except ConfigError as error:
-        raise mistakes_in(path, error) from None
 
 
 def _exit_now() -> NoReturn:

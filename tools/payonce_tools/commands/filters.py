@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import PurePath
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -14,10 +14,7 @@ from payonce_tools.connection.connect import connect, opened
 from payonce_tools.connection.remote import Connection
 from payonce_tools.terminal import arguments, completion
 from payonce_tools.terminal.exits import misuse
-
-Status = Literal[
-    "queued", "submitting", "running", "gave_up", "unconfirmed", "succeeded", "failed", "canceled"
-]
+from payonce_wire import Status
 
 
 def filter_options(

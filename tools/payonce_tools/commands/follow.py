@@ -35,7 +35,7 @@ def follow(
         output.note(f"Its chain, {ended.id}, is now {ended.status}.")
     # A folder for each job, since most jobs' files have the same names.
     saving = directory / folder_for(job) if directory and job.status == "succeeded" else None
-    paths = save(client, job, saving) if saving else ()
+    paths = save_files(client, job, saving) if saving else ()
     if saving and job.error:  # The download has fetched again what was gone.
         job = replace(job, error=None)
     job_text.print_job(job, as_json=as_json, saved=saving is not None)
@@ -50,9 +50,13 @@ def folder_for(job: Job) -> Path:
     return Path(safe_name(job.id))
 
 
-def save(client: Client, job: Job, directory: Path) -> Sequence[Path]:
+def save_files(
+    client: Client, job: Job, directory: Path, *, overwrite: bool = False, unfinished: bool = False
+) -> Sequence[Path]:
     with progress.transfer("Downloading") as on_progress:
-        return client.download(job, directory, on_progress=on_progress)
+        return client.download(
+            job, directory, overwrite=overwrite, unfinished=unfinished, on_progress=on_progress
+        )
 
 
 def _wait(client: Connection, job: Job, timeout: int | None) -> Job:

@@ -22,7 +22,7 @@ from payonce_tools.agents.shared_folder import SharedFolder
 from payonce_tools.agents.tools import Tools
 from payonce_tools.connection import connect
 from payonce_tools.terminal import completion, cost, signals
-from payonce_tools.terminal.exits import Failure, misuse
+from payonce_tools.terminal.exits import misuse, needing_extra
 
 
 def mcp(
@@ -63,12 +63,8 @@ def mcp(
     """Serve the presets as MCP tools for an agent, on standard input and output."""
     if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,59}", budget):
         raise misuse("--budget takes up to 60 lower-case letters, digits, '_' and '-'.")
-    try:
-        from payonce_tools.agents import server  # It needs an optional extra.
-    except ModuleNotFoundError as error:
-        message = f"`payonce mcp` needs payonce's `mcp` extra: {error.name} is not installed."
-        hint = "In payonce's repository, run: pip install -e '.[mcp]'"
-        raise Failure(message, hint, code="missing_extra") from None
+    with needing_extra("mcp", "mcp"):
+        from payonce_tools.agents import server
     data = data_folder(data) if data else connect.local_folder()
     waiter = payonce_client.AsyncClient(folder=data)
     with waiter.blocking as client:

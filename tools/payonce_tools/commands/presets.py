@@ -1,23 +1,22 @@
-"""`payonce models` and `payonce presets add`, which read a provider's catalogue."""
+"""`payonce presets`, and the commands that lead to a new preset: `models` and `presets add`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Context, Option, Typer
 
 import payonce_wire as wire
 from payonce.config.load import load_config
 from payonce.core import shell
 from payonce.core.errors import ConfigError
-from payonce_client import Refused
+from payonce_client import Client, Refused
 from payonce_tools.catalog import config_text
 from payonce_tools.catalog.draft import draft
-from payonce_tools.commands import providers
 from payonce_tools.connection.connect import connect, local_folder
 from payonce_tools.terminal import completion, output
-from payonce_tools.terminal.config_file import mistakes_in
+from payonce_tools.terminal.config_file import explaining_mistakes
 from payonce_tools.terminal.exits import Failure
 from payonce_tools.terminal.options import Json
 
@@ -33,7 +32,39 @@ ProviderName = Annotated[
 _CELL_CHARACTERS = 70
 
 presets = Typer(help="List the presets and their params, or add a preset.")
-presets.callback(invoke_without_command=True)(providers.presets)
+
+
+@presets.callback(invoke_without_command=True)
+def list_presets(context: Context, as_json: Json = False) -> None:
+    """List the presets, and what each takes."""
+    if context.invoked_subcommand:
+        return
+    client = connect()
+    found = client.presets()
+    if as_json:
+        output.print_json(found)
+        return
+    rows, usual = [], _default_prices(client, [it.name for it in found.presets if not it.estimate_usd])
+    for preset in found.presets:
+        takes = ["--file FILE"] if preset.takes_file else []
+        takes += [_flag(name, param) for name, param in preset.params.items()]
+        estimate = f"${preset.estimate_usd}" if preset.estimate_usd else usual.get(preset.name, "-")
+        rows.append((preset.name, preset.provider, estimate, " ".join(takes)))
+    output.print_table(("PRESET", "PROVIDER", "ESTIMATE", "TAKES"), rows)
+
+
+def _default_prices(client: Client, presets: list[str]) -> dict[str, str]:
+    """Returns the price with default parameters, for presets whose price depends on their parameters."""
+    try:
+        found = zip(presets, client.estimates({"preset": name} for name in presets), strict=True)
+    except Refused:  # Some tokens may list presets and may not ask for prices.
+        return {}
+    return {name: f"${it.estimate_usd} by default" for name, it in found if it.estimate_usd}
+
+
+def _flag(name: str, param: wire.Param) -> str:
+    flag = f"-p {name}={'|'.join(map(str, param.choices)) if param.choices else param.type.upper()}"
+    return flag if param.default is None and not param.optional else f"[{flag}]"
 
 
 def models(
@@ -76,10 +107,8 @@ def add_preset(
     """
     data = local_folder()
     path = config or (data.parent if data else Path()) / "payonce.toml"
-    try:
+    with explaining_mistakes(path):
         before = load_config(path)
-    except ConfigError as error:
-        raise mistakes_in(path, error) from None
     if name in before.presets:
         raise Failure(f"{path} has a preset {name} already.", "Choose another name.", code="preset_exists")
     model = _usable_model(provider, endpoint)

@@ -9,9 +9,9 @@ from typer import Argument, Option
 from payonce_client import Filters, Job, JobPage, PayonceError
 from payonce_tools.commands import bulk
 from payonce_tools.commands.filters import connect_for, with_filters
-from payonce_tools.commands.follow import folder_for, follow
+from payonce_tools.commands.follow import folder_for, follow, save_files
 from payonce_tools.connection.connect import connect
-from payonce_tools.terminal import job_text, output, progress
+from payonce_tools.terminal import job_text, output
 from payonce_tools.terminal.exits import Failure, exit_for
 from payonce_tools.terminal.options import JobId, Json, OneJob, Timeout
 
@@ -92,9 +92,7 @@ def download(
     client = connect()
     job = client.get(job_id)
     try:
-        with progress.transfer("Downloading") as on_progress:
-            place = directory or folder_for(job)
-            paths = client.download(job, place, overwrite=overwrite, unfinished=True, on_progress=on_progress)
+        paths = save_files(client, job, directory or folder_for(job), overwrite=overwrite, unfinished=True)
     except PayonceError as error:
         if error.code != "file_exists":
             raise

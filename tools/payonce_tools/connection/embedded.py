@@ -12,7 +12,7 @@ from typing import Any, Self
 from payonce.config.model import Config
 from payonce.core import job as stored
 from payonce.core import takes
-from payonce.core.errors import ConfigError, Stalled
+from payonce.core.errors import Stalled
 from payonce.homes.embedded.folder import NAME, Folder, find, holds_other_things
 from payonce.jobs import previews
 from payonce_client import Job, ResultFile
@@ -23,7 +23,7 @@ from payonce_tools.host import savers
 from payonce_tools.host.host import Host, read_config
 from payonce_tools.host.runner import Runner, WouldNeverEnd, active_job_ids, why_not_callable
 from payonce_tools.terminal import cost, job_text, logs, output, signals
-from payonce_tools.terminal.config_file import mistakes_in
+from payonce_tools.terminal.config_file import explaining_mistakes
 from payonce_tools.terminal.exits import Exit, Failure
 
 _REPEAT_A_STALL_SECONDS = 60
@@ -57,10 +57,8 @@ def hosting(data: Path, config_path: Path | None = None, *, create: bool = False
     if not config_path.exists():
         hint = f"Write one with `payonce init --local`, or {other_way}."
         raise Failure(f"There is no {config_path}.", hint, code="invalid_config")
-    try:
+    with explaining_mistakes(config_path):
         config = read_config(config_path)
-    except ConfigError as error:
-        raise mistakes_in(config_path, error) from None
     said: dict[str, float] = {}
 
     def on_stall(stalled: Stalled) -> None:

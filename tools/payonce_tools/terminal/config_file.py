@@ -1,14 +1,16 @@
 """payonce.toml as a command meets it: its mistakes, and its edits while `serve` or `dev` runs."""
 
-import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from payonce.core.errors import ConfigError
 from payonce_tools.terminal import output
 from payonce_tools.terminal.exits import Failure
+from payonce_tools.terminal.spend_text import counted
+from payonce_wire import media_types
 
 T = TypeVar("T")
 
@@ -41,7 +43,7 @@ class ConfigFile(Generic[T]):
                 return
             take(config)
         except ConfigError as error:
-            failure = mistakes_in(self._path, error)
+            failure = _mistakes_in(self._path, error)
             output.say(failure.message, "red")
             for problem in failure.hints if self._path.exists() else ():
                 output.say(f"  {problem}")
@@ -57,20 +59,29 @@ class ConfigFile(Generic[T]):
             return None
 
 
-def mistakes_in(path: Path, error: ConfigError) -> Failure:
+@contextmanager
+def explaining_mistakes(path: Path) -> Iterator[None]:
+    """Turns a ConfigError into a message that names this file, and lists what is wrong with it."""
+    try:
+        yield
+    except ConfigError as error:
+        raise _mistakes_in(path, error) from None
+
+
+def _mistakes_in(path: Path, error: ConfigError) -> Failure:
     problems = [problem.removeprefix(f"{path}: ") for problem in error.problems]
     if not path.exists():
         hint = "Name another with --config, or write one with `payonce init`."
         return Failure(f"There is no {path}.", hint, code="invalid_config")
-    count = "1 mistake" if len(problems) == 1 else f"{len(problems)} mistakes"
+    count = counted(len(problems), "mistake")
     return Failure(f"{path} has {count}:", *problems, *_quoted_line(path, error), code="invalid_config")
 
 
 def _quoted_line(path: Path, error: ConfigError) -> list[str]:
-    """The line of a syntax error, where a pasted no-break space or curly quote shows as what it is."""
+    """Quotes the line of a syntax error, so that a pasted no-break space or curly quote shows by its name."""
     if not (place := re.search(r"not valid TOML.*at line (\d+)", str(error))):
         return []
     data = path.read_bytes()
-    lines = data.decode(json.detect_encoding(data), errors="replace").split("\n")
+    lines = data.decode(media_types.unicode_encoding(data), errors="replace").split("\n")
     line = lines[min(int(place[1]), len(lines)) - 1].rstrip("\r")[:_LINE_CHARACTERS]
     return [f"line {place[1]}: {line.encode('ascii', 'namereplace').decode()}"]

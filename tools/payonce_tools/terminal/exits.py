@@ -1,5 +1,7 @@
 """Exit codes, and the error that ends a command with one."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 from payonce_client import Job
@@ -35,6 +37,17 @@ class Failure(Exception):
 
 def misuse(message: str, *hints: str) -> Failure:
     return Failure(message, *hints, code="invalid_arguments", exit=Exit.USAGE)
+
+
+@contextmanager
+def needing_extra(command: str, extra: str) -> Iterator[None]:
+    """Says how to install an optional extra, if the block cannot import one of its packages."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        message = f"`payonce {command}` needs payonce's `{extra}` extra: {error.name} is not installed."
+        hint = f"In payonce's repository, run: pip install -e '.[{extra}]'"
+        raise Failure(message, hint, code="missing_extra") from None
 
 
 def exit_for(job: Job) -> Exit:

@@ -69,11 +69,11 @@ def blockers(jobs: Iterable[Job]) -> list[str]:
         lines.append(
             f"Unsent jobs are kept, and are paid for once {provider} takes them, unless you cancel them."
         )
-        lines.append(_to_continue(provider))
+        lines.append(to_continue(provider))
     return lines
 
 
-def _to_continue(provider: str) -> str:
+def to_continue(provider: str) -> str:
     return f"To go on as soon as that is fixed: payonce continue {shell.quote(provider)}"
 
 
@@ -276,7 +276,7 @@ def no_files(job: Job) -> str:
 def _next_steps(job: Job) -> list[str]:
     if job.blocked:
         kept = f"It is kept, and is paid for once it can be sent. To drop it: payonce cancel {job.id}"
-        return [kept, _to_continue(job.providers[0])]
+        return [kept, to_continue(job.providers[0])]
     if job.takes:
         return [
             "To look at a take: payonce download TAKE. Then pick one, which shows its price first:",
@@ -314,7 +314,7 @@ def _next_steps(job: Job) -> list[str]:
         return [f"{lead}, which costs nothing:", f"  payonce resume {job.id}"]
     if job.status == "unconfirmed":
         lead, ids = "have this job. Look for it there, then run", reported_now(job) or ["ID"]
-        if job.can_link is False:
+        if not job.can_link:
             lead, ids = "have charged for this, and has no job to look up. Run", []
         return [
             f"{job.providers[0]} may or may not {lead} one of:",
