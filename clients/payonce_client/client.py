@@ -1,5 +1,6 @@
 """The blocking client, which has one method for each thing that the API does."""
 
+import math
 import os
 import threading
 import time
@@ -9,7 +10,7 @@ from datetime import date, datetime
 from functools import partial
 from pathlib import Path
 from types import NoneType
-from typing import Any, Self, TypedDict, Unpack
+from typing import Any, Self, TypedDict, TypeVar, Unpack
 from urllib.parse import quote
 
 from msgspec.structs import asdict, replace
@@ -29,6 +30,9 @@ from payonce_client.errors import PayonceError, Refused, check_result
 from payonce_client.job_request import AUTO, Auto, JobRequest
 from payonce_client.storage import OnProgress
 from payonce_wire import Job
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 _PAGE = 100
 _ESTIMATES = 500
@@ -100,7 +104,7 @@ class Client:
 
     def submit(self, *, key: str | Auto, **request: Unpack[JobRequest]) -> SubmittedJob:
         """Starts the job that `key` stands for, or gets it again. One key is charged at most once."""
-        headers = None if key is AUTO else _key_header(key)
+        headers = None if key is AUTO else _key_header(key)  # A bad key is refused before any upload.
         self._check_file_params(request)
         body = job_request.body(request, partial(self.upload, visitor=request.get("visitor")))
         body = _with_choice(key, body)
@@ -130,11 +134,12 @@ class Client:
 
         A job stays if a batch other than those in `batches` wants it.
         """
-        ids, withdrawn = [job if isinstance(job, str) else job.id for job in jobs], list[str]()
-        for start in range(0, len(ids), _PAGE):
-            body = {"jobs": ids[start : start + _PAGE], "batches": batches}
-            withdrawn += self._api.call("POST", "/v1/jobs/withdraw", wire.Withdrawn, body=body).withdrawn
-        return withdrawn
+
+        def ask(ids: Sequence[str]) -> Sequence[str]:
+            body = {"jobs": ids, "batches": batches}
+            return self._api.call("POST", "/v1/jobs/withdraw", wire.Withdrawn, body=body).withdrawn
+
+        return _in_parts(ask, [*map(_id_of, jobs)], _PAGE)
 
     def estimates(self, requests: Iterable[Mapping[str, Any]]) -> Sequence[wire.Estimate]:
         """Prices each request, given as `submit`'s arguments without `key`. Nothing is paid."""
@@ -143,7 +148,7 @@ class Client:
 
     def retry_estimates(self, jobs: Iterable[Job | str]) -> Sequence[wire.Estimate]:
         """Prices one more attempt at each job."""
-        return self._estimates("retries", [job if isinstance(job, str) else job.id for job in jobs], _PAGE)
+        return self._estimates("retries", [*map(_id_of, jobs)], _PAGE)
 
     def get(self, job: Job | str) -> Job:
         """Reads a job as it stands now. This never calls the provider."""
@@ -176,11 +181,12 @@ class Client:
 
         The keys are yours, or the visitor's.
         """
-        wanted, found = tuple(dict.fromkeys(keys)), {}
-        for start in range(0, len(wanted), _PAGE):
-            for job in self._look_up(wanted[start : start + _PAGE], visitor, with_output):
-                found[job.key] = job
-        return found
+
+        def ask(some: Sequence[str]) -> Sequence[Job]:
+            body = {"keys": some, "visitor": visitor, "with_output": with_output or None}
+            return self._api.call("POST", "/v1/jobs/lookup", wire.JobPage, body=body).jobs
+
+        return {job.key: job for job in _in_parts(ask, [*dict.fromkeys(keys)], _PAGE)}
 
     def wait(
         self,
@@ -500,31 +506,11 @@ class Client:
                 message = f"In params: {name} is given a file, and its type is {declared[name].type}."
                 raise PayonceError("invalid_params", message)
 
-    def _estimates(self, field: str, asked: Sequence[object], most: int) -> tuple[wire.Estimate, ...]:
-        """Asks for prices, and halves the list while it is too long for one request."""
-        if not asked:
-            return ()
-        if len(asked) <= most:
-            try:
-                body = {field: asked}
-                return self._api.call("POST", "/v1/estimates", wire.EstimateList, body=body).estimates
-            except Refused as error:
-                if error.status != 413 or len(asked) == 1:
-                    raise
-        half = len(asked) // 2
-        return self._estimates(field, asked[:half], most) + self._estimates(field, asked[half:], most)
+    def _estimates(self, field: str, asked: Sequence[object], most: int) -> Sequence[wire.Estimate]:
+        def ask(some: Sequence[object]) -> Sequence[wire.Estimate]:
+            return self._api.call("POST", "/v1/estimates", wire.EstimateList, body={field: some}).estimates
 
-    def _look_up(self, keys: Sequence[str], visitor: str | None, with_output: bool) -> tuple[Job, ...]:
-        """Looks up the keys, and halves the list while their jobs are too large for one reply."""
-        try:
-            body = {"keys": keys, "visitor": visitor, "with_output": with_output or None}
-            return self._api.call("POST", "/v1/jobs/lookup", wire.JobPage, body=body).jobs
-        except Refused as error:
-            if error.code != "reply_too_large" or len(keys) == 1:
-                raise
-        half = len(keys) // 2
-        first, rest = (self._look_up(some, visitor, with_output) for some in (keys[:half], keys[half:]))
-        return first + rest
+        return tuple(_in_parts(ask, asked, most))
 
     def _change(
         self,
@@ -551,10 +537,24 @@ class Client:
 
 
 def result_of(submitted: SubmittedJob, ended: Job) -> SubmittedJob:
-    # This keeps `created` and `outdated`, which only a submit gives.
+    """Returns the ended job with the submit's `created` and `outdated`, or raises if it has no result."""
     job = replace(submitted, **asdict(ended))
     check_result(job)
     return job
+
+
+def _in_parts(ask: Callable[[Sequence[T]], Sequence[R]], items: Sequence[T], most: int) -> list[R]:
+    """Asks about `most` items at a time, and halves a part whose request or response is too large."""
+    answers: list[R] = []
+    for start in range(0, len(items), most):
+        part = items[start : start + most]
+        try:
+            answers += ask(part)
+        except Refused as error:
+            if len(part) == 1 or not (error.status == 413 or error.code == "reply_too_large"):
+                raise
+            answers += _in_parts(ask, part, math.ceil(len(part) / 2))
+    return answers
 
 
 def _with_choice(key: str | Auto | None, body: dict[str, Any]) -> dict[str, Any]:
@@ -586,8 +586,12 @@ def _key_header(key: str) -> dict[str, bytes]:
     return {"Idempotency-Key": key.encode()}
 
 
+def _id_of(job: Job | str) -> str:
+    return job if isinstance(job, str) else job.id
+
+
 def _path(job: Job | str) -> str:
-    return f"/v1/jobs/{_segment(job if isinstance(job, str) else job.id)}"
+    return f"/v1/jobs/{_segment(_id_of(job))}"
 
 
 def _segment(name: str) -> str:
