@@ -1,8 +1,6 @@
 """The `payonce` fixture. pytest imports this at each start, so it imports nothing until a test asks."""
 
-import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,30 +17,11 @@ def payonce_toml(request: pytest.FixtureRequest) -> Path | None:
 
 
 @pytest.fixture
-def payonce(
-    payonce_toml: Path | None, monkeypatch: pytest.MonkeyPatch, pytestconfig: pytest.Config
-) -> Iterator["Payonce"]:
+def payonce(payonce_toml: Path | None, monkeypatch: pytest.MonkeyPatch) -> Iterator["Payonce"]:
     """payonce with no jobs yet and no real provider. Every payonce client talks to it during the test."""
-    with ExitStack() as opened:
-        with _without_rewriting(pytestconfig):
-            from payonce_pytest.fixture import running
+    from payonce_pytest.fixture import running
 
-            deployment = opened.enter_context(running(payonce_toml and Path(payonce_toml)))
+    with running(payonce_toml and Path(payonce_toml)) as deployment:
         monkeypatch.setenv("PAYONCE_URL", deployment.url)
         monkeypatch.setenv("PAYONCE_API_KEY", deployment.api_key)
         yield deployment
-
-
-@contextmanager
-def _without_rewriting(config: pytest.Config) -> Iterator[None]:
-    """Stops pytest from rewriting the asserts of every payonce module, which is slow.
-
-    pytest does that to any package with a plugin, and has no public way to opt out.
-    """
-    usual = sys.meta_path[:]
-    hook: object = config.pluginmanager.rewrite_hook
-    sys.meta_path[:] = [it for it in usual if it is not hook]
-    try:
-        yield
-    finally:
-        sys.meta_path[:] = usual + [it for it in sys.meta_path if it not in usual]
