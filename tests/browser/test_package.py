@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from payonce_tools.simulator import media
 from tests.chains.studio import AFTER_A_PICK, STILLS, TAKES, config_text, scene
 from tests.cli.terminal import environment
+from tests.media import samples
 from tests.stack.driver import SELFIE
 
 ROOT = Path(__file__).parents[2]
@@ -72,7 +72,7 @@ def test_the_declarations_need_nothing_that_only_a_browser_has(project):
 
 def test_a_server_uses_it_in_node(project, deploy):
     stack = deploy(f"{SELFIE}[caps.tiers.pro]")
-    (project / "me.jpg").write_bytes(photo := media.IMAGE.data + bytes(300_000))
+    (project / "me.jpg").write_bytes(photo := samples.IMAGE.data + bytes(300_000))
 
     run(
         project, "node", shutil.copy(Path(__file__).with_name("in_node.mjs"), project), env=environment(stack)

@@ -11,9 +11,9 @@ from playwright.sync_api import expect
 
 from payonce.jobs import search
 from payonce_tools.simulator import Canned
-from payonce_tools.simulator.media import VIDEO as SAMPLE
 from tests.browser.deployment import PHOTO, VIDEO
 from tests.browser.phone import CORS, altered
+from tests.media.samples import VIDEO as SAMPLE
 from tests.stack.driver import ANALYSIS
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"

@@ -7,10 +7,10 @@ import tomllib
 import pytest
 from uv import find_uv_bin
 
-from payonce_tools.simulator import media
 from tests.cli.terminal import environment
 from tests.infra.commands import run
 from tests.infra.templates import ROOT
+from tests.media import samples
 from tests.stack.driver import SELFIE
 
 UV = find_uv_bin()
@@ -51,7 +51,7 @@ def test_it_brings_only_a_few_packages(python, tmp_path):
 
 def test_it_uploads_runs_and_reads_a_job_at_a_deployment(python, deploy, tmp_path):
     stack = deploy(SELFIE)
-    (tmp_path / "photo").write_bytes(media.IMAGE.data)
+    (tmp_path / "photo").write_bytes(samples.IMAGE.data)
     program = (
         "from payonce_client import AsyncClient, Client; client = Client();"
         "print(len(client.read(client.run(key='order-1', preset='colors', file='photo'))))"

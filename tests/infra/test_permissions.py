@@ -9,8 +9,8 @@ import pytest
 
 from payonce.core.errors import InternalError
 from payonce.homes.aws.bucket import PART_BYTES
-from payonce_tools.simulator.media import IMAGE
 from tests.harness import eventually
+from tests.media.samples import IMAGE
 from tests.net.album import ALBUM
 from tests.stack.driver import POLLED_SUME
 

@@ -10,8 +10,9 @@ from openrouter import OpenRouter
 from payonce.config.load import load_config
 from payonce.homes.embedded.secrets import variable
 from payonce_client import Client, Refused
-from payonce_tools.simulator import Simulator, media
+from payonce_tools.simulator import Simulator
 from tests.cli.terminal import run, run_json
+from tests.media import samples
 from tests.models.shelf import FAL, IMAGE, UPSCALER, VIDEO
 from tests.stack.driver import SUME, on_both_homes
 
@@ -57,7 +58,7 @@ def test_two_commands_lead_from_init_to_a_result(project, tmp_path, provider, us
 
 def test_a_model_that_needs_a_version_and_a_file_gets_both(project, tmp_path):
     simulator = project("replicate")
-    (tmp_path / "a.jpg").write_bytes(media.IMAGE.data)
+    (tmp_path / "a.jpg").write_bytes(samples.IMAGE.data)
     assert "-p image_url=FILE" in run(f"presets add big --provider replicate --endpoint {UPSCALER}").stderr
     run("submit --preset big -p image_url=a.jpg --wait")
     assert simulator.ledger[0].body["version"] == hashlib.sha256(UPSCALER.encode()).hexdigest()

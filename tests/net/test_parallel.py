@@ -7,7 +7,7 @@ import pytest
 
 from payonce.core import limits
 from payonce.net.parallel import as_finished
-from payonce_tools.simulator.media import IMAGE
+from tests.media.samples import IMAGE
 from tests.net.album import ALBUM
 
 FILES = 2 * limits.DOWNLOADS_AT_ONCE

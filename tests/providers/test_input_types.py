@@ -2,8 +2,8 @@
 
 import pytest
 
-from payonce_tools.simulator.media import IMAGE, VIDEO
 from payonce_wire import media_types
+from tests.media.samples import IMAGE, VIDEO
 
 M4A = b"\0\0\0\x18ftypM4A \0\0\0\0M4A "
 

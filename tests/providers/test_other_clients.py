@@ -33,7 +33,7 @@ def finish(rig, input):
 
 def link(rig):
     job = rig.sim.books.jobs[rig.sim.ledger[-1].provider_job_id]
-    return media.of(job).url(rig.sim, job)
+    return media.link(rig.sim, job)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 
 from payonce.core.outcomes import Attachment
 from payonce_tools.simulator import Canned, Drop, Simulator
-from payonce_tools.simulator.media import IMAGE
+from tests.media.samples import IMAGE
 from tests.providers.comparing import decoded, distinct, essence, ticking
 from tests.providers.rig import HOOK, Rig
 from tests.providers.vendor_sdks import (

@@ -9,7 +9,7 @@ from payonce.core.errors import Rejected
 from payonce.core.outcomes import Reading, Unknown
 from payonce.net.transport import HttpReply
 from payonce.providers.description import builtin_names
-from payonce_tools.simulator.media import IMAGE
+from tests.media.samples import IMAGE
 from tests.providers.rig import Rig, own
 
 LINK = "https://files.invalid/a.mp4"

@@ -11,8 +11,8 @@ import pytest
 from payonce.core import limits
 from payonce.net.copy import TooLarge
 from payonce_tools.simulator import Canned
-from payonce_tools.simulator.media import IMAGE, VIDEO
 from tests.chains.studio import ALL_THREE, config_text, shot
+from tests.media.samples import IMAGE, VIDEO
 from tests.world import World
 
 PAGE = Canned(200, "<!doctype html><title>Just a moment</title>", {"content-type": "text/html"})

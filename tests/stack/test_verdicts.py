@@ -7,6 +7,7 @@ import pytest
 import requests
 
 from payonce_tools.simulator import Canned, Drop, media
+from tests.media import samples
 from tests.stack.driver import ANALYSIS, SELFIE, on_both_homes
 
 RUNPOD = """
@@ -78,7 +79,7 @@ def test_a_link_that_holds_our_key_is_followed_and_the_key_is_not_stored(deploy,
     first = stack.until(stack.submit(request), "succeeded")
     provider, key = stack.provider, stack.provider.api_key
     made = provider.books.jobs[first["provider_job_id"]]
-    link = f"{provider.result_of().url(provider, made).partition('?')[0]}?key={key}"
+    link = f"{media.link(provider, made).partition('?')[0]}?key={key}"
     reply = {"data": [{"url": link}]} if at_once else {"data": {"status": "done", "image_url": link}}
     provider.inject("submit" if at_once else "poll", Canned(200, reply))
     provider.inject("download", Canned(503))
@@ -101,7 +102,7 @@ def test_a_large_file_joined_from_a_base64_field_is_saved_and_leaves_the_output(
     stack = deploy(
         SELFIE.replace('files = "data.image_url"', joined.replace("join(", "data.image_url || join("))
     )
-    data = media.IMAGE.data + bytes(9_000_000) + b"\xff\xd9"
+    data = samples.IMAGE.data + bytes(9_000_000) + b"\xff\xd9"
     report = {"image": base64.b64encode(data).decode(), "seed": 7}
     stack.provider.inject("poll", Canned(200, {"data": {"status": "done", "report": report}}), times=None)
     job = stack.until(stack.submit(ANALYSIS), "succeeded")

@@ -1,5 +1,6 @@
 """What a simulated provider receives and keeps, and the settings that its replies follow."""
 
+import base64
 import hashlib
 import heapq
 import threading
@@ -8,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 from uuid import UUID, uuid4
 
+from payonce.net.transport import HttpReply
 from payonce_tools.simulator.models import made_up
 
 Route = Literal[
@@ -35,8 +37,20 @@ class MediaFile:
     content_type: str
     data: bytes
 
+    @property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.data).hexdigest()
+
+    @property
+    def base64(self) -> str:
+        return base64.b64encode(self.data).decode()
+
     def measured(self) -> dict[str, Any]:
-        return {"input_bytes": len(self.data), "input_sha256": hashlib.sha256(self.data).hexdigest()}
+        """Returns what a provider that was given this file says of it in its output."""
+        return {"input_bytes": len(self.data), "input_sha256": self.sha256}
+
+    def reply(self) -> HttpReply:
+        return HttpReply(200, {"content-type": self.content_type}, self.data)
 
 
 @dataclass
@@ -114,9 +128,8 @@ class ProviderRecords:
     def __init__(self) -> None:
         self.jobs: dict[str, ProviderJob] = {}
         self.by_key: dict[str, ProviderJob] = {}
-        self.uploads: dict[
-            str, UploadSlot
-        ] = {}  # The keys are the texts that refer to the uploads in an input.
+        # The keys are the texts that refer to the uploads in an input.
+        self.uploads: dict[str, UploadSlot] = {}
         self.ledger: list[Charge] = []
         self.peak_unfinished = 0
         self._unfinished: set[str] = set()

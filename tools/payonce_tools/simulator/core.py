@@ -17,7 +17,7 @@ from payonce.providers.description import Description, builtin_names, parse_desc
 from payonce.providers.replies import parse_json
 from payonce.providers.schema import Builtin
 from payonce_tools.simulator import loopback, media
-from payonce_tools.simulator.account import Charge, ProviderAccount, ProviderJob, Received, Route
+from payonce_tools.simulator.account import Charge, MediaFile, ProviderAccount, ProviderJob, Received, Route
 from payonce_tools.simulator.described import SELFIE, Described, Notes
 from payonce_tools.simulator.dialect import Dialect
 from payonce_tools.simulator.faults import Canned, Delay, Drip, Drop, Fault, Truncate, Unreachable
@@ -111,7 +111,7 @@ class Simulator(ProviderAccount):
     def received(self, route: Route) -> list[Received]:
         return [request for request in self.requests if request.route == route]
 
-    def result_of(self, provider_job_id: str | None = None) -> media.Media:
+    def result_of(self, provider_job_id: str | None = None) -> MediaFile:
         """One job's file, or the latest job's."""
         return media.of(self.books.jobs[provider_job_id or self.ledger[-1].provider_job_id])
 

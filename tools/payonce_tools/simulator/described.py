@@ -387,7 +387,7 @@ class Described(Dialect):
 
     def _link(self, job: ProviderJob) -> str:
         call = self._keyed_download()
-        return self._url(call.path, job) if call else media.of(job).url(self.sim, job)
+        return self._url(call.path, job) if call else media.link(self.sim, job)
 
     def _url(self, template: str, job: ProviderJob) -> str:
         path = routes.PLACEHOLDER.sub(lambda it: job.id if it[1] == "id" else _kept(it[1], job), template)

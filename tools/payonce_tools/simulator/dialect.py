@@ -54,14 +54,14 @@ class Dialect(ABC):
     routes: Sequence[tuple[str, str, Route]] = ()
     auth = ("authorization", "Bearer ")
     key_header: str | None = None
-    signature: str | None = None
-    fetches_input = False
+    webhook_field: str | None = None  # This field of a submit's body has the webhook's URL.
+    signature: str | None = None  # This names the way that webhooks are signed.
+    fetches_input = False  # If this is true, a link in the input is downloaded at the submit.
     refunded: tuple[State, ...] = ()  # The vendor does not bill these endings.
     can_fail = True  # This says whether a job can fail after it has been charged for.
     queues_any_model = False  # If so, an unknown model is accepted and fails later.
-    own_errors: Mapping[
-        bytes, HttpReply
-    ] = {}  # The vendor has a special error for each of these prompt words.
+    # The vendor has a special error for each of these prompt words.
+    own_errors: Mapping[bytes, HttpReply] = {}
     longest_data_uri = math.inf
 
     def __init__(self, account: ProviderAccount) -> None:
@@ -168,7 +168,19 @@ class Dialect(ABC):
         return newest[start:end], newest[end - 1].id if end < len(newest) else None
 
     def webhook_url(self, request: Received) -> Any:
-        return None
+        return request.json.get(self.webhook_field) if self.webhook_field else None
 
     def webhook_body(self, job: ProviderJob) -> object:
         return {}
+
+
+class AnswersAtOnce(Dialect):
+    """A vendor whose response to a submit is the result, so that it has no job to poll or to fail later."""
+
+    can_fail = False
+
+    def answers_at_once(self, request: Received) -> bool:
+        return True
+
+    def poll(self, job: ProviderJob) -> HttpReply:
+        return self.refuse("not_found")

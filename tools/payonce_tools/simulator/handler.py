@@ -15,7 +15,7 @@ from payonce.core import inline_files
 from payonce.net.transport import HttpReply
 from payonce.providers.files import links_in
 from payonce_tools.simulator import media
-from payonce_tools.simulator.account import Charge, MediaFile, ProviderJob, Received
+from payonce_tools.simulator.account import Charge, MediaFile, ProviderJob, Received, Route
 from payonce_tools.simulator.dialect import Dialect, Refusal, json_reply
 
 _REFUSED_BY_WORD: dict[bytes, Refusal] = {
@@ -25,6 +25,7 @@ _REFUSED_BY_WORD: dict[bytes, Refusal] = {
     b"[busy]": "busy",
     b"[full]": "busy",
 }
+_NEED_NO_KEY = ("info", "token", "download", "store")
 _FAILED_BY_WORD = (b"[fail]", b"[timeout]", b"[no-model]")
 _DATA_URI = re.compile(r"data:([\w.+-]+/[\w.+-]+);base64,((?:[A-Za-z0-9+/]*)={0,2})")
 
@@ -47,35 +48,34 @@ class Handler:
         sim, dialect = self.sim, self.dialect
         if (request.method, request.path) == ("GET", "/_ledger"):
             return json_reply(200, {"charges": [self._as_billed(charge) for charge in sim.books.ledger]})
-        if request.route == "info":
-            return dialect.info(request)
-        if request.route == "token":
-            return dialect.token(request)
-        if request.route not in ("download", "store") and (objection := dialect.objection(request)):
+        if request.route not in _NEED_NO_KEY and (objection := dialect.objection(request)):
             return objection
-        if request.route == "account":
-            return dialect.account(request)
-        if request.route == "catalog":
-            return dialect.catalog(request)
-        if request.route == "quote":
-            return dialect.quote(request)
         if request.route == "submit":
             return self._submit(request)
         with sim.lock:
-            if request.route == "upload":
-                return dialect.upload(request)
-            if request.route == "store":
-                return self._store(request)
-            if request.route == "list":
-                return dialect.listing(request)
-            job = sim.books.jobs.get(request.job_id or "")
-            if job is None:
+            if about_no_job := self._routes_with_no_job.get(request.route):
+                return about_no_job(request)
+            if (job := sim.books.jobs.get(request.job_id or "")) is None:
                 return dialect.refuse("not_found")
             if request.route == "download":
-                return self._download(job, request)
+                return self._download(job)
             if request.route == "cancel":
                 return dialect.cancel(job)
             return dialect.poll(job) if request.route == "poll" else dialect.result(job, request)
+
+    @property
+    def _routes_with_no_job(self) -> dict[Route | None, Callable[[Received], HttpReply]]:
+        dialect = self.dialect
+        return {
+            "info": dialect.info,
+            "token": dialect.token,
+            "account": dialect.account,
+            "catalog": dialect.catalog,
+            "quote": dialect.quote,
+            "upload": dialect.upload,
+            "list": dialect.listing,
+            "store": self._store,
+        }
 
     def _as_billed(self, charge: Charge) -> dict[str, Any]:
         job = self.sim.books.jobs.get(charge.provider_job_id)
@@ -185,7 +185,7 @@ class Handler:
         self._seen_once ^= {(word, body)}
         return (word, body) in self._seen_once
 
-    def _download(self, job: ProviderJob, request: Received) -> HttpReply:
+    def _download(self, job: ProviderJob) -> HttpReply:
         if job.state(self.sim.now()) != "succeeded":
             return self.dialect.refuse("not_found")
         if media.has_expired(self.sim, job):

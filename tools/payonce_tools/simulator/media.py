@@ -1,19 +1,14 @@
 """The result files, which come from a second origin and need no key, as they do at real providers."""
 
-import base64
 import functools
-import hashlib
 import random
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
 
-from payonce.net.transport import HttpReply
 from payonce_tools.simulator import encoders
-from payonce_tools.simulator.account import Kind, ProviderAccount, ProviderJob, Received
+from payonce_tools.simulator.account import Kind, MediaFile, ProviderAccount, ProviderJob, Received
 
-# The first that fits wins, so `flux-3-video` is a video.
+# These patterns tell a model's kind from its name. The first match wins, so `flux-3-video` is a video.
 _NAMES: dict[Kind, str] = {
     "text": r"transcri|whisper|caption|llama|ocr\b",
     "video": r"video|[ti]2v|\bveo|kling|seedance|hailuo|\bwan|\bsora|\bray-",
@@ -21,47 +16,11 @@ _NAMES: dict[Kind, str] = {
     "image": r"image|photo|t2i|flux|sdxl|diffusion|seedream",
 }
 _OUTPUT = re.compile(r"to[-_](text|video|audio|speech|image)")
-_WORDS = [
-    "amber",
-    "brook",
-    "cedar",
-    "dune",
-    "ember",
-    "fern",
-    "glade",
-    "harbor",
-    "inlet",
-    "juniper",
-    "kite",
-    "lantern",
-    "meadow",
-    "north",
-]
-
-
-@dataclass(frozen=True)
-class Media:
-    name: str
-    content_type: str
-    data: bytes
-
-    @property
-    def sha256(self) -> str:
-        return hashlib.sha256(self.data).hexdigest()
-
-    @property
-    def base64(self) -> str:
-        return base64.b64encode(self.data).decode()
-
-    def url(self, account: ProviderAccount, job: ProviderJob) -> str:
-        return f"{account.files_url}/{job.id}/{self.name}"
-
-    def reply(self) -> HttpReply:
-        return HttpReply(200, {"content-type": self.content_type}, self.data)
+_WORDS = "amber brook cedar dune ember fern glade harbor inlet juniper kite lantern meadow north"
 
 
 def words(seed: str) -> str:
-    return f"A simulated text: {' '.join(random.Random(seed).choices(_WORDS, k=12))}."
+    return f"A simulated text: {' '.join(random.Random(seed).choices(_WORDS.split(), k=12))}."
 
 
 _MAKERS: dict[Kind, tuple[str, str, Callable[[str], bytes]]] = {
@@ -72,14 +31,14 @@ _MAKERS: dict[Kind, tuple[str, str, Callable[[str], bytes]]] = {
 }
 
 
-def of(job: ProviderJob) -> Media:
+def of(job: ProviderJob) -> MediaFile:
     return made(job.media, job.id)
 
 
 @functools.lru_cache(maxsize=512)
-def made(kind: Kind, seed: str) -> Media:
+def made(kind: Kind, seed: str) -> MediaFile:
     name, content_type, make = _MAKERS[kind]
-    return Media(name, content_type, make(seed))
+    return MediaFile(name, content_type, make(seed))
 
 
 def asked_for(request: Received) -> Kind | None:
@@ -95,13 +54,8 @@ def named_in(text: str) -> Kind | None:
     return next((kind for kind, names in _NAMES.items() if text == kind or re.search(names, text)), None)
 
 
-def _sample(name: str, content_type: str) -> Media:
-    return Media(name, content_type, (Path(__file__).with_name("samples") / name).read_bytes())
-
-
-# These samples come from ordinary encoders, for tests that need a file to send or to serve.
-VIDEO = _sample("result.mp4", "video/mp4")
-IMAGE = _sample("result.jpg", "image/jpeg")
+def link(account: ProviderAccount, job: ProviderJob) -> str:
+    return f"{account.files_url}/{job.id}/{of(job).name}"
 
 
 def has_expired(account: ProviderAccount, job: ProviderJob) -> bool:

@@ -6,7 +6,7 @@ from payonce.net.transport import HttpReply
 from payonce.providers import expressions
 from payonce_tools.simulator import answers
 from payonce_tools.simulator.account import Kind, ProviderJob, Received
-from payonce_tools.simulator.dialect import REFUSALS, Dialect, Refusal, json_reply
+from payonce_tools.simulator.dialect import REFUSALS, AnswersAtOnce, Refusal, json_reply
 from payonce_wire import media_types
 
 _ERROR_TYPES = {"auth": "authentication_error", "busy": "rate_limit_error", "not_found": "not_found_error"}
@@ -17,10 +17,9 @@ def _error(status: int, kind: str, message: str) -> HttpReply:
     return json_reply(status, {"type": "error", "error": {"type": kind, "message": message}})
 
 
-class Anthropic(Dialect):
+class Anthropic(AnswersAtOnce):
     base_path = "/v1"
     routes = (("GET", "/models", "account"), ("POST", "/messages", "submit"))
-    can_fail = False
     own_errors = {b"[full]": _error(529, "overloaded_error", "Overloaded")}  # noqa: RUF012
 
     def usual_media(self) -> Kind:
@@ -28,9 +27,6 @@ class Anthropic(Dialect):
 
     def new_id(self) -> str:
         return f"msg_{self.sim.new_uuid().hex}"
-
-    def answers_at_once(self, request: Received) -> bool:
-        return True
 
     def objection(self, request: Received) -> HttpReply | None:
         if "anthropic-version" not in request.headers:
@@ -46,9 +42,6 @@ class Anthropic(Dialect):
             return _error(400, "invalid_request_error", "Your credit balance is too low to access the API.")
         status, message = REFUSALS[why]
         return _error(status, _ERROR_TYPES.get(why, "invalid_request_error"), message)
-
-    def poll(self, job: ProviderJob) -> HttpReply:
-        return self.refuse("not_found")
 
     def accepted(self, job: ProviderJob, replay: bool) -> HttpReply:
         answer = answers.answer_to(job, expressions.evaluate("output_config.format.schema", job.request.json))

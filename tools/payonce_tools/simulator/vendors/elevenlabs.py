@@ -2,8 +2,8 @@
 
 from payonce.net.transport import HttpReply
 from payonce_tools.simulator import answers, media
-from payonce_tools.simulator.account import ProviderJob, Received
-from payonce_tools.simulator.dialect import REFUSALS, Dialect, Refusal, json_reply
+from payonce_tools.simulator.account import ProviderJob
+from payonce_tools.simulator.dialect import REFUSALS, AnswersAtOnce, Refusal, json_reply
 
 _ERRORS: dict[Refusal, tuple[int, str]] = {
     "auth": (401, "invalid_api_key"),
@@ -13,21 +13,14 @@ _ERRORS: dict[Refusal, tuple[int, str]] = {
 }
 
 
-class ElevenLabs(Dialect):
+class ElevenLabs(AnswersAtOnce):
     base_path = "/v1"
     routes = (("GET", "/models", "account"), ("POST", "/text-to-speech/[^/]+", "submit"))
     auth = ("xi-api-key", "")
-    can_fail = False
-
-    def answers_at_once(self, request: Received) -> bool:
-        return True
 
     def refuse(self, why: Refusal, job: ProviderJob | None = None) -> HttpReply:
         status, name = _ERRORS.get(why, (400, "max_character_limit_exceeded"))
         return json_reply(status, {"detail": {"status": name, "message": REFUSALS[why][1]}})
-
-    def poll(self, job: ProviderJob) -> HttpReply:
-        return self.refuse("not_found")
 
     def accepted(self, job: ProviderJob, replay: bool) -> HttpReply:
         """There is no encoder here for MP3 or Opus, so a WAV file stands in for those."""

@@ -173,7 +173,7 @@ class Fal(Dialect):
         if job.media == "text":
             return {"text": made.data.decode()}
         file = {
-            "url": made.url(self.sim, job),
+            "url": media.link(self.sim, job),
             "content_type": made.content_type,
             "file_size": len(made.data),
         }

@@ -33,14 +33,14 @@ class Luma(Dialect):
 
     def _generation(self, job: ProviderJob) -> dict[str, Any]:
         state, asked = self.state(job), job.request.json
-        kind, file = job.media, media.of(job)
+        output = [{"type": job.media, "url": media.link(self.sim, job)}] if state == "succeeded" else []
         return {
             "id": job.id,
             "created_at": timestamp(job.created_at),
             "model": asked.get("model", "uni-1"),
             "type": asked.get("type", "image"),
             "state": _STATES.get(state, state),
-            "output": [{"type": kind, "url": file.url(self.sim, job)}] if state == "succeeded" else [],
+            "output": output,
             "failure_code": "content_moderated" if state == "failed" else None,
             "failure_reason": FAILURE if state == "failed" else None,
         }

@@ -6,7 +6,7 @@ from payonce.net.transport import HttpReply
 from payonce.providers import expressions
 from payonce_tools.simulator import answers, media
 from payonce_tools.simulator.account import Kind, ProviderJob, Received
-from payonce_tools.simulator.dialect import REFUSALS, Dialect, Refusal, json_reply
+from payonce_tools.simulator.dialect import REFUSALS, AnswersAtOnce, Refusal, json_reply
 
 _ERRORS: dict[Refusal, tuple[int, str, str]] = {
     "auth": (401, "invalid_request_error", "invalid_api_key"),
@@ -21,20 +21,16 @@ _PLAIN_TRANSCRIPTS = {
 }
 
 
-class OpenAi(Dialect):
+class OpenAi(AnswersAtOnce):
     base_path = "/v1"
     routes = (
         ("GET", "/models", "account"),
         ("POST", "/(images/(generations|edits)|chat/completions|audio/(speech|transcriptions))", "submit"),
     )
-    can_fail = False
     fetches_input = True
 
     def usual_media(self) -> Kind:
         return "text"
-
-    def answers_at_once(self, request: Received) -> bool:
-        return True
 
     def takes_form(self, request: Received) -> bool:
         return request.path.endswith(("/edits", "/transcriptions"))
@@ -43,9 +39,6 @@ class OpenAi(Dialect):
         usual_status, message = REFUSALS[why]
         status, kind, code = _ERRORS.get(why, (usual_status, "invalid_request_error", why))
         return json_reply(status, {"error": {"message": message, "type": kind, "code": code}})
-
-    def poll(self, job: ProviderJob) -> HttpReply:
-        return self.refuse("not_found")
 
     def accepted(self, job: ProviderJob, replay: bool) -> HttpReply:
         route, headers = job.request.path.rpartition("/")[2], {"x-request-id": job.id}

@@ -18,6 +18,7 @@ def _error(status: int, message: str, **metadata: str) -> HttpReply:
 
 class OpenRouter(Dialect):
     base_path = "/api/v1"
+    webhook_field = "callback_url"
     signature = "openrouter"
     own_errors: Mapping[bytes, HttpReply] = {
         b"[full]": _error(
@@ -50,7 +51,7 @@ class OpenRouter(Dialect):
             return _error(409, "The video is not ready.")
         if media.has_expired(self.sim, job):
             return _error(410, "The video is no longer available.")
-        return HttpReply(302, {"location": media.of(job).url(self.sim, job)})
+        return HttpReply(302, {"location": media.link(self.sim, job)})
 
     def catalog(self, request: Received) -> HttpReply:
         unsupported = ("creativity", "upscale_factor", "supported_sizes", "supported_frame_images")
@@ -77,9 +78,6 @@ class OpenRouter(Dialect):
             if model.kind.endswith("video") and not model.retired
         ]
         return json_reply(200, {"data": listed})
-
-    def webhook_url(self, request: Received) -> Any:
-        return request.json.get("callback_url")
 
     def webhook_body(self, job: ProviderJob) -> object:
         video = self._video(job)

@@ -20,6 +20,7 @@ _STATUSES = {"queued": "starting", "running": "processing"}
 
 
 class Replicate(Dialect):
+    webhook_field = "webhook"
     signature = "standard"
     routes = (
         ("GET", "/v1/account", "account"),
@@ -121,15 +122,11 @@ class Replicate(Dialect):
             201, {"id": upload.id, "urls": {"get": url}, "metadata": {}, **facts, **times, **hashes}
         )
 
-    def webhook_url(self, request: Received) -> Any:
-        return request.json.get("webhook")
-
     def webhook_body(self, job: ProviderJob) -> object:
         return self._prediction(job)
 
     def _output(self, job: ProviderJob) -> str:
-        file = media.of(job)
-        return file.data.decode() if job.media == "text" else file.url(self.sim, job)
+        return media.of(job).data.decode() if job.media == "text" else media.link(self.sim, job)
 
     def _prediction(self, job: ProviderJob) -> dict[str, Any]:
         state, url = self.state(job), f"{self.sim.url}/v1/predictions/{job.id}"

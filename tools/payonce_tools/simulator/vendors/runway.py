@@ -54,7 +54,7 @@ class Runway(Dialect):
         if state == "failed":
             task |= {"failure": FAILURE, "failureCode": "INTERNAL", "cost": {"credits": 0}}
         if state == "succeeded":
-            task["output"] = [media.of(job).url(self.sim, job)]
+            task["output"] = [media.link(self.sim, job)]
         return json_reply(200, task)
 
     def upload(self, request: Received) -> HttpReply:

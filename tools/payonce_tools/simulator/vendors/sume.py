@@ -42,6 +42,7 @@ def _error(status: int, code: str, message: str, **more: Any) -> HttpReply:
 
 class Sume(Dialect):
     key_header = "idempotency-key"
+    webhook_field = "webhook_url"
     signature = "sume"
     refunded = ("failed", "canceled")
     own_errors: Mapping[bytes, HttpReply] = {
@@ -126,9 +127,6 @@ class Sume(Dialect):
         upload.headers = {"content-type": request.json["content_type"], "cache-control": "immutable"}
         return self._reply({"public_url": url, "upload_url": upload.url, "upload_headers": upload.headers})
 
-    def webhook_url(self, request: Received) -> Any:
-        return request.json.get("webhook_url")
-
     def webhook_body(self, job: ProviderJob) -> object:
         body = {"event": f"job.{self._status(job)}", "request_id": job.id, "job_id": job.id}
         if self.state(job) == "succeeded":
@@ -172,11 +170,11 @@ class Sume(Dialect):
         }
 
     def _result(self, job: ProviderJob) -> dict[str, Any]:
-        kind, file = job.media, media.of(job)
+        file = media.of(job)
         artifact = {
             "id": f"artf_{job.id[4:12]}",
-            "type": kind,
-            "url": file.url(self.sim, job),
+            "type": job.media,
+            "url": media.link(self.sim, job),
             "content_type": file.content_type,
             "size_bytes": len(file.data),
             "checksum_sha256": file.sha256,
