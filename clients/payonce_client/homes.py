@@ -97,12 +97,15 @@ stand_in: Home | None = None
 
 
 def choose(url: str | None, token: str | None, folder: str | os.PathLike[str] | None) -> Home:
-    """Chooses as a command does. It never makes a folder, since a new one would pay for old keys again."""
+    """Chooses a client's home as a command would.
+
+    It never makes a data folder, since a new one would pay for old keys again.
+    """
     if folder is not None:
         if url is not None or token is not None:
             raise PayonceError("not_configured", "Give either a URL and a token, or a folder.")
         return Embedded(data_folder(folder))
-    if url is None and token is None and not os.environ.get("PAYONCE_URL", "").strip():
+    if url is None and token is None and not url_is_set():
         for place in (here := Path.cwd(), *here.parents):
             if (place / _FOLDER).is_dir():
                 return Embedded(place / _FOLDER)
@@ -111,13 +114,20 @@ def choose(url: str | None, token: str | None, folder: str | os.PathLike[str] | 
     return Home(_setting(url, "PAYONCE_URL"), _setting(token, "PAYONCE_API_KEY"))
 
 
+def url_is_set() -> bool:
+    return bool(os.environ.get("PAYONCE_URL", "").strip())
+
+
 def data_folder(given: str | os.PathLike[str]) -> Path:
     """Returns the data folder, given either that folder or the project that holds it."""
     return inside if (inside := Path(given, _FOLDER)).is_dir() else Path(given)
 
 
 def api_of(own: Home) -> Api:
-    """A client that is pointed at the stand-in keeps its own token, which may be a visitor's."""
+    """Returns the API that a client calls, which under the pytest fixture is always the fixture's.
+
+    A client that is already pointed there keeps its own token, which may be a visitor's.
+    """
     if stand_in and (isinstance(own, Embedded) or own.api.url != stand_in.api.url):
         return stand_in.api
     return own.api

@@ -1,6 +1,5 @@
 """Watching, canceling or settling all the jobs that some filters choose: a batch, for example."""
 
-import secrets
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from decimal import Decimal
@@ -10,6 +9,7 @@ from typing import Literal, NamedTuple
 from payonce.core import shell, tags
 from payonce.core.job import WITHDRAWN
 from payonce_client import Amounts, CanceledJob, Filters, Job, Refused
+from payonce_tools.commands.unreported import new_key
 from payonce_tools.connection.api import unthrottled
 from payonce_tools.connection.remote import Connection
 from payonce_tools.connection.waiting import Poller, TimedOut, WaitForMany, is_worth_waiting
@@ -63,7 +63,7 @@ def act(client: Connection, action: Action, filters: Filters, options: Options) 
         )
         return _report(client, [], as_json=True) if options.as_json else Exit.OK
     _confirm(client, action, jobs, options)
-    key = options.key or f"cli-{secrets.token_hex(8)}"
+    key = options.key or new_key()
     if action not in _FREE:
         client.again = f"the same command with --key {shell.quote(key)}"
         output.note(f"To repeat this command without paying again, add: --key {shell.quote(key)}")

@@ -13,6 +13,7 @@ from payonce.homes.embedded import folder as data_folder
 from payonce.homes.embedded.secrets import variable
 from payonce.providers import usual_keys
 from payonce_client import whole_files
+from payonce_client.homes import url_is_set
 from payonce_tools.commands import starter
 from payonce_tools.terminal import output
 from payonce_tools.terminal.exits import Failure, misuse
@@ -82,7 +83,7 @@ def init(
         for setting in starter.blank_settings(chosen):
             typer.echo(f"Fill in settings.{setting} in payonce.toml.")
         typer.echo(_steps_locally(chosen) if local else _NEXT_STEPS.format(provider=chosen))
-    if local and os.environ.get("PAYONCE_URL"):
+    if local and url_is_set():
         output.note("PAYONCE_URL is set, and commands will use it until you unset it.", "yellow")
 
 

@@ -11,13 +11,17 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 
+def new_key() -> str:
+    return f"cli-{secrets.token_hex(8)}"
+
+
 class Unreported:
     def __init__(self, folder: Path, command: str) -> None:
         """Takes the key of an identical command that died, or else a new key.
 
-        `command` identifies the command.
+        `command` is a hash that is the same for identical commands.
         """
-        self.key, self.is_resumed = f"cli-{secrets.token_hex(8)}", False
+        self.key, self.is_resumed = new_key(), False
         self._held: tuple[Path, FileLock] | None = None
         # With nowhere to write, as in some containers, the key that the command prints still serves.
         with suppress(OSError):
@@ -31,7 +35,7 @@ class Unreported:
                 path.touch()
 
     def forget(self) -> None:
-        """Once the outcome is reported, an identical command is meant as a new job."""
+        """Deletes the key's file once the outcome is reported, so that an identical command is a new job."""
         if self._held:
             with suppress(OSError):
                 self._held[0].unlink(missing_ok=True)

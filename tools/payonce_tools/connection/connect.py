@@ -1,10 +1,10 @@
 """Where a command works: at PAYONCE_URL, or else in the data folder here or above."""
 
-import os
 from contextlib import ExitStack
 from pathlib import Path
 
 from payonce.homes.embedded import folder
+from payonce_client.homes import url_is_set
 from payonce_tools.connection.remote import Connection
 
 # This holds what the running command has opened. ReportingGroup closes it.
@@ -12,7 +12,7 @@ opened = ExitStack()
 
 
 def local_folder() -> Path | None:
-    return None if os.environ.get("PAYONCE_URL", "").strip() else folder.find(Path.cwd())
+    return None if url_is_set() else folder.find(Path.cwd())
 
 
 def connect(*, engine: bool = False) -> Connection:

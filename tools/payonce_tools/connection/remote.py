@@ -1,6 +1,5 @@
 """A command's connection to a deployment at a URL. embedded.py extends it for a data folder."""
 
-import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from payonce.homes.embedded import folder
 from payonce.net.guard import is_loopback
 from payonce_client import Job, PayonceError, Refused, ResultFile, job_request
+from payonce_client.homes import url_is_set
 from payonce_client.waiting import Listening
 from payonce_tools.connection.api import BatchClient
 from payonce_tools.terminal import output
@@ -44,7 +44,7 @@ class Connection(BatchClient):
 
         A variable that was left set is easy to forget, and both homes may have a preset of the same name.
         """
-        if os.environ.get("PAYONCE_URL", "").strip() and (here := folder.find(Path.cwd())):
+        if url_is_set() and (here := folder.find(Path.cwd())):
             output.note(f"PAYONCE_URL is set, so this works {self.where}, and not in {here}.", "yellow")
 
     def take_on(self, jobs: Iterable[Job]) -> bool:
