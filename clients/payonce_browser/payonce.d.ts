@@ -181,9 +181,13 @@ export class Payonce<Data = Blob> {
   retry(job: Job, options?: Repeatable): Promise<Job>;
   /**
    * Picks one of a step's takes, and pays for its chain's later steps. A repeat pays nothing.
-   * If the step has another pick, `replaces` must be that take's id. A dry run gives it, and the price.
+   * If the step has another pick, `replaces` must be that take's id. A dry run gives it, the price,
+   * and a `fingerprint` that holds the pick to the steps that were priced.
    */
-  pick(take: Step | Job | string, options?: { replaces?: string | null; dryRun?: boolean }): Promise<PickResult>;
+  pick(
+    take: Step | Job | string,
+    options?: { replaces?: string | null; fingerprint?: string; dryRun?: boolean },
+  ): Promise<PickResult>;
   /** Settles an `unconfirmed` job; admin keys only. A resubmit may be charged again. */
   resolve(job: Job, choice: Resolution, options?: Repeatable): Promise<Job>;
   /** What an id is at the job's provider, and which job holds it. Nothing changes; admin keys only. */

@@ -229,8 +229,8 @@ export class Payonce {
     return this.#change(job, "retry", { attempt }, (now) => now.attempt > attempt, key);
   }
 
-  pick(take, { replaces, dryRun } = {}) {
-    return this.request("POST", `${pathOf(take.job_id ?? take)}/pick`, { replaces, dry_run: dryRun });
+  pick(take, { dryRun, ...shown } = {}) {
+    return this.request("POST", `${pathOf(take.job_id ?? take)}/pick`, { ...shown, dry_run: dryRun });
   }
 
   async resolve(job, choice, { key } = {}) {

@@ -259,6 +259,8 @@ export interface PickResult {
   to_pay: Bill | null;
   /** These chains go on from the take. There is one, unless several share the step. */
   chains: Job[];
+  /** A pick that is sent with this pays only for the steps that `to_pay` priced. */
+  fingerprint: string;
 }
 
 /**

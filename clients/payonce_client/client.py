@@ -231,16 +231,21 @@ class Client:
         return self._change(job, "retry", body, key=key, done=lambda now: now.attempt > job.attempt)
 
     def pick(
-        self, take: Job | wire.Step | str, *, replaces: str | None = None, dry_run: bool = False
+        self,
+        take: Job | wire.Step | str,
+        *,
+        replaces: str | None = None,
+        fingerprint: str | None = None,
+        dry_run: bool = False,
     ) -> wire.Pick:
         """Picks one of a step's takes, and pays for its chain's later steps. A repeat pays nothing.
 
-        If the step has another pick, `replaces` must be that take's id. A dry run gives it, and the price.
+        If the step has another pick, `replaces` must be that take's id. A dry run gives it, the price,
+        and a `fingerprint` that holds the pick to the steps that were priced.
         """
         path = _path(take.job_id or "" if isinstance(take, wire.Step) else take)
-        picked = self._api.call(
-            "POST", f"{path}/pick", wire.Pick, body={"replaces": replaces, "dry_run": dry_run}
-        )
+        body = {"replaces": replaces, "fingerprint": fingerprint, "dry_run": dry_run}
+        picked = self._api.call("POST", f"{path}/pick", wire.Pick, body=body)
         for chain in () if dry_run else picked.chains:
             self._home_in_use.paid_for(chain)
         return picked

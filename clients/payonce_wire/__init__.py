@@ -470,6 +470,8 @@ class Pick(Model, frozen=True):
     to_pay: Bill | None
     # These chains go on from the take. There is one, unless several share the step.
     chains: tuple[Job, ...]
+    # A pick that is sent with this pays only for the steps that `to_pay` priced.
+    fingerprint: str
 
 
 class Refusal(Model, frozen=True):

@@ -183,6 +183,21 @@ def test_an_edit_buys_no_step_that_a_pick_adds_after_its_price_was_shown(screen,
     assert charges(stack) == 5
 
 
+def test_a_pick_buys_no_step_that_an_edit_adds_after_its_price_was_shown(screen, studio):
+    stack = studio()
+    chain = stack.submit(scene())
+    assert charges(stack) == 3
+    screen.sign_in(stack.api_url, stack.api_key, "#/attention")
+    screen.press("Pick Still 1")
+    screen.button("Pay and pick").wait_for()
+
+    stack.submit({"like": chain["id"], "params": {"motion": "tilt"}})
+    screen.confirm("Pay and pick")
+
+    screen.shows("changed after it was priced")
+    assert (charges(stack), picked(stack.get(chain))) == (3, [])
+
+
 def test_cancel_all_also_asks_the_provider_to_stop_what_it_has(screen, studio):
     stack = studio("max_in_flight = 1")
     stack.simulators["sume"].duration_seconds = 10**7

@@ -79,6 +79,23 @@ def test_a_pick_while_an_edit_is_being_confirmed_buys_nothing_that_was_not_shown
     assert [prompt for _, prompt in shop.paid_for[2:]] == ["pan", "zoom"]
 
 
+def test_an_edit_while_a_pick_is_being_confirmed_buys_nothing_that_was_not_shown(shop, monkeypatch):
+    def edit_meanwhile(*_, **__):
+        shop.edit("pan", "zoom", "a.csv")
+        shop.run(BATCH, 4)
+
+    monkeypatch.chdir(shop.path)
+    monkeypatch.setenv("SUME_API_KEY", shop.provider.api_key)
+    monkeypatch.setattr("payonce_tools.commands.pick.confirm", edit_meanwhile)
+
+    output = " ".join(run(pick(1), exits=1).output.split())
+
+    assert "changed after it was priced" in output
+    assert shop.paid_for[2:] == []
+    shop.run(pick(1))
+    assert [prompt for _, prompt in shop.paid_for[2:]] == ["zoom"]
+
+
 def test_a_pick_for_two_presets_prices_a_later_step_that_they_share_once(shop):
     config = (shop.path / "payonce.toml").read_text()
     twin = config[config.index("[presets.shot]") :].replace("presets.shot", "presets.twin")

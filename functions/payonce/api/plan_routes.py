@@ -32,9 +32,13 @@ class EstimatesRequest(Struct, forbid_unknown_fields=True):
 
 
 class PickRequest(Struct, forbid_unknown_fields=True):
-    """If the step has another pick, `replaces` must be that take's id. With `dry_run`, nothing changes."""
+    """If the step has another pick, `replaces` must be that take's id. With `dry_run`, nothing changes.
+
+    With a dry run's `fingerprint`, the pick is refused if it would pay for other steps than that one priced.
+    """
 
     replaces: Short | None = None
+    fingerprint: Short | None = None
     dry_run: bool = False
 
 
@@ -82,10 +86,11 @@ def pick(call: Call) -> wire.Pick:
         call.caller.check_preset(svc.config, chain.request.preset)
     bill, chains = bills.for_pick(svc, planned, quotes), planned.chains
     if not call.body.dry_run:
-        planned = picks.pick(svc, take, replaces=call.body.replaces)
+        planned = picks.pick(svc, take, replaces=call.body.replaces, fingerprint=call.body.fingerprint)
         chains = [svc.jobs.require(chain.id) for chain in planned.chains]
     replaces = planned.replaces.id if planned.replaces else None
-    return wire.Pick(take.id, replaces, bill if planned.moves else None, tuple(map(call.view, chains)))
+    to_pay = bill if planned.moves else None
+    return wire.Pick(take.id, replaces, to_pay, tuple(map(call.view, chains)), planned.fingerprint)
 
 
 def _asking(call: Call) -> tuple[Services, Quotes | None]:

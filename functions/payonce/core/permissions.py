@@ -136,7 +136,7 @@ REPLY_FIELDS: dict[str, dict[str, Roles]] = {
     "Step": _fields(
         (READERS, "name job_id status preset provider reused lineage take picked"), (OWNERS, "files")
     ),
-    "Pick": _fields((READERS, "take_id replaces to_pay chains")),
+    "Pick": _fields((READERS, "take_id replaces to_pay chains fingerprint")),
     "Submission": _fields((READERS, "sent_at"), (KEYS, "idempotency_key")),
     "Moment": _fields((READERS, "at status code")),
     "SecondCharge": _fields((READERS, "attempt provider_job_id")),

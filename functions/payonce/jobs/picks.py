@@ -7,11 +7,12 @@ once, the second sees the first.
 
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from payonce.core import takes
 from payonce.core.errors import Rejected
-from payonce.core.job import Job
+from payonce.core.job import Job, digest
 from payonce.core.request import Order
 from payonce.core.rules import chains as rules
 from payonce.core.rules import upkeep, versions
@@ -46,6 +47,12 @@ class PickPlan(NamedTuple):
         is_current = self.take.picked_at == self.picked_at
         return None if is_current else next(iter(self.others), None)
 
+    @property
+    def fingerprint(self) -> str:
+        """Changes if the pick would carry on another chain, or send other steps, as after an edit."""
+        moves = [(move.chain.id, move.order) for move in self.moves]
+        return digest(msgspec.json.encode(moves, order="sorted").decode())
+
 
 def plan(svc: Services, take: Job) -> PickPlan:
     """Says what picking this take would do, and writes nothing."""
@@ -70,8 +77,8 @@ def plan(svc: Services, take: Job) -> PickPlan:
     return PickPlan(take, chains, [job for job in picked if job.id != take.id], picked_at, moves)
 
 
-def pick(svc: Services, take: Job, *, replaces: str | None) -> PickPlan:
-    """Carries out the pick's plan, and gives that plan. `replaces` is the pick that the person saw."""
+def pick(svc: Services, take: Job, *, replaces: str | None, fingerprint: str | None) -> PickPlan:
+    """Carries out the pick's plan, and gives that plan. The other arguments say what the person saw."""
     for _ in patiently():
         planned = plan(svc, take)
         if (old := planned.replaces) and old.id != replaces:
@@ -82,6 +89,12 @@ def pick(svc: Services, take: Job, *, replaces: str | None) -> PickPlan:
             raise Rejected("already_picked", message, status=409, job_id=old.id)
         if not planned.moves and take.picked_at == planned.picked_at:
             return planned
+        if fingerprint not in (None, planned.fingerprint):
+            message = (
+                "The steps after this pick changed after it was priced, so nothing was picked or paid. "
+                "Pick again to see the new price."
+            )
+            raise Rejected("pick_changed", message, status=409)
         with caps.counting_caps(svc):
             if svc.jobs.write_together(*_changes(svc, planned)):
                 return planned

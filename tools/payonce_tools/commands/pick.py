@@ -142,7 +142,9 @@ def _carry_out(client: Connection, picks: dict[str, wire.Pick]) -> tuple[list[Jo
     left = len(picks)
     for name, planned in picks.items():
         try:
-            made = unthrottled(client.pick, planned.take_id, replaces=planned.replaces)
+            made = unthrottled(
+                client.pick, planned.take_id, replaces=planned.replaces, fingerprint=planned.fingerprint
+            )
         except Refused as error:
             raced = "Somebody has just picked another take. To pick this one instead, run this again."
             output.note(f"{name}: {raced if error.code == 'already_picked' else error.message}", "yellow")

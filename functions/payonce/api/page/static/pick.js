@@ -31,8 +31,8 @@ export async function pickTake(session, chain, take, outcome, signal) {
     if (!shown.to_pay) return true;
     isAgreed = !signal.aborted && (await confirmAction(question(session, chain, take, shown, plan)));
     if (!isAgreed) return false;
-    // The server refuses this if the step's pick is no longer the one that the question named.
-    await session.api.pick(take, { replaces: shown.replaces });
+    // The server refuses this if the step's pick, or what follows it, is no longer what the question named.
+    await session.api.pick(take, { replaces: shown.replaces, fingerprint: shown.fingerprint });
     announce(`${takeName(take)} is picked.`);
     return true;
   } catch (error) {
