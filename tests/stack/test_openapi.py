@@ -1,10 +1,13 @@
 """The OpenAPI document against the API itself."""
 
+import re
+
 import pytest
 import requests
 from hypothesis import HealthCheck, Phase, given, settings
 
 from payonce.api import catalog, provider_routes
+from payonce.core.batches import Location
 from payonce_tools.simulator import Canned, Drop
 from tests.sizes import size
 from tests.stack.driver import ANALYSIS, SELFIE, SUME, VIDEO, Driver
@@ -70,6 +73,24 @@ def test_the_document_is_valid_and_has_every_route_of_the_contract(document):
     assert {*(f"/v1/jobs{it}" for it in jobs), "/v1/tokens", "/v1/uploads"} <= set(
         document.raw_schema["paths"]
     )
+
+
+@pytest.mark.parametrize(
+    ("path", "name", "value"),
+    [
+        ("/v1/jobs/{id}", "id", "job_" + "0" * 32),
+        ("/v1/batches/{id}", "id", Location("s3", "shots.csv").batch_id("clip")),
+        ("/v1/sheets/{id}", "id", Location("s3", "shots.csv").sheet_id),
+        ("/v1/jobs/{id}/files/{name}", "name", "video-1.mp4"),
+        ("/v1/providers/{name}/model", "model", "owner/model"),
+    ],
+)
+def test_the_document_requires_and_allows_what_a_route_needs(document, path, name, value):
+    (parameter,) = (
+        it for it in document.raw_schema["paths"][path]["get"]["parameters"] if it["name"] == name
+    )
+    assert parameter.get("required")
+    assert re.search(parameter["schema"].get("pattern", ""), value)
 
 
 @pytest.mark.parametrize(("route", "mode"), CASES)

@@ -15,6 +15,7 @@ from payonce.core import limits
 Json = dict[str, Any]
 
 _REFERENCE = "#/components/schemas/{name}"
+_PATH_SEGMENT = "^[A-Za-z0-9_-][A-Za-z0-9_.-]*$"
 _IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",
     "in": "header",
@@ -98,19 +99,25 @@ def _parameters(route: Route) -> list[Json]:
             "name": name,
             "in": "path",
             "required": True,
-            "schema": {"type": "string", "pattern": JOB_ID_PATTERN if name == "id" else "^[A-Za-z0-9_-]+$"},
+            "schema": {"type": "string", "pattern": _pattern_of(route, name)},
         }
         for name in re.findall(r"{(\w+)}", route.path)
     ]
     if route.query:
         _, components = msgspec.json.schema_components([route.query])
-        for name, schema in components[route.query.__name__]["properties"].items():
-            # A parameter is left out, never null.
+        query = components[route.query.__name__]
+        for name, schema in query["properties"].items():
+            # An optional parameter is left out, and is never given as null.
             options = [it for it in schema.get("anyOf", [schema]) if it.get("type") != "null"]
-            parameters.append({"name": name, "in": "query", "schema": options[0]})
+            required = name in query["required"]
+            parameters.append({"name": name, "in": "query", "required": required, "schema": options[0]})
     if route.path.endswith(("/retry", "/resolve")):
         parameters.append(_REPEAT_KEY)
     return [*parameters, _IDEMPOTENCY_KEY] if _needs_key(route) else parameters
+
+
+def _pattern_of(route: Route, name: str) -> str:
+    return JOB_ID_PATTERN if name == "id" and route.path.startswith("/v1/jobs/") else _PATH_SEGMENT
 
 
 def _needs_key(route: Route) -> bool:
