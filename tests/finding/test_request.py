@@ -65,6 +65,20 @@ def test_an_unconfirmed_job_shows_when_and_under_which_key_it_was_sent():
     assert shop.read("/v1/jobs")["jobs"][0]["submission"] == job["submission"]
 
 
+def test_an_unconfirmed_job_also_shows_a_key_that_was_sent_in_the_body():
+    shop = World("[providers.kling]\n")
+    kling = shop.simulators["kling"]
+    kling.inject("submit", Drop())
+    kling.inject("list", Canned(500), times=1000)
+    request = {"provider": "kling", "endpoint": "text-to-video/kling-3.0", "input": {"prompt": "a fox"}}
+
+    job = shop.run("k", request, new=True)
+
+    (charge,) = shop.ledger
+    sent_key = charge.body["options"]["external_task_id"]
+    assert (job["status"], job["submission"]["idempotency_key"]) == ("unconfirmed", sent_key)
+
+
 def test_tags_are_no_part_of_a_requests_identity():
     shop = World(config_text())
     shop.run("k", clip(tags={"a": "1"}), new=True)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 import payonce_wire as wire
 from payonce.core import owners, summary
 from payonce.core.job import Job
+from payonce.core.outcomes import Prepared
 from payonce.core.request import Order
 from payonce.core.rules import chains, submitting
 from payonce.jobs import blockers
@@ -156,8 +157,15 @@ def _submission(svc: Services, asked: Job, steps: chains.Steps) -> wire.Submissi
     sent_at = job.attempt.sent.at if job.attempt.sent else sends[-1] if sends else None
     if sent_at is None:  # A job that was taken over was never sent by us.
         return wire.Submission(None, None)
-    configured, key = svc.config.providers.get(job.provider), None
-    has_key = configured and configured.description.submit.idempotency_header
-    if has_key and (order := read_order(svc, job)):
-        key = submitting.callers_key(job, order) or submitting.provider_key(svc.home.deployment, job)
-    return wire.Submission(svc.clock.timestamp(sent_at), key)
+    return wire.Submission(svc.clock.timestamp(sent_at), _key_sent(svc, job))
+
+
+def _key_sent(svc: Services, job: Job) -> str | None:
+    if job.attempt.sent:
+        prepared = svc.blobs.get(job.attempt.sent.request, Prepared)
+        return prepared.key if prepared.bears_key else None
+    # After an unlink the sent request is gone, and only a key in a header is sure to have been in it.
+    configured = svc.config.providers.get(job.provider)
+    if configured and configured.description.submit.idempotency_header and (order := read_order(svc, job)):
+        return submitting.callers_key(job, order) or submitting.provider_key(svc.home.deployment, job)
+    return None
