@@ -50,7 +50,7 @@ def refuse(*_, **__):
 
 def broken(stack, monkeypatch, part):
     """Each function shares one home here, so a fault is tied to the file that only that part touches."""
-    results, uploads = type(stack.home.files), type(stack.home.uploads)
+    results, uploads = type(stack.home.results), type(stack.home.inbox)
     write, link = results.write, results.link
     faults = {
         "upload": (uploads, "write", refuse),

@@ -222,11 +222,11 @@ def test_a_clock_that_is_years_ahead_for_a_moment_deletes_nothing_and_one_that_s
                 laptop.run(2)
                 laptop.now -= ahead
                 laptop.run(7200, step=1800)
-            assert (laptop.job().status, len(list(laptop.home.items.scan("spend#")))) == ("succeeded", 1)
+            assert (laptop.job().status, len(list(laptop.home.table.scan("spend#")))) == ("succeeded", 1)
 
             laptop.now += ahead
             laptop.run(7200, step=1800)
-            assert (laptop.job(), list(laptop.home.items.scan("spend#"))) == (None, [])
+            assert (laptop.job(), list(laptop.home.table.scan("spend#"))) == (None, [])
 
 
 def test_a_fast_clock_deletes_no_item_before_its_real_time(laptop):

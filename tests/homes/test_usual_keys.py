@@ -31,11 +31,11 @@ def test_each_variable_is_for_its_vendor_as_shipped(name):
 def test_the_vendors_variable_comes_last(tmp_path):
     environment = {"FAL_KEY": " usual "}
     with home_for(tmp_path, "fal", {"base_url": LOOPBACK}, environment) as home:
-        assert (home.keys.credentials("fal").api_key, home.may_call("fal")) == ("usual", True)
-        home.keys.store("fal", "api_key", "stored")
-        assert home.keys.credentials("fal").api_key == "stored"
+        assert (home.secrets.credentials("fal").api_key, home.may_call("fal")) == ("usual", True)
+        home.secrets.store("fal", "api_key", "stored")
+        assert home.secrets.credentials("fal").api_key == "stored"
         environment["FAL_API_KEY"] = "ours"
-        assert home.keys.credentials("fal", fresh=True).api_key == "ours"
+        assert home.secrets.credentials("fal", fresh=True).api_key == "ours"
 
 
 @pytest.mark.parametrize(

@@ -177,7 +177,7 @@ class Driver(User):
         return b"".join(self.home.results.read(key))
 
     def table_text(self):
-        return str(list(self.home.items.scan("")))
+        return str(list(self.home.table.scan("")))
 
     def executions(self):
         return list(self._executions.values())

@@ -200,12 +200,20 @@ class Home(Protocol):
     deployment: str  # This is part of every key sent to a provider, so it must never change.
     # This is false on a machine that sleeps, is switched off, and has its user's own servers beside it.
     in_cloud: bool
-    table: Table
-    inbox: Bucket
-    results: Bucket
-    workflow: Workflow
-    queues: Queues
-    secrets: Secrets
+
+    # The parts are read-only, so that a home can declare each by its own, fuller class.
+    @property
+    def table(self) -> Table: ...
+    @property
+    def inbox(self) -> Bucket: ...
+    @property
+    def results(self) -> Bucket: ...
+    @property
+    def workflow(self) -> Workflow: ...
+    @property
+    def queues(self) -> Queues: ...
+    @property
+    def secrets(self) -> Secrets: ...
 
     @property
     def api_url(self) -> str: ...

@@ -119,10 +119,10 @@ def _store_in_folder(data: Path, provider: str, field: str, what: str) -> bool:
     Returns False if the folder has been migrated, since its keys then belong on AWS.
     """
     with embedded.hosting(data) as host:
-        if host.home.items.successor:
+        if host.home.table.successor:
             return False
         host.config.provider(provider)
-        host.home.keys.store(provider, field, _read_unseen(f"{provider}'s {what}"))
+        host.home.secrets.store(provider, field, _read_unseen(f"{provider}'s {what}"))
     typer.echo(f"Stored {provider}'s {what} in {data}. For a deployment on AWS, add --stack.")
     return True
 

@@ -238,7 +238,7 @@ def say_what_it_buys(host: Host) -> None:
 
 
 def say_what_cannot_run(host: Host) -> None:
-    if keyless := sorted(set(host.config.providers) - host.home.keys.callable()):
+    if keyless := sorted(set(host.config.providers) - host.home.secrets.callable()):
         output.say(
             f"There is no provider key for {', '.join(keyless)}. To add one: payonce secrets set NAME",
             "yellow",

@@ -41,12 +41,12 @@ def _save(host: Host, watched: ConfigFile[Config], stopping: threading.Event) ->
         folder.write(record, [msgspec.json.encode(savers.Saver(os.getpid(), providers))])
         return providers
 
-    offered = offer(sorted(host.home.keys.callable()))
+    offered = offer(sorted(host.home.secrets.callable()))
     host.start_engine()
     _say_ready()
     while not stopping.wait(_LOOK_SECONDS) and record.exists():
         watched.reload_if_edited(partial(embedded.reconfigure, host))
-        providers = sorted(host.home.keys.callable())
+        providers = sorted(host.home.secrets.callable())
         has_work = any(savers.readable_jobs(host, providers))
         if not (has_work or offered):
             return True

@@ -54,7 +54,7 @@ def answer(
 def _download(
     home: EmbeddedHome, key: str, request: Request, start_response: Callable[..., Any]
 ) -> Iterable[bytes]:
-    bucket = home.uploads if key.startswith(uploads.PREFIX) else home.files
+    bucket = home.inbox if key.startswith(uploads.PREFIX) else home.results
     bucket.check_signature("read", key, request.args)
     if (stored := bucket.head(key, request.args.get("versionId"))) is None:
         raise Rejected("file_gone", "This file is no longer stored.", status=404)
@@ -83,12 +83,12 @@ def _download(
 
 def _upload(home: EmbeddedHome, key: str, request: Request) -> None:
     terms = request.args
-    home.uploads.check_signature("write", key, terms)
+    home.inbox.check_signature("write", key, terms)
     with home.folder.storing(), request:
         if (file := request.files.get("file")) is None:
             raise Rejected("invalid_upload", "The form has no part named `file`.")
         sizes = range(int(terms["min_bytes"]), int(terms["max_bytes"]) + 1)
-        home.uploads.write(key, _checked(file.stream, sizes, terms.get("sha256")), terms["content_type"])
+        home.inbox.write(key, _checked(file.stream, sizes, terms.get("sha256")), terms["content_type"])
 
 
 def _checked(stream: IO[bytes], sizes: range, sha256: str | None) -> Iterator[bytes]:

@@ -38,9 +38,9 @@ class Destination(NamedTuple):
 def migrate(
     home: EmbeddedHome, svc: Services, to: Destination, on_job: Callable[[int, int], None]
 ) -> dict[Outcome, list[Job]]:
-    if home.items.successor not in (None, to.api_url):
+    if home.table.successor not in (None, to.api_url):
         message = (
-            f"This folder has been migrated to {home.items.successor}. "
+            f"This folder has been migrated to {home.table.successor}. "
             "With a second copy, both deployments could pay for the same job."
         )
         raise Rejected("migrated", message)
@@ -48,7 +48,7 @@ def migrate(
     # lacks.
     migrations.begin(to.table, to.results, home.deployment, announced := _job_ids(home))
     # The folder is sealed before any job is carried, or one could start here after its key was passed over.
-    if active := home.items.seal(to.api_url):
+    if active := home.table.seal(to.api_url):
         migrations.end(to.table, home.deployment)
         advice = "Let `payonce serve` finish them, or cancel them."
         if savers.running(home.folder):
@@ -60,7 +60,7 @@ def migrate(
         migrations.begin(to.table, to.results, home.deployment, ids)
 
     # Spend records go before their jobs, since a job that goes on at the deployment changes its record.
-    _copy(home.items.scan(spend_records.PREFIX), to.table)
+    _copy(home.table.scan(spend_records.PREFIX), to.table)
     # Chains go last, since one that arrived before its steps would take them for expired.
     with_steps = {it for it in ids if svc.jobs.require(it).chain}
     rounds = [it for it in ids if it not in with_steps], sorted(with_steps)
@@ -70,18 +70,18 @@ def migrate(
         for done, (outcome, job) in enumerate(carried, 1):
             outcomes[outcome].append(job)
             on_job(done, len(ids))
-    pointers = list(home.items.scan(batches.PARTITIONS))
+    pointers = list(home.table.scan(batches.PARTITIONS))
     for rows in (pointer["object"] for pointer in pointers if not to.table.get(Key.of(pointer))):
         to.results.write(rows, home.results.read(rows), "application/json")
-    _copy((*pointers, *home.items.scan("keys"), *home.items.scan("durations#")), to.table)
-    for item in home.items.scan("usage#"):
+    _copy((*pointers, *home.table.scan("keys"), *home.table.scan("durations#")), to.table)
+    for item in home.table.scan("usage#"):
         _add_usage(to.table, item, home.deployment)
     migrations.end(to.table, home.deployment)
     return outcomes
 
 
 def _job_ids(home: EmbeddedHome) -> list[str]:
-    return [job_id_of(item) for item in home.items.scan("job#") if item["sk"] == "job"]
+    return [job_id_of(item) for item in home.table.scan("job#") if item["sk"] == "job"]
 
 
 def _copy(items: Iterable[Item], table: Table) -> None:

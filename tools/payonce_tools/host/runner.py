@@ -17,7 +17,7 @@ class WouldNeverEnd(PayonceError):
 
 def why_not_callable(host: Host, provider: str) -> str:
     if provider in host.config.providers or provider in builtin_names():
-        return f"Set {host.home.keys.variables(provider)}."
+        return f"Set {host.home.secrets.variables(provider)}."
     return f"Put [providers.{provider}] back in payonce.toml."
 
 
@@ -36,7 +36,7 @@ class Runner:
         self.host, self._home, self._noun = host, host.home, noun
         self.api_key = host.admin_key()
         self.url = host.serve_own_process(with_engine=engine)
-        self.listening = host.home.items.listening
+        self.listening = host.home.table.listening
         self._waited_for: set[str] = set()
         self._tried_again: set[str] = set()
 

@@ -103,7 +103,7 @@ def hand_over(host: Host, config_path: Path) -> Handover | None:
     server = home.server()
     served = server.providers if server and server.process != home.folder.process else []
     with _handing_over:
-        needed = {job.provider for job in readable_jobs(host, home.keys.callable() - set(served))}
+        needed = {job.provider for job in readable_jobs(host, home.secrets.callable() - set(served))}
         if not needed:
             return None
         # A key may be in one shell alone, so a saver that is running may not be able to read these jobs.

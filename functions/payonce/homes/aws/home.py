@@ -13,7 +13,7 @@ from botocore.exceptions import ClientError
 
 from payonce.core import limits
 from payonce.core.errors import TransientError
-from payonce.homes import interfaces, telemetry
+from payonce.homes import telemetry
 from payonce.homes.aws.bucket import S3Bucket
 from payonce.homes.aws.clients import Aws, error_code
 from payonce.homes.aws.secrets import AwsSecrets
@@ -61,12 +61,12 @@ class AwsHome:
         self.deployment = settings.deployment
         self.api_url = settings.api_url
         self.is_public = not is_loopback(settings.api_url)
-        self.table: interfaces.Table = DynamoTable(aws, settings.table)
-        self.inbox: interfaces.Bucket = S3Bucket(aws, settings.inbox_bucket)
-        self.results: interfaces.Bucket = S3Bucket(aws, settings.results_bucket)
-        self.workflow: interfaces.Workflow = StepFunctions(aws, settings.state_machine_arn)
-        self.queues: interfaces.Queues = Sqs(aws, settings)
-        self.secrets: interfaces.Secrets = secrets or AwsSecrets(aws, settings.secret_prefix)
+        self.table = DynamoTable(aws, settings.table)
+        self.inbox = S3Bucket(aws, settings.inbox_bucket)
+        self.results = S3Bucket(aws, settings.results_bucket)
+        self.workflow = StepFunctions(aws, settings.state_machine_arn)
+        self.queues = Sqs(aws, settings)
+        self.secrets = secrets or AwsSecrets(aws, settings.secret_prefix)
 
     def publish(self, event_type: str, detail: bytes) -> None:
         entry = {

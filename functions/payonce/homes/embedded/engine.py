@@ -104,7 +104,7 @@ class Engine:
         self._timers.flush()
         home, now = self._home, self._home.clock.now()
         self._resting = {name: until for name, until in list(self._resting.items()) if now < until}
-        busy, providers = Counter(list(self._running.values())), home.keys.callable() | {STAND_IN}
+        busy, providers = Counter(list(self._running.values())), home.secrets.callable() | {STAND_IN}
         passed_over: set[str | None] = {*self._running, *self._resting}
 
         def wanted(timer: Timer) -> bool:
@@ -198,7 +198,7 @@ class Engine:
             self._timers.send("chores", json.dumps({"kind": "provider", "id": provider}))
         if abs(now - self._sweep_at) >= _SWEEP_SECONDS:
             self._sweep_at = now
-            home.items.delete_expired(home.clock.date(home.settled_time(now)).timestamp())
+            home.table.delete_expired(home.clock.date(home.settled_time(now)).timestamp())
             with suppress(TransientError, InternalError):  # The handler has already logged the error.
                 self._invoke("sweep", {})
 

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from secrets import token_hex
@@ -11,7 +11,6 @@ from typing import NamedTuple, Self
 from payonce.core.clock import Clock
 from payonce.core.errors import Rejected, Stalled
 from payonce.core.job import STAND_IN
-from payonce.homes import interfaces
 from payonce.homes.embedded.bucket import FolderBucket, VersionedBucket
 from payonce.homes.embedded.database import Database, stopping
 from payonce.homes.embedded.folder import Folder
@@ -56,19 +55,11 @@ class EmbeddedHome:
         self.environment = environment
         self.deployment = folder.deployment
         self.database = database = Database(folder)
-        self.items = SqliteTable(database)
-        self.timers = Timers(folder, database, machine, clock)
-        self.uploads = VersionedBucket(folder, lambda: self.api_url, lambda: None)
-        self.files = FolderBucket(folder, lambda: self.api_url, database.scrub)
-        self.keys = FolderSecrets(folder, database, environment)
+        self.table = SqliteTable(database)
+        self.timers = self.workflow = self.queues = Timers(folder, database, machine, clock)
+        self.inbox, self.results = self._buckets(lambda: self.api_url)
+        self.secrets = FolderSecrets(folder, database, environment)
         self.know(providers)
-
-        self.table: interfaces.Table = self.items
-        self.inbox: interfaces.Bucket = self.uploads
-        self.results: interfaces.Bucket = self.files
-        self.workflow: interfaces.Workflow = self.timers
-        self.queues: interfaces.Queues = self.timers
-        self.secrets: interfaces.Secrets = self.keys
 
         self.own_url = "http://127.0.0.1"
         # A command sends only its own jobs. `serve` sends all, and says here whether its URL is public.
@@ -93,7 +84,7 @@ class EmbeddedHome:
         return math.ceil(self.clock.speed * max(1, self.timers.executions / _POLLS_A_SECOND))
 
     def know(self, providers: Mapping[str, KnownProvider]) -> None:
-        self.keys.know({name: it.key for name, it in providers.items()})
+        self.secrets.know({name: it.key for name, it in providers.items()})
         self.providers_with_slots = [name for name, it in providers.items() if it.has_slots]
 
     def serve(self, url: str, *, is_public: bool) -> None:
@@ -117,8 +108,7 @@ class EmbeddedHome:
         `serve`.
         """
         view = copy.copy(self)
-        view.inbox = VersionedBucket(self.folder, lambda: self.own_url, lambda: None)
-        view.results = FolderBucket(self.folder, lambda: self.own_url, self.database.scrub)
+        view.inbox, view.results = self._buckets(lambda: self.own_url)
         return view
 
     def close(self) -> None:
@@ -172,20 +162,26 @@ class EmbeddedHome:
             self.own_jobs.add(job_id)
 
     def may_call(self, provider: str) -> bool:
-        return provider == STAND_IN or provider in self.keys.callable()
+        return provider == STAND_IN or provider in self.secrets.callable()
 
     def check_can_start(self, provider: str) -> None:
-        self.items.check_unsealed()
+        self.table.check_unsealed()
         if not (
             self.may_call(provider)
-            or provider in self.keys.callable(fresh=True)
+            or provider in self.secrets.callable(fresh=True)
             or ((server := self.server()) and provider in server.providers)
         ):
-            advice = f"Set {self.keys.variables(provider)}, or run `payonce secrets set {provider}`."
+            advice = f"Set {self.secrets.variables(provider)}, or run `payonce secrets set {provider}`."
             raise Rejected(
                 "no_provider_key", f"There is no provider key for {provider}. {advice}", status=422
             )
         self.folder.check_room()
+
+    def _buckets(self, url: Callable[[], str]) -> tuple[VersionedBucket, FolderBucket]:
+        """Returns the inbox and the results bucket, whose links start with `url`."""
+        return VersionedBucket(self.folder, url, lambda: None), FolderBucket(
+            self.folder, url, self.database.scrub
+        )
 
     def _finish_closing(self) -> None:
         if self._closing and not self._claims:
@@ -201,5 +197,5 @@ class EmbeddedHome:
         return Server(*told) if told and self.folder.is_held(told[0]) else None
 
     def _as_server(self) -> Server:
-        providers = sorted(self.keys.callable())
+        providers = sorted(self.secrets.callable())
         return Server(self.folder.process, self.own_url, bool(self._serves_publicly), providers)
