@@ -123,7 +123,7 @@ class Stage(World):
         self.auditor.charges_of(mark)
         prepared = provider.prepare(endpoint, sent, key=key, webhook_url=None)
         paid = len(self.provider.ledger)
-        provider.send(prepared, endpoint, self.services.secrets.credentials(self.name))
+        provider.send(prepared, endpoint, self.services.credentials(self.name))
         if len(self.provider.ledger) == paid:
             return None
         found = self.auditor.begun_elsewhere[mark] = self.provider.ledger[-1].provider_job_id

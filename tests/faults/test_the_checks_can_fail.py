@@ -46,7 +46,7 @@ def cancel_whatever_the_look_found(monkeypatch):
     def ask(svc, job, handle):
         if not (job := watch.look(svc, job)).at_provider:
             return job, CancelReply("refused")
-        reply = svc.provider(job.provider).cancel(handle, svc.secrets.credentials(job.provider))
+        reply = svc.provider(job.provider).cancel(handle, svc.credentials(job.provider))
         return watch.look(svc, job), reply
 
     monkeypatch.setattr(actions, "_ask_provider", ask)

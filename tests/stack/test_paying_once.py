@@ -205,7 +205,7 @@ def test_resolve_is_refused_while_a_claim_runs(deploy):
 
 def test_a_job_begun_elsewhere_is_watched_or_resent_under_its_own_key(deploy):
     stack = deploy(SUME)
-    provider, credentials = stack.services.provider("sume"), stack.services.secrets.credentials("sume")
+    provider, credentials = stack.services.provider("sume"), stack.services.credentials("sume")
     ids = [
         provider.send(
             provider.prepare(None, VIDEO["input"], key=key, webhook_url=None), None, credentials

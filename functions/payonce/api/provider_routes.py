@@ -51,7 +51,7 @@ def check_key(call: Call) -> wire.KeyCheck:
     `key` is `works`, `refused`, `missing`, `no_answer` or `unchecked`, with a `reason`.
     """
     svc, name = call.svc, call.provider_name
-    credentials = svc.secrets.credentials(name, fresh=True)
+    credentials = svc.credentials(name, fresh=True)
     return wire.KeyCheck(*free_calls.check_key(svc.provider(name), credentials, limits.READ_HTTP_SECONDS))
 
 

@@ -172,16 +172,14 @@ class Config(Struct, frozen=True):
             raise self._unknown("preset", name, self.presets)
         return self.presets[name]
 
-    def can_call(self, provider: str) -> bool:
-        """A stored job may name a provider that payonce.toml no longer has."""
-        return provider in self.providers or provider == STAND_IN
+    def find_provider(self, name: str) -> ProviderConfig | None:
+        """Gives None for a provider that a stored job names, and that payonce.toml no longer has."""
+        return _STAND_IN if name == STAND_IN else self.providers.get(name)
 
     def provider(self, name: str) -> ProviderConfig:
-        if name == STAND_IN:
-            return _STAND_IN
-        if name not in self.providers:
+        if (found := self.find_provider(name)) is None:
             raise self._unknown("provider", name, self.providers)
-        return self.providers[name]
+        return found
 
     def check_tier(self, name: str | None) -> None:
         if name is not None and name not in self.caps.tiers:
@@ -199,7 +197,7 @@ class Config(Struct, frozen=True):
 
     def account(self, provider: str) -> Account:
         """Never fails, since stored jobs may name a provider that has since been removed."""
-        return self.provider(provider).account if self.can_call(provider) else Account()
+        return found.account if (found := self.find_provider(provider)) else Account()
 
     @property
     def answers_at_once(self) -> bool:
@@ -214,10 +212,10 @@ class Config(Struct, frozen=True):
 
         A removed provider's jobs are still checked, in case it returns.
         """
-        found = self.providers.get(provider)
+        found = self.find_provider(provider)
         return Policy(
             self.account(provider).attention_slot_seconds,
             found.description.result_lifetime_seconds if found else None,
             found is None or found.description.lookup is not None or found.description.submit.answers_at_once,
-            0 if provider == STAND_IN else self.retention.job_days,
+            0 if found is _STAND_IN else self.retention.job_days,  # The doctor's jobs are not kept.
         )

@@ -166,7 +166,9 @@ REPLY_FIELDS: dict[str, dict[str, Roles]] = {
     "Identity": _fields((READERS, "role owner")),
 }
 # A hidden field is null or an empty list, unless programs rely on its being text.
-_STAND_INS = {("JobError", "message"): "Something went wrong. Whoever runs this app can see the details."}
+_TEXT_IF_HIDDEN = {
+    ("JobError", "message"): "Something went wrong. Whoever runs this app can see the details."
+}
 
 
 def visible(reply: Any, role: Role) -> Any:
@@ -190,4 +192,4 @@ def visible(reply: Any, role: Role) -> Any:
 
 
 def _blank(kind: str, name: str, value: object) -> object:
-    return () if isinstance(value, list | tuple) else _STAND_INS.get((kind, name))
+    return () if isinstance(value, list | tuple) else _TEXT_IF_HIDDEN.get((kind, name))

@@ -104,7 +104,7 @@ def pass_cancel_on(svc: Services, job: Job) -> tuple[Job, CancelReply]:
 def _ask_provider(svc: Services, job: Job, handle: Handle) -> tuple[Job, CancelReply]:
     if (mode := _cancel_mode(svc, job)) == "removed":
         return job, CancelReply("requested", watch.removed(job.provider), send_again=True)
-    credentials = svc.secrets.credentials(job.provider)
+    credentials = svc.credentials(job.provider)
     # Nothing comes between this look and the cancel, since the job may finish at any moment.
     if mode == "destructive":
         seen = watch.read_result(svc, job)
@@ -118,4 +118,4 @@ def _ask_provider(svc: Services, job: Job, handle: Handle) -> tuple[Job, CancelR
 
 
 def _cancel_mode(svc: Services, job: Job) -> str:
-    return svc.provider(job.provider).cancel_mode if job.provider in svc.config.providers else "removed"
+    return svc.provider(job.provider).cancel_mode if svc.config.find_provider(job.provider) else "removed"

@@ -71,7 +71,9 @@ def named_in(request: JobRequest, preset: Preset | None) -> dict[str, str]:
     return {blank: it for blank, it in named.items() if isinstance(it, str)}
 
 
-def stand_ins(preset: Preset, values: Mapping[str, Value], sizes: Mapping[str, int]) -> tuple[InputFile, ...]:
+def placeholders(
+    preset: Preset, values: Mapping[str, Value], sizes: Mapping[str, int]
+) -> tuple[InputFile, ...]:
     """The files that the preset would be given, before they are there. `sizes` has those known, by blank."""
     takes = presets.all_params(preset)
     blanks = [it for it in takes if takes[it].type == "file" and it in (presets.FILE_URL, *values)]

@@ -53,7 +53,7 @@ def _difference(svc: Services, job: Job, request: JobRequest) -> str:
 def _as_stored(svc: Services, job: Job, request: JobRequest) -> tuple[dict[str, Any], dict[str, Any]]:
     """Puts both requests in one form, since a job keeps its own with the defaults filled in."""
     assert job.request.order
-    order, configured = svc.blobs.get(job.request.order, Order), svc.config.providers.get(job.provider)
+    order, configured = svc.blobs.get(job.request.order, Order), svc.config.find_provider(job.provider)
     first: dict[str, Any] = {
         "preset": job.request.preset,
         "metadata": job.request.metadata and svc.blobs.get(job.request.metadata, dict[str, Any]),

@@ -65,7 +65,7 @@ def record_answer(svc: Services, job: Job, accepted: Accepted, prepared: Prepare
 
 def find_answer(svc: Services, job: Job) -> Job | Refused:
     """Whoever sent the request may have stored its reply, and stopped before they could say so."""
-    if job.attempt.sent is None or job.provider not in svc.config.providers:
+    if job.attempt.sent is None or svc.config.find_provider(job.provider) is None:
         return job
     provider = svc.provider(job.provider)
     if not provider.description.submit.answers_at_once:
@@ -80,7 +80,7 @@ def find_answer(svc: Services, job: Job) -> Job | Refused:
 
 
 def look_up(svc: Services, job: Job) -> Job:
-    if job.attempt.sent is None or job.provider not in svc.config.providers:
+    if job.attempt.sent is None or svc.config.find_provider(job.provider) is None:
         return job
     if not (provider := svc.provider(job.provider)).can_look_up:
         # While the job is `submitting`, Submit looks for its reply itself.
@@ -88,9 +88,7 @@ def look_up(svc: Services, job: Job) -> Job:
         return job if isinstance(found, Refused) else found
     attempt, prepared = job.attempt.number, svc.blobs.get(job.attempt.sent.request, Prepared)
     sent_at = svc.clock.date(job.attempt.sent.at).timestamp()
-    matches = provider.look_up(
-        prepared, job.attempt.endpoint, svc.secrets.credentials(job.provider), sent_at=sent_at
-    )
+    matches = provider.look_up(prepared, job.attempt.endpoint, svc.credentials(job.provider), sent_at=sent_at)
     if len(matches) == 1:
         return _adopt(svc, job, attempt, Accepted(matches[0]), "list")
     # Two matches would leave us guessing which one is ours.

@@ -50,7 +50,7 @@ def visit(svc: Services, *, asks: bool = True, refreshes: bool = True) -> Servic
 
 
 def credentials_for(svc: Services, provider: Provider) -> Credentials:
-    credentials = svc.secrets.credentials(provider.name)
+    credentials = svc.credentials(provider.name)
     # A server on this machine may need no key.
     if not (credentials.api_key or guard.is_loopback(provider.description.base_url)):
         message = f"{provider.name} has no provider key. Run `payonce secrets set {provider.name}`."

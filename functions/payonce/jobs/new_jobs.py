@@ -261,7 +261,7 @@ def _check_order(
 
 
 def _check_preset(svc: Services, preset: Preset, values: dict[str, Value], sizes: Mapping[str, int]) -> None:
-    files = inputs.stand_ins(preset, values, sizes)
+    files = inputs.placeholders(preset, values, sizes)
     endpoint = svc.provider(preset.provider).resolve_endpoint(preset.endpoint)
     _check_order(svc, preset.provider, endpoint, Order(preset.input, values), files)
 

@@ -50,7 +50,7 @@ class Quotes:
             return None
         question = (purchase.provider, body)
         if question not in self._answers and len(self._answers) < _MOST_QUOTES and self._seconds_left > 0:
-            began, credentials = time.monotonic(), self.svc.secrets.credentials(purchase.provider)
+            began, credentials = time.monotonic(), self.svc.credentials(purchase.provider)
             if credentials.api_key:
                 self._answers[question] = free_calls.quote(provider, body, credentials, self._seconds_left)
             self._seconds_left -= time.monotonic() - began

@@ -165,7 +165,7 @@ def _key_sent(svc: Services, job: Job) -> str | None:
         prepared = svc.blobs.get(job.attempt.sent.request, Prepared)
         return prepared.key if prepared.bears_key else None
     # After an unlink the sent request is gone, and only a key in a header is sure to have been in it.
-    configured = svc.config.providers.get(job.provider)
+    configured = svc.config.find_provider(job.provider)
     if configured and configured.description.submit.idempotency_header and (order := read_order(svc, job)):
         return submitting.callers_key(job, order) or submitting.provider_key(svc.home.deployment, job)
     return None

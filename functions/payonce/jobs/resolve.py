@@ -55,7 +55,7 @@ def with_any_file(svc: Services, owner: str, preset_name: str, params: dict[str,
     """For checking params alone, with stand-ins for the files."""
     preset = svc.config.preset(preset_name)
     resolved = _without_files(svc, owner, JobRequest(preset=preset_name, params=params), preset)
-    return replace(resolved, files=inputs.stand_ins(preset, resolved.order.values or {}, {}))
+    return replace(resolved, files=inputs.placeholders(preset, resolved.order.values or {}, {}))
 
 
 def as_now(svc: Services, job: Job, order: Order) -> Resolved | None:

@@ -128,7 +128,7 @@ def open_remote(svc: Services, job: Job, remote: RemoteFile) -> Iterator[Downloa
     if remote.key:
         yield Download(None, svc.home.results.read(remote.key))
         return
-    provider, credentials = svc.provider(job.provider), svc.secrets.credentials(job.provider)
+    provider, credentials = svc.provider(job.provider), svc.credentials(job.provider)
     trusted = svc.trusted_origin(job.provider)
     with svc.web.open(
         provider.unmasked(remote.url, credentials),

@@ -13,7 +13,8 @@ from payonce.config.model import Config
 from payonce.core import owners
 from payonce.core.clock import Clock
 from payonce.core.job import STAND_IN
-from payonce.homes.interfaces import Home, Secrets, Table
+from payonce.core.outcomes import Credentials
+from payonce.homes.interfaces import Home, Table
 from payonce.homes.telemetry import Metric, logger
 from payonce.net.transport import Transport, http_transport
 from payonce.net.web import Web
@@ -59,10 +60,6 @@ class Services:
         return self.home.table
 
     @property
-    def secrets(self) -> Secrets:
-        return self.home.secrets
-
-    @property
     def calls_back_to_loopback(self) -> bool:
         """Only an API key or the config sets a callback, and on one machine the app is likely beside us."""
         return self.allow_loopback or not self.home.in_cloud
@@ -88,10 +85,14 @@ class Services:
     def provider(self, name: str) -> Provider:
         transport = self.transport
         if name == STAND_IN:
-            transport = stand_in.transport(
-                transport, lambda other: bool(self.secrets.credentials(other).api_key)
-            )
+            transport = stand_in.transport(transport, lambda other: bool(self.credentials(other).api_key))
         return Provider(name, self.config.provider(name).description, transport)
+
+    def credentials(self, provider: str, *, fresh: bool = False) -> Credentials:
+        """The key is empty if none is stored. With `fresh`, no cached copy is used."""
+        if provider == STAND_IN:
+            return Credentials("not-needed")
+        return self.home.secrets.credentials(provider, fresh=fresh)
 
     def trusted_origin(self, provider: str) -> str | None:
         """On one machine, a provider may be the user's own server, with its results on a private address."""
@@ -105,7 +106,7 @@ class Services:
         callback.
         """
         signer = owners.answers_for(owner)
-        key = hmac.digest(self.secrets.callbacks_root().encode(), signer.encode(), "sha256")
+        key = hmac.digest(self.home.secrets.callbacks_root().encode(), signer.encode(), "sha256")
         return "whsec_" + base64.b64encode(key).decode()
 
     def queue_chores(self, subjects: Iterable[tuple[str, str]]) -> None:

@@ -189,7 +189,7 @@ class _Submit:
     def _resend(self, job: Job, sent: Sent, prepared: Prepared) -> Job:
         svc = self.svc
         self._check_may_send(job)
-        stored = svc.secrets.credentials(job.provider)
+        stored = svc.credentials(job.provider)
         credentials = time_limit.for_preparing(svc, job.provider).provider(job.provider).authorize(stored)
         try:
             files = input_delivery.read_attachments(svc, prepared.attachments)
@@ -356,7 +356,7 @@ class _Submit:
 
     def _credentials(self, job: Job) -> Credentials:
         for fresh in (False, True):
-            credentials = self.svc.secrets.credentials(job.provider, fresh=fresh)
+            credentials = self.svc.credentials(job.provider, fresh=fresh)
             # On one machine, `may_call` has already passed a server of the user's that needs no key.
             if credentials.api_key or not self.svc.home.in_cloud:
                 return credentials
@@ -367,7 +367,7 @@ class _Submit:
 
     def _key_was_rotated(self, job: Job, used: Credentials) -> bool:
         try:
-            return self.svc.secrets.credentials(job.provider, fresh=True).api_key != used.api_key
+            return self.svc.credentials(job.provider, fresh=True).api_key != used.api_key
         except TransientError:
             return True  # We cannot tell, and a refusal is safe to try again.
 

@@ -219,14 +219,14 @@ def _usd(micros: int | None) -> str | None:
 
 
 def _can_link(svc: Services, job: Job) -> bool:
-    provider = svc.config.providers.get(job.provider)
+    provider = svc.config.find_provider(job.provider)
     return job.status == "unconfirmed" and (provider is None or provider.description.is_polled)
 
 
 def _can_cancel(svc: Services, job: Job) -> bool:
     if job.status == "queued":
         return True
-    provider = svc.config.providers.get(job.provider)
+    provider = svc.config.find_provider(job.provider)
     has_cancel = provider is not None and provider.description.cancel is not None
     return has_cancel and (job.status == "submitting" or job.at_provider)
 

@@ -35,7 +35,7 @@ def read(
     svc: Services, name: str, handle: Handle, needs_files: bool | None = None, job: Job | None = None
 ) -> Seen:
     """Reads the provider's job. A stored reply needs our `job` too, whose input says what was asked for."""
-    if not svc.config.can_call(name):
+    if svc.config.find_provider(name) is None:
         return Unreadable("other", removed(name))
     provider = svc.provider(name).needing_files(needs_files)
     if handle.reply:
@@ -46,10 +46,10 @@ def read(
             stored = replace(stored, cost_usd=pricing.cost_of_usage(svc.config, purchase, stored.usage))
         if not provider.description.is_polled or (isinstance(stored, Reading) and stored.state != "running"):
             return stored
-    credentials = svc.secrets.credentials(name)
+    credentials = svc.credentials(name)
     seen = provider.read(handle, credentials)
     if isinstance(seen, Unreadable) and seen.kind == "auth":
-        rotated = svc.secrets.credentials(name, fresh=True)
+        rotated = svc.credentials(name, fresh=True)
         if rotated != credentials:
             return provider.read(handle, rotated)
     return seen
@@ -96,7 +96,7 @@ def read_cost(svc: Services, job: Job) -> Job:
 def poll(svc: Services, job: Job, execution: str, number: int, retries: int) -> Job:
     """Makes the workflow's poll `number`, which is one read of the provider and one write."""
     assert job.attempt.handle
-    if not svc.config.can_call(job.provider):
+    if svc.config.find_provider(job.provider) is None:
         return svc.jobs.change(job, watching.give_up, JobError("unknown_provider", removed(job.provider)))
     seen = read_result(svc, job)
     # A reply that says when to come back goes through the Wait, since Retry could not obey it.

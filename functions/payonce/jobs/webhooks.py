@@ -34,10 +34,10 @@ def receive(svc: Services, job_id: str, token: str, headers: Mapping[str, str], 
     attempt = next((number for number, it in tokens.items() if hmac.compare_digest(it, token.encode())), None)
     if attempt is None:
         raise not_found()
-    if (name := job.provider_of(attempt)) not in svc.config.providers:
+    if svc.config.find_provider(name := job.provider_of(attempt)) is None:
         # The provider is no longer in the config, so the id cannot be read. A 5xx has the webhook sent again.
         raise Rejected("unknown_provider", "payonce.toml no longer has this job's provider.", status=503)
-    provider, credentials = svc.provider(name), svc.secrets.credentials(name)
+    provider, credentials = svc.provider(name), svc.credentials(name)
     if not provider.verify_webhook(headers, body, credentials, time.time()):
         raise Rejected("bad_signature", "The webhook's signature is wrong or too old.", status=401)
     found = provider.webhook_job_id(body, credentials)

@@ -7,7 +7,6 @@ import msgspec
 from botocore.exceptions import ClientError
 
 from payonce.core.errors import TransientError
-from payonce.core.job import STAND_IN
 from payonce.core.outcomes import Credentials
 from payonce.homes.aws.clients import Aws, error_code
 from payonce.homes.telemetry import logger
@@ -50,8 +49,6 @@ class AwsSecrets:
         self._prefix = prefix
 
     def credentials(self, provider: str, *, fresh: bool = False) -> Credentials:
-        if provider == STAND_IN:
-            return Credentials("not-needed")
         return parse_credentials(self._read(provider_secret_name(self._prefix, provider), fresh))
 
     def callbacks_root(self) -> str:

@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 
 from payonce.core import limits
 from payonce.core.errors import InternalError, Stalled, TransientError
-from payonce.core.job import STAND_IN
 from payonce.homes.embedded.home import EmbeddedHome
 from payonce.homes.embedded.states import End
 from payonce.homes.embedded.timers import Timer
@@ -104,7 +103,7 @@ class Engine:
         self._timers.flush()
         home, now = self._home, self._home.clock.now()
         self._resting = {name: until for name, until in list(self._resting.items()) if now < until}
-        busy, providers = Counter(list(self._running.values())), home.secrets.callable() | {STAND_IN}
+        busy, providers = Counter(list(self._running.values())), home.callable_providers()
         passed_over: set[str | None] = {*self._running, *self._resting}
 
         def wanted(timer: Timer) -> bool:

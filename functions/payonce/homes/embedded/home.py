@@ -162,7 +162,10 @@ class EmbeddedHome:
             self.own_jobs.add(job_id)
 
     def may_call(self, provider: str) -> bool:
-        return provider == STAND_IN or provider in self.secrets.callable()
+        return provider in self.callable_providers()
+
+    def callable_providers(self) -> frozenset[str]:
+        return self.secrets.callable() | {STAND_IN}
 
     def check_can_start(self, provider: str) -> None:
         self.table.check_unsealed()
