@@ -16,7 +16,7 @@ from payonce.core.request import Visitor, upload_id_for
 from payonce.homes.interfaces import UploadPolicy
 from payonce.jobs import inputs, lost_files, results
 from payonce.jobs.view import view
-from payonce.store import uploads, usage
+from payonce.store import usage
 
 ROUTES = Routes()
 
@@ -86,7 +86,7 @@ def get_input_picture(call: Call) -> wire.InputPicture:
     asked, inbox = call.job().request, call.svc.home.inbox
     if (file := next((it for it in asked.inputs if it.blank == call.path["name"]), None)) is None:
         raise Rejected("file_not_found", "This job has no input file of that name.", status=404)
-    stored = inbox.head(file.key) if file.key.startswith(uploads.PREFIX) and not asked.inputs_gone else None
+    stored = inbox.head(file.key) if file.is_upload and not asked.inputs_gone else None
     if stored is None or stored.version != file.version or stored.content_type not in _PICTURES:
         return wire.InputPicture(None)
     return wire.InputPicture(

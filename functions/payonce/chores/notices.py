@@ -8,7 +8,6 @@ from standardwebhooks import Webhook
 
 from payonce.core.errors import TransientError
 from payonce.core.job import Job, Notice
-from payonce.core.request import Order
 from payonce.core.rules import upkeep
 from payonce.homes.telemetry import about_job, logger
 from payonce.jobs import caps, events, executions
@@ -55,7 +54,7 @@ def deliver(svc: Services, delivery: CallbackDelivery, *, attempt: int) -> None:
 def _post(svc: Services, delivery: CallbackDelivery) -> None:
     """Posts the callback, signed as the Standard Webhooks specification says."""
     job = svc.jobs.get(delivery.job_id)
-    url = svc.blobs.get(job.request.order, Order).callback_url if job and job.request.order else None
+    url = svc.blobs.order_of(job).callback_url if job and job.request.order else None
     if job is None or url is None:
         return  # The job was erased, and its address with it.
     body = msgspec.json.encode(events.payload(svc, job, delivery.notice, with_output=True, with_links=True))

@@ -95,7 +95,7 @@ def _reconcile_job(svc: Services, job: Job) -> None:
     if not svc.home.in_cloud:
         job = svc.jobs.change(job, upkeep.forget_the_future)
     left_to_others: tuple[Chore, ...] = () if svc.home.may_call(job.provider) else _AT_THE_PROVIDER
-    has_slots = svc.config.account(job.provider).max_in_flight is not None
+    has_slots = svc.config.account(job.provider).has_slots
     refilled = job.chain is not None  # A chain has no slot to pass on.
     for _ in range(_MOST_CHORES):
         # The slot is passed on before a long save, since it is free once the provider is done.

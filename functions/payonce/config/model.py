@@ -54,6 +54,10 @@ class Account(Section, frozen=True):
     def __post_init__(self) -> None:
         check_dollars("estimate_usd", self.estimate_usd)
 
+    @property
+    def has_slots(self) -> bool:
+        return self.max_in_flight is not None
+
 
 class ProviderConfig(Struct, frozen=True):
     description: Description

@@ -22,6 +22,10 @@ class Clock:
     def timestamp(self, moment: float) -> str:
         return self.date(moment).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
+    def in_words(self, moment: float) -> str:
+        """Formats a moment to the minute, for a message."""
+        return f"{self.date(moment):%Y-%m-%d %H:%M} UTC"
+
     def today(self) -> str:
         return self.date(self.now()).date().isoformat()
 

@@ -2,10 +2,11 @@
 
 import binascii
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from urllib.parse import unquote_to_bytes
 
 from payonce.core import inspection, limits
+from payonce.core.outcomes import RemoteFile
 
 _DATA_URI = re.compile(
     r"\s{0,9}(?:!\[[^\]\n]{0,200}\]\()?(?:data:|(?=[\w.+/-]{3,160};base64,))([\w.+-]{1,60}/[\w.+-]{1,100})?"
@@ -37,6 +38,11 @@ def is_base64(text: str) -> bool:
 
 def stated_type(text: str) -> str | None:
     return header[1] if (header := _DATA_URI.match(text)) else None
+
+
+def chunks_of(file: RemoteFile) -> Iterable[bytes]:
+    """Gives the bytes of a file that came inside a reply, or that was the whole reply."""
+    return [file.content] if file.content else decoded(str(file.data))
 
 
 def decoded(text: str) -> Iterator[bytes]:

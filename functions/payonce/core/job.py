@@ -22,7 +22,7 @@ TERMINAL = ("succeeded", "failed", "canceled")
 NEEDS_ATTENTION = ("gave_up", "unconfirmed")
 # A chain that waits for a pick is `running`. The indexes list it under this, so that it counts as at rest.
 AWAITS_PICK = "awaits_pick"
-RESULTS = "results/"
+RESULTS, UPLOADS = "results/", "uploads/"  # These start the keys of saved results and of uploads.
 OUTPUT_FILE = "output.json"
 # This names the provider and the preset of providers/stand_in.py. No name in payonce.toml can start so.
 STAND_IN = "_stand-in"
@@ -54,6 +54,11 @@ class InputFile(Stored, frozen=True):
     @property
     def is_result(self) -> bool:
         return self.key.startswith(RESULTS)
+
+    @property
+    def is_upload(self) -> bool:
+        """Whether it came through the API. A file under `inbox/` is neither an upload nor a result."""
+        return self.key.startswith(UPLOADS)
 
 
 class SavedFile(Stored, frozen=True):
@@ -396,6 +401,11 @@ class Job(Stored, frozen=True, kw_only=True):
     @property
     def provider(self) -> str:
         return self.attempt.provider
+
+    @property
+    def attempt_preset(self) -> str | None:
+        """The preset that the present attempt runs: a fallback, or else the request's own."""
+        return self.attempt.fallback or self.request.preset
 
     def attempt_numbered(self, number: int) -> Attempt | PastAttempt:
         return next((it for it in self.attempts if it.number == number and it.provider), self.attempt)

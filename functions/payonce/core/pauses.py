@@ -76,6 +76,10 @@ def pauses(troubles: Troubles, *model_scopes: str | None) -> dict[str, Trouble]:
     return {scope: trouble for scope, trouble in found.items() if trouble and trouble.paused_at is not None}
 
 
+def all_pauses(troubles: Troubles) -> dict[str, Trouble]:
+    return pauses(troubles, *model_scopes(troubles))
+
+
 def is_trial_due(held_by: dict[str, Trouble], now: float) -> bool:
     return all(pause.trial_at <= now for pause in held_by.values())
 

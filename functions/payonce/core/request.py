@@ -55,17 +55,13 @@ class JobRequest(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     # The caller's price stopped at this step's pick, so no job is made if it has been picked since.
     pick_step: Short | None = None
 
-    def asker(self, owner: str) -> str:
-        """Gives the owner who makes the request: the server, if it acts for a visitor."""
-        return owners.answers_for(owner) if self.visitor else owner
+    def is_by_end_user(self, owner: str) -> bool:
+        """Whether an end user made the request for this owner's job. With `visitor`, their server did."""
+        return owners.is_end_user(owner) and not self.visitor
 
     def set_by_end_user(self, owner: str) -> tuple[str, ...]:
-        by_end_user = owners.is_end_user(self.asker(owner))
-        return tuple(
-            name
-            for name in ("metadata", "tags", "file_names")
-            if by_end_user and getattr(self, name) is not None
-        )
+        names = ("metadata", "tags", "file_names") if self.is_by_end_user(owner) else ()
+        return tuple(name for name in names if getattr(self, name) is not None)
 
     def fingerprint(self) -> str:
         """Hashes the request as it was written, so that editing a preset does not make it another request.

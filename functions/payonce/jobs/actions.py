@@ -35,7 +35,7 @@ def pay_again(
     if people.has_answered(job, key, chain_id):
         return executions.start_soon(svc, job), False
     seen = attempt or job.attempt.number
-    needs_slot = svc.config.provider(job.provider).account.max_in_flight is not None
+    needs_slot = svc.config.provider(job.provider).account.has_slots
     svc.home.check_can_start(job.provider)
     reservation = caps.reserve(svc, job.owner, job.tier, purchases.of_job(svc, job), attempt=seen + 1)
     files = inputs.uploaded_again(svc, job)

@@ -57,7 +57,7 @@ def why_paused(svc: Services, provider: str, pause: Trouble, *, name_model: bool
         subject = f"{pause.model if pause.model and name_model else 'A model'} at {provider}"
     when = "as soon as one can go"
     if pause.trial_at > svc.clock.now():
-        when = f"at {svc.clock.date(pause.trial_at):%Y-%m-%d %H:%M} UTC"
+        when = f"at {svc.clock.in_words(pause.trial_at)}"
     trial = f"One job will try it again {when}, and the rest follow if that works."
     return " ".join(filter(None, (f"{subject} is paused because {why}.", fix.format(provider), trial)))
 

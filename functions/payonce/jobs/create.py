@@ -43,7 +43,7 @@ def create_job(
     if not owners.is_end_user(owner):
         request.forbid("outside the HTTP API", "visitor", "tier")
     # On AWS this function has no provider's key and must not wait, so there Submit checks the model.
-    if not (svc.home.in_cloud or owners.is_end_user(request.asker(owner))):
+    if not (svc.home.in_cloud or request.is_by_end_user(owner)):
         svc = models.visit(svc, refreshes=False)
     about_job(first_id := job_id(owner, check_key(key)))
     first = svc.jobs.get(first_id)

@@ -6,7 +6,7 @@ from payonce.jobs import inputs, pausing
 from payonce.jobs.chain_steps import steps_left, steps_of
 from payonce.jobs.results import own_folder
 from payonce.jobs.services import Services
-from payonce.store import expired, uploads
+from payonce.store import expired
 from payonce.store.blobs import records_prefix, report_key, results_prefix
 
 
@@ -18,7 +18,7 @@ def erase(svc: Services, job: Job) -> Job:
     _delete(svc, records_prefix(job.id))
     _delete(svc, own_folder(svc, job))
     job = inputs.drop(svc, job)
-    for key in (file.key for file in job.request.uploads if not file.key.startswith(uploads.PREFIX)):
+    for key in (file.key for file in job.request.uploads if not file.is_upload):
         # A report bears the file's name. While other bytes have that name, it is their report.
         if all(it.marks_deletion for it in svc.home.inbox.versions(key)):
             _delete(svc, report_key(key))

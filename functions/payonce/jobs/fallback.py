@@ -6,7 +6,6 @@ from payonce.core import limits
 from payonce.core.errors import Rejected
 from payonce.core.job import Job, JobError
 from payonce.core.pauses import Trouble
-from payonce.core.request import Order
 from payonce.core.rules import unattended
 from payonce.homes.telemetry import logger
 from payonce.jobs import caps, purchases
@@ -19,8 +18,7 @@ def fall_back(svc: Services, job: Job, why: JobError, is_unpaid: Callable[[Job, 
 
     `is_unpaid` is asked again of the job as it stands at the write.
     """
-    assert job.request.order
-    seen, order = job.attempt.number, svc.blobs.get(job.request.order, Order).under(job.attempt.fallback)
+    seen, order = job.attempt.number, svc.blobs.order_of(job).under(job.attempt.fallback)
     target = order.fallbacks[0]
     name, blanks = target.preset.provider, [it.blank for it in job.request.inputs]
     try:
@@ -42,7 +40,7 @@ def fall_back(svc: Services, job: Job, why: JobError, is_unpaid: Callable[[Job, 
                 endpoint=endpoint,
                 has_fallback=len(order.fallbacks) > 1,
                 reservation=reservation,
-                needs_slot=svc.config.account(name).max_in_flight is not None,
+                needs_slot=svc.config.account(name).has_slots,
             )
 
         moved, changed = svc.jobs.try_change(job, move)

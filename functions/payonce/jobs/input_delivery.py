@@ -15,8 +15,6 @@ from payonce.homes.interfaces import StoredFile
 from payonce.jobs import lost_files
 from payonce.jobs.inputs import copies_prefix
 from payonce.jobs.services import Services
-from payonce.net.guard import is_loopback
-from payonce.store import uploads
 from payonce_wire import media_types
 
 
@@ -76,10 +74,9 @@ def read_attachments(svc: Services, attachments: Sequence[Attachment]) -> dict[s
 
 
 def _routes(svc: Services, name: str, file: InputFile) -> Sequence[str]:
-    provider = svc.provider(name)
-    can_link = svc.home.is_public or is_loopback(provider.description.base_url)
+    can_link = svc.is_reachable_by(name)
     try:
-        return provider.file_routes(file.bytes, can_link=can_link)
+        return svc.provider(name).file_routes(file.bytes, can_link=can_link)
     except Rejected as error:
         raise (error if can_link else Rejected("loopback_link", error.message)) from None
 
@@ -118,7 +115,7 @@ def _link(svc: Services, file: InputFile, stored: StoredFile, name: str, content
 
 def _stem(file: InputFile) -> str:
     """An upload has no name of its own, so it takes its blank's."""
-    own = "" if file.key.startswith(uploads.PREFIX) else posixpath.splitext(posixpath.basename(file.key))[0]
+    own = "" if file.is_upload else posixpath.splitext(posixpath.basename(file.key))[0]
     return re.sub(r"[^A-Za-z0-9_-]+", "_", own)[:60].strip("_") or file.blank.removesuffix("_url")
 
 

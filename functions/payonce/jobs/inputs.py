@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from payonce.core import limits, presets
 from payonce.core.errors import Rejected
-from payonce.core.job import InputFile, Job, digest
+from payonce.core.job import UPLOADS, InputFile, Job, digest
 from payonce.core.presets import Preset, Value
 from payonce.core.request import RESULT_PREFIX, JobRequest, Resolved, upload_id_for
 from payonce.core.rules import upkeep
@@ -27,12 +27,12 @@ def upload_key(owner: str, upload_id: str) -> str:
 
 
 def uploads_prefix(owner: str) -> str:
-    return f"{uploads.PREFIX}{digest(owner)[:32]}/"
+    return f"{UPLOADS}{digest(owner)[:32]}/"
 
 
 def copies_prefix(key: str, sha256: str | None = None) -> str:
     """A file is copied here to be linked under a proper name and type. The copies are deleted with it."""
-    return f"{uploads.PREFIX}named/{digest(key, sha256)[:32]}/"
+    return f"{UPLOADS}named/{digest(key, sha256)[:32]}/"
 
 
 def usable_upload(svc: Services, key: str) -> StoredFile | None:
@@ -119,7 +119,7 @@ def uploaded_again(svc: Services, job: Job) -> tuple[InputFile, ...]:
 def uploaded_again_as(svc: Services, file: InputFile) -> InputFile | None:
     if file.is_result:
         return file
-    stored = usable_upload(svc, file.key) if file.key.startswith(uploads.PREFIX) else None
+    stored = usable_upload(svc, file.key) if file.is_upload else None
     return stored and InputFile(file.blank, file.key, stored.version, stored.bytes)
 
 
@@ -130,7 +130,7 @@ def drop(svc: Services, job: Job) -> Job:
             uploads.let_go(svc.table, uploads.name_of(file), job)
         except ConditionFailed:
             return svc.jobs.require(job.id)
-        delete_if_unused(svc, file.key, None if file.key.startswith(uploads.PREFIX) else file)
+        delete_if_unused(svc, file.key, None if file.is_upload else file)
     return svc.jobs.change(job, upkeep.record_inputs_gone, seen=job) if job.request.uploads else job
 
 

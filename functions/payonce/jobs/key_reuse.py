@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-from payonce.core import owners, presets, redact, sends
+from payonce.core import presets, redact, sends
 from payonce.core.errors import Rejected
 from payonce.core.job import InputFile, Job
-from payonce.core.request import RESULT_PREFIX, JobRequest, Order
+from payonce.core.request import RESULT_PREFIX, JobRequest
 from payonce.jobs import inputs, like
 from payonce.jobs.services import Services
 
@@ -17,8 +17,9 @@ _NAME_CHARACTERS = 100
 
 def refusal(svc: Services, job: Job, request: JobRequest) -> Rejected:
     # A server may have made the job for this user, and even the names of its fields are private.
-    by_end_user = owners.is_end_user(request.asker(job.owner))
-    how = "This request is different." if by_end_user else _difference(svc, job, request)
+    how = (
+        "This request is different." if request.is_by_end_user(job.owner) else _difference(svc, job, request)
+    )
     message = (
         f"This idempotency key already has a job, {job.id}, whose status is {job.status}. That job is "
         f"unchanged, and nothing more was started or charged. {how} If you meant that job, read it by its "
@@ -52,8 +53,7 @@ def _difference(svc: Services, job: Job, request: JobRequest) -> str:
 
 def _as_stored(svc: Services, job: Job, request: JobRequest) -> tuple[dict[str, Any], dict[str, Any]]:
     """Puts both requests in one form, since a job keeps its own with the defaults filled in."""
-    assert job.request.order
-    order, configured = svc.blobs.get(job.request.order, Order), svc.config.find_provider(job.provider)
+    order, configured = svc.blobs.order_of(job), svc.config.find_provider(job.provider)
     first: dict[str, Any] = {
         "preset": job.request.preset,
         "metadata": job.request.metadata and svc.blobs.get(job.request.metadata, dict[str, Any]),

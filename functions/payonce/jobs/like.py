@@ -25,11 +25,11 @@ class WrittenOut(NamedTuple):
 def written_out(svc: Services, owner: str, request: JobRequest) -> WrittenOut:
     if request.like is None:
         return WrittenOut(request)
-    source, asker = svc.jobs.get(request.like), request.asker(owner)
+    source, by_end_user = svc.jobs.get(request.like), request.is_by_end_user(owner)
     if source is None or not owners.may_start_from(owner, source.owner, through_server=bool(request.visitor)):
         raise Rejected("job_not_found", "`like` names a job that does not exist.", status=404)
     order = read_order(svc, source)
-    if source.made_for and owners.is_end_user(asker):
+    if source.made_for and by_end_user:
         raise Rejected("forbidden", "That job is a step. Name its chain.", status=403)
     if order is None or not source.request.has_input:
         message = f"The request of {source.id} is not stored, so there is nothing to start from."
@@ -40,7 +40,7 @@ def written_out(svc: Services, owner: str, request: JobRequest) -> WrittenOut:
         request, files = _like_input(svc, source, order.input, request)
     else:
         request, files = _like_params(svc, owner, source, order.values, request)
-    known = file_names(source, for_api_key=not owners.is_end_user(asker))
+    known = file_names(source, for_api_key=not by_end_user)
     names = {file.blank: known[file.blank] for file in files if file.blank in known}
     return WrittenOut(replace(request, file_names=names | (request.file_names or {}) or None), files)
 
@@ -65,7 +65,7 @@ def _like_params(
     name = request.preset or source.request.preset
     preset = svc.config.presets.get(str(name))
     # This comes before any error about params, which would describe a private preset.
-    if owners.is_end_user(request.asker(owner)):
+    if request.is_by_end_user(owner):
         svc.config.check_public(name)
     params = json_merge_patch.merge(deepcopy(first), request.params or {})
     same = {blank for blank, value in params.items() if value == (first or {}).get(blank)}

@@ -105,7 +105,7 @@ def _fetch(svc: Services, job: Job, file: SavedFile, remotes: Sequence[RemoteFil
             with result_files.open_remote(svc, job, remote) as download:
                 results.write(file.key, CheckedFile(download.chunks, None, file.sha256), file.content_type)
         else:
-            chunks = [remote.content] if remote.content else inline_files.decoded(str(remote.data))
+            chunks = inline_files.chunks_of(remote)
             results.write(file.key, CheckedFile(chunks, None, file.sha256), file.content_type)
     except Damaged:
         raise TransientError("the provider now gives another file.") from None

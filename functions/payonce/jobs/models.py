@@ -18,7 +18,6 @@ from payonce.core.job import digest
 from payonce.core.outcomes import Credentials
 from payonce.homes.telemetry import logger
 from payonce.jobs.services import CatalogVisit, Services
-from payonce.net import guard
 from payonce.providers import catalog
 from payonce.providers.catalog import Model
 from payonce.providers.engine import Provider
@@ -52,7 +51,7 @@ def visit(svc: Services, *, asks: bool = True, refreshes: bool = True) -> Servic
 def credentials_for(svc: Services, provider: Provider) -> Credentials:
     credentials = svc.credentials(provider.name)
     # A server on this machine may need no key.
-    if not (credentials.api_key or guard.is_loopback(provider.description.base_url)):
+    if not (credentials.api_key or provider.description.is_on_loopback):
         message = f"{provider.name} has no provider key. Run `payonce secrets set {provider.name}`."
         raise Rejected("no_provider_key", message, status=409)
     return credentials

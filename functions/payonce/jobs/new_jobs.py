@@ -156,7 +156,7 @@ def _paid_job(
     )
     if taken_over:
         return status.take_over(job, now, taken_over)
-    return status.line_up(job, now, needs_slot=configured.account.max_in_flight is not None)
+    return status.line_up(job, now, needs_slot=configured.account.has_slots)
 
 
 def _fallbacks(
@@ -249,7 +249,7 @@ def _check_order(
             f"{name} honours no idempotency key, so `provider_idempotency_key` could not prevent a charge."
         )
         raise Rejected("invalid_request", message)
-    if not guard.is_loopback(provider.description.base_url):
+    if not provider.description.is_on_loopback:
         texts = (leaf for leaf in presets.leaves(filled) if isinstance(leaf, str))
         if any(
             text.lower().startswith(("http://", "https://")) and guard.is_loopback(text) for text in texts

@@ -29,7 +29,7 @@ def recall_pace(svc: Services, job: Job, order: Order) -> Pace | None:
         return None
     request = order.input or {}
     kind = (
-        ("preset", job.attempt.fallback or job.request.preset)
+        ("preset", job.attempt_preset)
         if job.request.preset
         else ("model", request.get("model") or request.get("version"))
     )

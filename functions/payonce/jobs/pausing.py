@@ -80,9 +80,8 @@ def end_all(svc: Services, provider: str) -> None:
 
 def try_again_now(svc: Services, provider: str) -> None:
     """For when a person may just have fixed the funds, key or quota. Such a trial costs nothing."""
-    if pauses.model_scopes(after := _change(svc, provider, pauses.hasten_free_trials)) or pauses.pauses(
-        after
-    ):
+    after = _change(svc, provider, pauses.hasten_free_trials)
+    if pauses.pauses(after) or pauses.model_scopes(after):
         svc.nudge("provider", provider)
 
 
@@ -111,7 +110,7 @@ def _change(
     before, after = troubles.change(
         svc.table, provider, lambda it: rule(it, svc.clock.now(), *args, **kwargs)
     )
-    were, are = (pauses.pauses(it, *it) for it in (before, after))
+    were, are = pauses.all_pauses(before), pauses.all_pauses(after)
     for scope, pause in are.items():
         if scope not in were or (were[scope].trial and not pause.trial):
             logger.warning("The provider is paused", provider=provider, cause=pause.cause)

@@ -93,10 +93,10 @@ def of_order(
 
 def of_job(svc: Services, job: Job) -> Purchase:
     """Another attempt sends what is stored, whatever its preset says by now."""
-    asked, endpoint, preset = job.request, job.attempt.endpoint, job.attempt.fallback or job.request.preset
+    asked, endpoint, preset = job.request, job.attempt.endpoint, job.attempt_preset
     if asked.order is None or not asked.has_input:
         return Purchase(job.provider, endpoint, preset, None)
-    order = svc.blobs.get(asked.order, Order).under(job.attempt.fallback)
+    order = svc.blobs.order_of(job).under(job.attempt.fallback)
     blanks, policies = [file.blank for file in asked.inputs], job.attempt.unattended
     others = (
         fallback
@@ -122,8 +122,7 @@ def _chains_behind(svc: Services, step: Job) -> list[Job]:
 def not_reached(svc: Services, chain: Job) -> dict[str, Purchase]:
     """Gives the steps that the chain would go on to before it needs a pick, by their labels."""
     assert chain.chain
-    assert chain.request.order
-    order = svc.blobs.get(chain.request.order, Order)
+    order = svc.blobs.order_of(chain)
     ahead = chain_steps.ahead_of(svc, chain, order, steps_of(svc, chain)) if chain.chain.has_takes else ()
     steps = list(zip(map(takes.label, order.steps), of_steps(svc.config, order), strict=True))
     return dict(steps[len(chain.chain.job_ids) : takes.before_a_pick(order.steps, ahead)])

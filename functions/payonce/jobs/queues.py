@@ -36,7 +36,7 @@ def view(svc: Services, name: str, refused: int, *, for_admin: bool) -> wire.Pro
         return f"{sentence} Its last response: {trouble.error.message}" if for_admin else sentence
 
     reason = paused = paused_reason = refusing = None
-    if held_by := list(pauses.pauses(seen, *seen).values()):
+    if held_by := list(pauses.all_pauses(seen).values()):
         error = held_by[0].error
         paused = f"{error.code}: {error.message}" if for_admin else error.code
         sentences = [blockers.why_paused(svc, name, pause, name_model=for_admin) for pause in held_by]
@@ -68,9 +68,5 @@ def _why_full(svc: Services, name: str, in_use: int, holders: set[str]) -> str:
         return f"{full}. The next job starts when one ends."
     free_at = min(it.status_at for it in stuck) + svc.config.account(name).attention_slot_seconds
     which = "a job that needs" if len(stuck) == 1 else "jobs that need"
-    until = f"One is freed at {_time(svc, free_at)}, or when its job is settled."
+    until = f"One is freed at {svc.clock.in_words(free_at)}, or when its job is settled."
     return f"{full}, {len(stuck)} by {which} a person. {until}"
-
-
-def _time(svc: Services, moment: float) -> str:
-    return f"{svc.clock.date(moment):%Y-%m-%d %H:%M} UTC"

@@ -15,7 +15,6 @@ from payonce.jobs.chain_steps import steps_of
 from payonce.jobs.services import Services
 from payonce.jobs.view import view
 from payonce.providers import expressions
-from payonce.store import uploads
 
 
 def whole_view(svc: Services, job: Job, *, for_api_key: bool) -> wire.Job:
@@ -109,7 +108,7 @@ def _without_servers_words(job: Job, shown: wire.Job) -> wire.Job:
 
 
 def read_order(svc: Services, job: Job) -> Order | None:
-    return svc.blobs.get(job.request.order, Order) if job.request.order else None
+    return svc.blobs.order_of(job) if job.request.order else None
 
 
 def request_view(job: Job, order: Order, *, with_preset_input: bool) -> wire.Request:
@@ -119,7 +118,7 @@ def request_view(job: Job, order: Order, *, with_preset_input: bool) -> wire.Req
             file.blank,
             file.bytes,
             file.is_result or not asked.inputs_gone,
-            None if file.key.startswith(uploads.PREFIX) else file.key,
+            None if file.is_upload else file.key,
             file.source,
             file.sha256 if file.is_result else None,
         )
@@ -145,7 +144,7 @@ def _summary(svc: Services, job: Job, order: Order | None = None) -> str | None:
         return None
     if job.request.summary is not None:
         return job.request.summary or None
-    return summary.line(order or svc.blobs.get(job.request.order, Order), job.request.inputs) or None
+    return summary.line(order or svc.blobs.order_of(job), job.request.inputs) or None
 
 
 def _submission(svc: Services, asked: Job, steps: chains.Steps) -> wire.Submission | None:

@@ -34,7 +34,7 @@ def resolve(
     written.check_shape()
     svc.config.check_tier(written.tier)
     request, from_like = like.written_out(svc, owner, written)
-    if owners.is_end_user(written.asker(owner)):
+    if written.is_by_end_user(owner):
         svc.config.check_public(request.preset)
     preset = svc.config.preset(request.preset) if request.preset else None
     if not (preset and preset.steps):

@@ -25,7 +25,7 @@ def of_job(svc: Services, job: Job, order: Order, steps: Sequence[Job | None] = 
     if not job.chain:
         return [_send(svc.config, job.owner, *_first_place(job), order, job.request.inputs)]
     reached = {
-        position: (*_first_place(step), svc.blobs.get(step.request.order, Order))
+        position: (*_first_place(step), svc.blobs.order_of(step))
         for position, step in enumerate(steps)
         if step and step.request.order
     }

@@ -94,6 +94,10 @@ class Services:
             return Credentials("not-needed")
         return self.home.secrets.credentials(provider, fresh=fresh)
 
+    def is_reachable_by(self, provider: str) -> bool:
+        """Whether the provider could fetch a link of ours, or deliver a webhook."""
+        return self.home.is_public or self.config.provider(provider).description.is_on_loopback
+
     def trusted_origin(self, provider: str) -> str | None:
         """On one machine, a provider may be the user's own server, with its results on a private address."""
         return None if self.home.in_cloud else self.config.provider(provider).description.base_url

@@ -30,7 +30,6 @@ from payonce.core.errors import Rejected, Stalled, TransientError
 from payonce.core.job import Job, JobError, Sent
 from payonce.core.outcomes import Accepted, Credentials, Handle, Prepared, Refused, Unknown, Unreadable
 from payonce.core.pacing.waits import backoff
-from payonce.core.request import Order
 from payonce.core.rules import submitting, unattended, watching
 from payonce.homes.telemetry import logger
 from payonce.jobs import (
@@ -84,8 +83,7 @@ class _Submit:
         self.rounds = rounds
         self.token = ""  # This is the token of its claim, once it has one.
         self.is_untroubled = False  # This is true if the provider had no trouble just before the send.
-        assert job.request.order
-        self.order = svc.blobs.get(job.request.order, Order).under(job.attempt.fallback)
+        self.order = svc.blobs.order_of(job).under(job.attempt.fallback)
         self.model = pausing.model_of(self.order)
         self.model_scope = pauses.model_scope(job.attempt.endpoint, self.model)
 
@@ -333,7 +331,7 @@ class _Submit:
             reservation=caps.reserve(
                 svc, job.owner, job.tier, purchases.of_job(svc, job), attempt=job.attempt.number + 1
             ),
-            needs_slot=svc.config.account(job.provider).max_in_flight is not None,
+            needs_slot=svc.config.account(job.provider).has_slots,
         )
 
     def _last_resend_at(self, job: Job, sent: Sent, prepared: Prepared) -> float:

@@ -27,7 +27,7 @@ def removed(name: str) -> str:
 def read_result(svc: Services, job: Job) -> Seen:
     """The preset is taken as it is now, so that correcting its `needs_files` lets a paid job go on."""
     assert job.attempt.handle
-    preset = svc.config.presets.get(job.attempt.fallback or job.request.preset or "")
+    preset = svc.config.presets.get(job.attempt_preset or "")
     return read(svc, job.provider, job.attempt.handle, preset.needs_files if preset else None, job)
 
 
@@ -64,8 +64,7 @@ def _keep_result(svc: Services, job: Job, seen: Seen) -> tuple[Blob | None, Blob
     for position, file in enumerate(seen.files):
         if (file.data or file.content) and len(files) <= limits.RESULT_FILES:
             key = f"{records_prefix(job.id)}inline-{job.attempt.number}-{position + 1}"
-            chunks = [file.content] if file.content else inline_files.decoded(str(file.data))
-            svc.home.results.write(key, chunks, media_types.UNKNOWN)
+            svc.home.results.write(key, inline_files.chunks_of(file), media_types.UNKNOWN)
             files[position] = replace(files[position], key=key)
     return output, svc.blobs.put(job.id, "links", files, as_record=any(file.key for file in files))
 

@@ -9,7 +9,6 @@ from payonce.core.errors import Rejected
 from payonce.core.job import Attempt, Job, PastAttempt, PendingWebhook
 from payonce.core.rules import ids, upkeep
 from payonce.jobs.services import Services
-from payonce.net.guard import is_loopback
 from payonce.store.jobs import not_found
 
 ROUTE = "/v1/hooks/{id}/{token}"
@@ -21,8 +20,7 @@ def token_for(job: Job) -> str:
 
 
 def url_for(svc: Services, job: Job, token: str) -> str | None:
-    base_url = svc.config.provider(job.provider).description.base_url
-    if not (svc.home.is_public or is_loopback(base_url)):
+    if not svc.is_reachable_by(job.provider):
         return None
     return svc.home.api_url.rstrip("/") + ROUTE.format(id=job.id, token=token)
 

@@ -8,7 +8,6 @@ import msgspec
 
 from payonce.core import money
 from payonce.core.outcomes import Credentials, Refused, Unreadable
-from payonce.net import guard
 from payonce.providers import expressions
 from payonce.providers.engine import Provider
 from payonce_wire import KeyStatus
@@ -24,7 +23,7 @@ def check_key(provider: Provider, credentials: Credentials, seconds: float) -> K
     if not credentials.api_key:
         # A server on this machine may need no key.
         asks_for_one = (call or description.oauth) and not description.self_hosted
-        may_lack_one = guard.is_loopback(description.base_url) and not asks_for_one
+        may_lack_one = description.is_on_loopback and not asks_for_one
         return KeyState("unchecked" if may_lack_one else "missing")
     if isinstance(refusal := provider.authorize(credentials), Refused):
         return KeyState("refused" if refusal.kind == "auth" else "no_answer", refusal.message)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, get_args
 from msgspec import Meta, Struct
 
 from payonce.core.outcomes import State
+from payonce.net.guard import is_loopback
 
 # The marker lets the checks find every expression without a second list of keys.
 Expression = Annotated[str, Meta(description="expression")]
@@ -305,6 +306,11 @@ class Description(DescriptionTable, frozen=True, kw_only=True):
     def is_polled(self) -> bool:
         """Whether the API has a status call. One that answers at once may have that too."""
         return self.poll.state != ALWAYS_ANSWERED
+
+    @property
+    def is_on_loopback(self) -> bool:
+        """Whether the API is a server on this machine, such as the user's own or a simulator."""
+        return is_loopback(self.base_url)
 
     @property
     def gives_files(self) -> bool:

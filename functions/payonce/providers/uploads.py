@@ -98,7 +98,7 @@ def upload(
     if not call.url:
         return value
     try:
-        guard.check_url(url, allow_loopback=guard.is_loopback(description.base_url))
+        guard.check_url(url, allow_loopback=description.is_on_loopback)
     except guard.AddressRefused as error:
         return _refused("other", f"The provider's upload URL is refused: {error}.", "upload_refused")
 

@@ -6,7 +6,8 @@ from typing import TypeVar
 import msgspec
 
 from payonce.core import limits
-from payonce.core.job import RESULTS, Blob, digest
+from payonce.core.job import RESULTS, Blob, Job, digest
+from payonce.core.request import Order
 from payonce.homes.interfaces import Bucket
 
 T = TypeVar("T")
@@ -58,3 +59,8 @@ class Blobs:
 
     def get(self, blob: Blob, shape: type[T]) -> T:
         return msgspec.json.decode(self.read(blob), type=shape)
+
+    def order_of(self, job: Job) -> Order:
+        """Reads the order of a job that has one, which it does until it is erased or expires."""
+        assert job.request.order
+        return self.get(job.request.order, Order)

@@ -17,8 +17,6 @@ from payonce.homes.interfaces import Delete, Is, Item, Key, Put, Table, Update, 
 from payonce.homes.schema import HOUSEKEEPING_LANE, TTL_ATTRIBUTE
 from payonce.store.shards import COUNTERS, MARK, Collided, Shards, shard_key
 
-PREFIX = "uploads/"
-
 # A deletion that was cut short is finished long before this.
 _GUARD_SECONDS = 30 * 86_400
 
@@ -39,7 +37,7 @@ def name_of(file: InputFile) -> str:
     An inbox file is named by a hash, since its name may be private and other bytes under it are another
     job's.
     """
-    return file.key if file.key.startswith(PREFIX) else digest(file.key, file.sha256)[:32]
+    return file.key if file.is_upload else digest(file.key, file.sha256)[:32]
 
 
 def writes(before: Job | None, job: Job, shards: Shards | None = None) -> Iterator[Write]:

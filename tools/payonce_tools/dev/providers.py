@@ -11,7 +11,6 @@ from payonce.core.clock import Clock
 from payonce.core.errors import ConfigError
 from payonce.core.outcomes import Credentials
 from payonce.homes.embedded.secrets import variable
-from payonce.net.guard import is_loopback
 from payonce.providers.description import Description, builtin_names, is_builtin
 from payonce_tools.dev.list_prices import list_price
 from payonce_tools.simulator import CannotSimulate, Simulator, simulator_for
@@ -72,7 +71,7 @@ def set_up(
             for call in _MAY_NAME_A_HOST & tables[name].keys():
                 tables[name][call] = {key: it for key, it in tables[name][call].items() if key != "base_url"}
             key = simulator.api_key
-        elif not key and is_loopback(provider.description.base_url):
+        elif not key and provider.description.is_on_loopback:
             key = "local-key"  # This is the user's own mock, which may not ask for a key.
         providers.credentials[name] = Credentials(key, environment.get(variable(name, "WEBHOOK_SECRET")))
     providers.config = parse_config(document | {"providers": tables})

@@ -13,9 +13,9 @@ from werkzeug.wrappers import Request, Response
 from payonce.api import problems
 from payonce.core import limits
 from payonce.core.errors import Rejected
+from payonce.core.job import UPLOADS
 from payonce.homes.embedded.bucket import ROUTE
 from payonce.homes.embedded.home import EmbeddedHome
-from payonce.store import uploads
 from payonce_tools.host.gateway import reply
 from payonce_wire import media_types
 
@@ -54,7 +54,7 @@ def answer(
 def _download(
     home: EmbeddedHome, key: str, request: Request, start_response: Callable[..., Any]
 ) -> Iterable[bytes]:
-    bucket = home.inbox if key.startswith(uploads.PREFIX) else home.results
+    bucket = home.inbox if key.startswith(UPLOADS) else home.results
     bucket.check_signature("read", key, request.args)
     if (stored := bucket.head(key, request.args.get("versionId"))) is None:
         raise Rejected("file_gone", "This file is no longer stored.", status=404)

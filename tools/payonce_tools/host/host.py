@@ -63,10 +63,10 @@ def _known_providers(config: Config) -> dict[str, KnownProvider]:
                 is_optional=(
                     provider.description.self_hosted or not isinstance(provider.description, Builtin)
                 )
-                and is_loopback(provider.description.base_url),
+                and provider.description.is_on_loopback,
                 usual_variable=usual_keys.variable_for(name, provider.description),
             ),
-            has_slots=provider.account.max_in_flight is not None,
+            has_slots=provider.account.has_slots,
         )
         for name, provider in config.providers.items()
     }

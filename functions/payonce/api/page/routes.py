@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 import payonce_browser
 from payonce.api.routing import Call, Reply, Routes
 from payonce.core.errors import Rejected
+from payonce.core.job import UPLOADS
 from payonce.homes.interfaces import UploadPolicy
 from payonce.jobs.services import Services
-from payonce.store import uploads
 from payonce.store.blobs import results_prefix
 
 ROUTES = Routes()
@@ -77,7 +77,7 @@ def page_headers(svc: Services) -> dict[str, str]:
 def _content_security_policy(svc: Services) -> str:
     # Taken from real signatures, since a bucket's host depends on the region and the addressing style.
     any_upload = UploadPolicy("image/jpeg", 1, 1, None)
-    inbox = _origin(svc.home.inbox.upload_form(uploads.PREFIX + "any", any_upload, 1)[0])
+    inbox = _origin(svc.home.inbox.upload_form(UPLOADS + "any", any_upload, 1)[0])
     results = _origin(svc.home.results.link(results_prefix("any"), 1))
     directives = (
         "default-src 'none'",

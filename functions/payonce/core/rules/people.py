@@ -47,6 +47,12 @@ def check_attempts(so_far: int) -> None:
         raise Rejected("too_many_attempts", f"A job has at most {MAX_ATTEMPTS} attempts.", status=409)
 
 
+def require_attempt(current: int, seen: int | None) -> None:
+    """Refuses a person's action if they decided on it while looking at another attempt."""
+    if seen not in (None, current):
+        raise Rejected("wrong_attempt", f"The job is at attempt {current}, not {seen}.", status=409)
+
+
 def has_answered(job: Job, key: str | None, chain_id: str | None = None) -> bool:
     """Whether a retry or a resubmit with this Idempotency-Key has had its attempt.
 
@@ -236,7 +242,4 @@ def _require(job: Job, verb: str, status: str, *, attempt: int | None = None) ->
         raise Rejected(
             "wrong_status", f"The job is {job.status}; only {status} jobs can be {verb}.", status=409
         )
-    if attempt is not None and attempt != job.attempt.number:
-        raise Rejected(
-            "wrong_attempt", f"The job is at attempt {job.attempt.number}, not {attempt}.", status=409
-        )
+    require_attempt(job.attempt.number, attempt)
