@@ -18,17 +18,11 @@ from payonce.providers import expressions
 
 
 def whole_view(svc: Services, job: Job, *, for_api_key: bool) -> wire.Job:
-    steps = steps_of(svc, job)
-    shown, order = view(svc, job, steps=steps), read_order(svc, job)
-    shown = replace(
-        shown,
-        request=request_view(job, order, with_preset_input=for_api_key) if order else None,
-        summary=_summary(svc, job, order),
-        submission=_submission(svc, job, steps),
-    )
-    shown = _with_blocker(svc, job, steps, shown, blockers.reader(svc))
-    shown = _with_columns(svc, job, _with_names(job, shown, for_api_key))
-    return shown if for_api_key else _without_servers_words(job, shown)
+    steps, order = steps_of(svc, job), read_order(svc, job)
+    request = request_view(job, order, with_preset_input=for_api_key) if order else None
+    shown = replace(view(svc, job, steps=steps), request=request, summary=_summary(svc, job, order))
+    shown = _with_details(svc, job, steps, shown, blockers.reader(svc), for_api_key)
+    return _with_columns(svc, job, shown)
 
 
 def row_views(
@@ -40,30 +34,34 @@ def row_views(
     read_troubles = blockers.reader(svc)
     for job in jobs:
         steps = [known.get(it) for it in job.chain.job_ids] if job.chain else []
-        shown = view(svc, job, with_output=with_output, steps=steps)
-        shown = replace(shown, summary=_summary(svc, job), submission=_submission(svc, job, steps))
-        shown = _with_names(job, _with_blocker(svc, job, steps, shown, read_troubles), for_api_key)
-        shown = _with_columns(svc, job, shown) if with_output else shown
-        yield shown if for_api_key else _without_servers_words(job, shown)
+        shown = replace(view(svc, job, with_output=with_output, steps=steps), summary=_summary(svc, job))
+        shown = _with_details(svc, job, steps, shown, read_troubles, for_api_key)
+        yield _with_columns(svc, job, shown) if with_output else shown
 
 
-def _with_blocker(
-    svc: Services, asked: Job, steps: chains.Steps, shown: wire.Job, read: blockers.ReadTroubles
+def _with_details(
+    svc: Services,
+    job: Job,
+    steps: chains.Steps,
+    shown: wire.Job,
+    read_troubles: blockers.ReadTroubles,
+    for_api_key: bool,
 ) -> wire.Job:
-    job = chains.current(asked, steps) if asked.chain else asked
-    if asked.active and job and (blocker := blockers.blocker(svc, job, read)):
-        return replace(shown, waiting_for=shown.waiting_for and "provider", blocker=blocker)
-    return shown
-
-
-def _with_names(job: Job, shown: wire.Job, for_api_key: bool) -> wire.Job:
+    """Adds what holds the job up and its files' names, and hides a server's words from a token."""
+    current = chains.current(job, steps) if job.chain else job
+    if current and job.active and (blocker := blockers.blocker(svc, current, read_troubles)):
+        shown = replace(shown, waiting_for=shown.waiting_for and "provider", blocker=blocker)
     names, download_name = file_names(job, for_api_key=for_api_key), job.request.download_name
-    return replace(
+    shown = replace(
         shown,
+        submission=_submission(svc, current)
+        if current and job.status == current.status == "unconfirmed"
+        else None,
         summary=summary.with_files(shown.summary, names.values()),
         file_names=names,
         download_name=download_name and download_name.replace(wire.JOB_IN_A_NAME, wire.short_id(job.id)),
     )
+    return shown if for_api_key else _without_servers_words(job, shown)
 
 
 def _with_columns(svc: Services, job: Job, shown: wire.Job) -> wire.Job:
@@ -147,11 +145,8 @@ def _summary(svc: Services, job: Job, order: Order | None = None) -> str | None:
     return summary.line(order or svc.blobs.order_of(job), job.request.inputs) or None
 
 
-def _submission(svc: Services, asked: Job, steps: chains.Steps) -> wire.Submission | None:
-    """Says what to look for at the provider, for an `unconfirmed` job or the step that makes a chain so."""
-    job = chains.current(asked, steps) if asked.chain else asked
-    if job is None or not asked.status == job.status == "unconfirmed":
-        return None
+def _submission(svc: Services, job: Job) -> wire.Submission:
+    """Says what to look for at the provider, for an `unconfirmed` job or step."""
     sends = [it.at for it in job.timeline if it.status == "submitting"]
     sent_at = job.attempt.sent.at if job.attempt.sent else sends[-1] if sends else None
     if sent_at is None:  # A job that was taken over was never sent by us.
