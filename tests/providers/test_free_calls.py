@@ -17,7 +17,7 @@ CHECKED = [name for name in builtin_names() if describe(name).key_check]
 def test_a_key_is_checked_without_a_charge(name):
     rig = Rig(name)
     keys = (rig.credentials, Credentials("wrong"), Credentials(""))
-    states = [free_calls.check_key(rig.provider, key, 5).state for key in keys]
+    states = [free_calls.check_key(rig.provider, key, 5).key for key in keys]
     assert (states, rig.sim.books.ledger) == (["works", "refused", "missing"], [])
 
 
@@ -27,7 +27,7 @@ def test_a_key_is_checked_without_a_charge(name):
 def test_an_outage_is_not_blamed_on_the_key(reply):
     rig = Rig("runway")
     rig.provider.transport = lambda request: reply
-    assert free_calls.check_key(rig.provider, rig.credentials, 5).state == "no_answer"
+    assert free_calls.check_key(rig.provider, rig.credentials, 5).key == "no_answer"
 
 
 def test_a_quote_is_free_and_leaves_the_prompt_at_home():
@@ -52,4 +52,4 @@ def test_with_oauth_getting_a_token_is_the_check(status, state):
     provider = Provider(
         "selfie", describe("selfie", base_url="https://a.invalid", oauth=oauth), lambda _: reply
     )
-    assert free_calls.check_key(provider, Credentials(f"id:secret-{status}"), 5).state == state
+    assert free_calls.check_key(provider, Credentials(f"id:secret-{status}"), 5).key == state

@@ -58,10 +58,10 @@ def test_a_revoked_token_is_replaced_within_the_read(rig):
 
 def test_a_token_is_a_free_check_of_the_key(rig):
     credentials = rig.credentials
-    assert free_calls.check_key(rig.provider, credentials, 5).state == "works"
+    assert free_calls.check_key(rig.provider, credentials, 5).key == "works"
     rig.sim.secret = "another key"
     oauth._tokens.clear()
-    assert free_calls.check_key(rig.provider, credentials, 5).state == "refused"
+    assert free_calls.check_key(rig.provider, credentials, 5).key == "refused"
 
 
 @pytest.mark.parametrize(

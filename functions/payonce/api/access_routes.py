@@ -8,7 +8,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 import payonce_wire as wire
-from payonce.api.routing import JOB_ID_PATTERN, Call, Reply, Routes
+from payonce.api.routing import Call, JobId, Reply, Routes
 from payonce.core import limits, owners
 from payonce.core.errors import Rejected
 from payonce.core.request import Short, Visitor
@@ -21,7 +21,7 @@ ROUTES = Routes()
 class TokenRequest(Struct, forbid_unknown_fields=True):
     """`job_id` reads one job. `visitor` stands for one of your users. Neither: a new anonymous user."""
 
-    job_id: Annotated[str, Meta(pattern=JOB_ID_PATTERN)] | None = None
+    job_id: JobId | None = None
     visitor: Visitor | None = None
     tier: Short | None = None
     expires_in_seconds: Annotated[int, Meta(ge=1, le=limits.TOKEN_SECONDS)] = limits.TOKEN_SECONDS

@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 import payonce_wire as wire
-from payonce.api.routing import JOB_ID_PATTERN, Call, Reply, Routes, as_many_as_fit
+from payonce.api.routing import Call, JobId, Reply, Routes, as_many_as_fit
 from payonce.core import limits, strict_json
 from payonce.core.batches import BatchRecord
 from payonce.core.errors import Rejected
@@ -20,7 +20,7 @@ ROUTES = Routes()
 class WithdrawRequest(Struct, forbid_unknown_fields=True):
     """`batches` are those that no longer want these jobs."""
 
-    jobs: Annotated[list[Annotated[str, Meta(pattern=JOB_ID_PATTERN)]], Meta(max_length=100)]
+    jobs: Annotated[list[JobId], Meta(max_length=100)]
     batches: Annotated[list[BatchId], Meta(max_length=100)] = []
 
 

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from payonce.config.model import Config
 from payonce.core import owners
 from payonce.core.errors import Rejected
@@ -56,14 +58,19 @@ class Caller(NamedTuple):
         """The one owner whose things this caller lists; None for everyone's."""
         return None if self.may("reach_every_owner") else self.owner
 
-    def check_request(self, config: Config, request: JobRequest) -> None:
+    def admit(self, config: Config, request: JobRequest) -> tuple[str, JobRequest]:
+        """Refuses a request that this caller may not make.
+
+        Gives the owner of its job, and the request with the tier that the caller's token carries.
+        """
         for name in (it for it in request.__struct_fields__ if getattr(request, it) is not None):
             self.require(REQUEST_FIELDS[name], f"`{name}`")
         if request.tier is not None and request.visitor is None:
             message = "`tier` is the cap of one of your users, so it needs `visitor`."
             raise Rejected("invalid_request", message)
-        if request.like is None:  # or else the preset is checked once that job has been read
+        if request.like is None:  # With `like`, the preset is checked once that job has been read.
             self.check_preset(config, request.preset)
+        return self.acting_for(request.visitor), replace(request, tier=self.tier or request.tier)
 
     def check_preset(self, config: Config, name: str | None) -> None:
         if not self.may("run_private_presets"):

@@ -6,13 +6,11 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from payonce.api.routing import Call
-from payonce.core import limits, tags
+from payonce.core import tags
 from payonce.core.errors import Rejected
 from payonce.core.job import Status
-from payonce.core.request import Short, Visitor
+from payonce.core.request import CallerKey, Short, Visitor
 from payonce.jobs import search, search_text
-
-CallerKey = Annotated[str, Meta(min_length=1, max_length=limits.KEY_CHARACTERS)]
 
 
 class FilterQuery(Struct):

@@ -4,11 +4,11 @@ Powertools' router is not used: importing it would be the largest part of what w
 """
 
 import base64
+from codecs import BOM_UTF8
 from typing import Any
 from urllib.parse import parse_qs
 
 import msgspec
-from msgspec.structs import replace
 
 from payonce.api import callers, problems
 from payonce.api.routing import Call, Reply, Route, Routes
@@ -48,7 +48,9 @@ def answer(svc: Services, routes: Routes, event: dict[str, Any]) -> dict[str, An
 def _serve(svc: Services, routes: Routes, method: str, event: dict[str, Any]) -> Reply:
     call = None
     try:
-        route, path_values = _find(routes, method, _path(event))
+        if (found := routes.find(method, _path(event))) is None:
+            raise Rejected("no_such_route", "There is no such route. See /v1/openapi.json.", status=404)
+        route, path_values = found
         result = route.function(call := _call(svc, route, path_values, event))
     except Exception as error:
         return problems.reply_for(error, call.identified.role if call and call.identified else None)
@@ -65,31 +67,18 @@ def _path(event: dict[str, Any]) -> str:
     return path
 
 
-def _find(routes: Routes, method: str, path: str) -> tuple[Route, dict[str, str]]:
-    if found := routes.find(method, path):
-        return found
-    raise Rejected("no_such_route", "There is no such route. See /v1/openapi.json.", status=404)
-
-
 def _call(svc: Services, route: Route, path_values: dict[str, str], event: dict[str, Any]) -> Call:
     headers, text = event.get("headers") or {}, event.get("body") or ""
     data = base64.b64decode(text) if event.get("isBase64Encoded") else text.encode(errors="surrogatepass")
-    call = Call(svc, path_values, headers, data)
+    caller = None
     if route.roles is not None:
         caller = callers.identify(svc, headers.get("authorization"))
         caller.require(route.roles, "This")
         _check_parameters(event, route.query)
-        call = replace(call, identified=caller)
+    body: Any = None
     if route.body:
-        call = replace(
-            call,
-            body=strict_json.decode(
-                data.removeprefix(b"\xef\xbb\xbf") or b"{}", route.body, route.body_bytes
-            ),
-        )
-    if route.query:
-        call = replace(call, query=_query(event, route.query))
-    return call
+        body = strict_json.decode(data.removeprefix(BOM_UTF8) or b"{}", route.body, route.body_bytes)
+    return Call(svc, path_values, headers, data, caller, body, route.query and _query(event, route.query))
 
 
 def _check_parameters(event: dict[str, Any], shape: type[msgspec.Struct] | None) -> None:

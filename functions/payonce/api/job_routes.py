@@ -6,11 +6,11 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
 import payonce_wire as wire
-from payonce.api.filters import CallerKey, FilterQuery, filter_of
-from payonce.api.routing import Call, Reply, Routes, as_many_as_fit
+from payonce.api.filters import FilterQuery, filter_of
+from payonce.api.routing import AttemptNumber, Call, Reply, Routes, as_many_as_fit
 from payonce.core.errors import Rejected
 from payonce.core.job import Job, job_id
-from payonce.core.request import JobRequest, Visitor, check_key
+from payonce.core.request import CallerKey, JobRequest, Visitor, check_key
 from payonce.jobs import actions, chains, erase, executions, lost_files, results, search
 from payonce.jobs.chain_steps import steps_of
 from payonce.jobs.create import create_job
@@ -39,7 +39,7 @@ class LookupRequest(Struct, forbid_unknown_fields=True):
 class RetryRequest(Struct, forbid_unknown_fields=True):
     """A job's second retry needs the `attempt` that you saw fail, or an Idempotency-Key."""
 
-    attempt: Annotated[int, Meta(ge=1, le=1000)] | None = None
+    attempt: AttemptNumber | None = None
 
 
 @ROUTES.add(
@@ -51,9 +51,8 @@ class RetryRequest(Struct, forbid_unknown_fields=True):
 def create(call: Call) -> Reply:
     """Start a job. The same Idempotency-Key and request give the same job again, with 200."""
     key = check_key(call.headers.get("idempotency-key"))
-    call.caller.check_request(call.svc.config, call.body)
-    request = replace(call.body, tier=call.caller.tier or call.body.tier)
-    job, created, outdated = create_job(call.svc, call.caller.acting_for(request.visitor), key, request)
+    owner, request = call.caller.admit(call.svc.config, call.body)
+    job, created, outdated = create_job(call.svc, owner, key, request)
     executions.start_soon(call.svc, job)
     shown = wire.StartedJob(**asdict(call.view(job)), outdated=outdated)
     return Reply(shown, 202 if created else 200, {"Location": f"/v1/jobs/{job.id}"})
@@ -129,9 +128,7 @@ def resume(call: Call) -> wire.Job:
 )
 def retry(call: Call) -> Reply:
     """Make a new, paid attempt at a `failed` job. A repeat with the same Idempotency-Key gives 200."""
-    job = call.job()
-    call.caller.check_preset(call.svc.config, job.request.preset)
-    job, started = call.pay_again(job, call.body.attempt, resubmit=False)
+    job, started = call.pay_again(call.job_to_pay_for(), call.body.attempt, resubmit=False)
     return Reply(call.view(job), 202 if started else 200)
 
 

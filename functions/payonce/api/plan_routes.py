@@ -6,10 +6,9 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 import payonce_wire as wire
-from payonce.api.routing import JOB_ID_PATTERN, Call, Routes
+from payonce.api.routing import Call, JobId, Routes
 from payonce.core import limits, plans
 from payonce.core.errors import Rejected
-from payonce.core.job import Job
 from payonce.core.plans import Wanted
 from payonce.core.request import JobRequest, Short
 from payonce.jobs import bills, caps, models, picks, previews
@@ -28,7 +27,7 @@ class EstimatesRequest(Struct, forbid_unknown_fields=True):
     """`requests` are as for POST /v1/jobs. `retries` are the ids of jobs to price one more attempt at."""
 
     requests: Annotated[list[JobRequest], Meta(max_length=500)] = []
-    retries: Annotated[list[Annotated[str, Meta(pattern=JOB_ID_PATTERN)]], Meta(max_length=100)] = []
+    retries: Annotated[list[JobId], Meta(max_length=100)] = []
 
 
 class PickRequest(Struct, forbid_unknown_fields=True):
@@ -56,7 +55,7 @@ def plan(call: Call) -> wire.PlanList:
     asked = [_with_owner(call, it) for it in wanted if not it.job_id]
     by_key = iter(previews.of_wanted(svc, asked, quotes))
     found = [
-        previews.view(plan_job(svc, _job(call, one.job_id)), quotes) if one.job_id else next(by_key)
+        previews.view(plan_job(svc, call.job_to_pay_for(one.job_id)), quotes) if one.job_id else next(by_key)
         for one in wanted
     ]
     return wire.PlanList(tuple(found), caps.room(svc, caller.owner))
@@ -68,12 +67,12 @@ def estimate(call: Call) -> wire.EstimateList:
     (svc, quotes), found = _asking(call), []
     for index, request in enumerate(call.body.requests):
         try:
-            owner, _ = _with_owner(call, Wanted(request=request))
+            owner, _ = call.caller.admit(svc.config, request)
             found.append(previews.estimate(svc, owner, request, quotes))
         except Rejected as error:
             place = f"requests[{index}]: " if len(call.body.requests) > 1 else ""
             raise Rejected(error.code, place + error.message, status=error.status) from None
-    found += [previews.estimate_retry(svc, _job(call, it), quotes) for it in call.body.retries]
+    found += [previews.estimate_retry(svc, call.job_to_pay_for(it), quotes) for it in call.body.retries]
     return wire.EstimateList(tuple(found))
 
 
@@ -101,14 +100,7 @@ def _asking(call: Call) -> tuple[Services, Quotes | None]:
 
 
 def _with_owner(call: Call, wanted: Wanted) -> tuple[str, Wanted]:
-    if (request := wanted.request) is None:
+    if wanted.request is None:
         return call.caller.owner, wanted
-    call.caller.check_request(call.svc.config, request)
-    request = replace(request, tier=call.caller.tier or request.tier)
-    return call.caller.acting_for(request.visitor), replace(wanted, request=request)
-
-
-def _job(call: Call, job_id: str) -> Job:
-    job = call.job(job_id)
-    call.caller.check_preset(call.svc.config, job.request.preset)
-    return job
+    owner, request = call.caller.admit(call.svc.config, wanted.request)
+    return owner, replace(wanted, request=request)

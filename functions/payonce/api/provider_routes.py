@@ -1,20 +1,19 @@
 """The routes that need a provider's secret. They have a function of their own, so the others need none."""
 
 from dataclasses import replace
-from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 from msgspec.structs import asdict
 
 import payonce_wire as wire
 from payonce.api import model_routes, plan_routes
-from payonce.api.routing import Call, Routes
+from payonce.api.routing import AttemptNumber, Call, Routes
 from payonce.core import limits
 from payonce.core.errors import Rejected
 from payonce.core.job import Job
 from payonce.core.request import Short
 from payonce.core.rules import people
-from payonce.jobs import chains, doubtful_files, linking, webhooks
+from payonce.jobs import actions, chains, linking, webhooks
 from payonce.net.transport import within
 from payonce.providers import free_calls
 
@@ -41,7 +40,7 @@ class ResolveRequest(Struct, forbid_unknown_fields=True):
     abandon: bool = False
     unlink: Short | None = None
     dry_run: bool = False
-    attempt: Annotated[int, Meta(ge=1, le=1000)] | None = None
+    attempt: AttemptNumber | None = None
 
 
 @ROUTES.add("POST /v1/providers/{name}/check", {200: wire.KeyCheck}, errors=(404,))
@@ -52,7 +51,7 @@ def check_key(call: Call) -> wire.KeyCheck:
     """
     svc, name = call.svc, call.provider_name
     credentials = svc.credentials(name, fresh=True)
-    return wire.KeyCheck(*free_calls.check_key(svc.provider(name), credentials, limits.READ_HTTP_SECONDS))
+    return free_calls.check_key(svc.provider(name), credentials, limits.READ_HTTP_SECONDS)
 
 
 @ROUTES.add("POST /v1/jobs/{id}/cancel", {200: wire.CanceledJob}, body=CancelRequest)
@@ -96,7 +95,7 @@ def resolve(call: Call) -> wire.ResolvedJob:
     if choice.abandon:
         step = svc.jobs.change(step, people.abandon, attempt=attempt)
     elif choice.accept:
-        step = doubtful_files.accept(svc, step, attempt=attempt)
+        step = actions.accept_files(svc, step, attempt=attempt)
     elif choice.unlink:
         warning = f"Any files that were saved from it are being moved to {linking.unlinked_prefix(step)}."
         step = svc.jobs.change(step, people.unlink, provider_job_id=choice.unlink)

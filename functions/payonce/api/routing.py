@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 from urllib.parse import unquote
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 import payonce_wire as wire
 from payonce.api.callers import Caller
@@ -21,6 +21,8 @@ from payonce.jobs.services import Services
 from payonce.store.jobs import not_found
 
 JOB_ID_PATTERN = r"^job_[0-9a-f]{32}$"
+JobId = Annotated[str, Meta(pattern=JOB_ID_PATTERN)]
+AttemptNumber = Annotated[int, Meta(ge=1, le=1000)]
 _UNNAMED = "(no Idempotency-Key)"
 # Lambda replies with at most 6 MB, and escapes the body once more, which can triple it.
 _PAGE_BYTES = 1500 * limits.KB
@@ -87,6 +89,12 @@ class Call(Struct, frozen=True):
         job = self.svc.jobs.require(job_id or self.job_id)
         if not self.caller.sees(job):
             raise not_found()
+        return job
+
+    def job_to_pay_for(self, job_id: str | None = None) -> Job:
+        """Reads a job as `job` does, and refuses it unless the caller may run its preset."""
+        job = self.job(job_id)
+        self.caller.check_preset(self.svc.config, job.request.preset)
         return job
 
     def view(self, job: Job) -> wire.Job:

@@ -4,8 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from payonce.core import limits
-from payonce.core.request import JobRequest, Short
+from payonce.core.request import CallerKey, JobRequest, Short
 
 MOST_PER_CALL = 100
 
@@ -13,7 +12,7 @@ MOST_PER_CALL = 100
 class Wanted(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """A `request` with or without its `key`, a `key` alone for its current job, or a `job_id` alone."""
 
-    key: Annotated[str, Meta(min_length=1, max_length=limits.KEY_CHARACTERS)] | None = None
+    key: CallerKey | None = None
     request: JobRequest | None = None
     job_id: Short | None = None
     # This gives the size in bytes of each upload that has not been made yet, by the upload's id.

@@ -15,6 +15,7 @@ from payonce.core.pacing.policy import Deadline, MaxPolls
 from payonce.core.presets import Preset, Step, Value
 
 Short = Annotated[str, Meta(min_length=1, max_length=255)]
+CallerKey = Annotated[str, Meta(min_length=1, max_length=limits.KEY_CHARACTERS)]
 Blank = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$(?!\n)")]
 Visitor = Annotated[str, Meta(pattern=owners.VISITOR_PATTERN)]
 BatchId = Annotated[str, Meta(pattern=r"^batch_[0-9a-f]{32}$(?!\n)")]

@@ -1,9 +1,13 @@
-"""What a person can do to a job: resume it, pay for it again, or cancel it."""
+"""What a person can do to a job: resume it, accept its files, pay for it again, or cancel it."""
 
+from msgspec.structs import replace
+
+from payonce.core.errors import Rejected
 from payonce.core.job import Job
 from payonce.core.outcomes import CancelReply, Handle, Reading
-from payonce.core.rules import people, upkeep
+from payonce.core.rules import people, results, upkeep
 from payonce.jobs import caps, executions, inputs, purchases, watch
+from payonce.jobs.results import files_of
 from payonce.jobs.services import Services
 
 _FINISHED = CancelReply("refused", "The job has already finished, and its result is kept.")
@@ -17,6 +21,19 @@ _NOT_SEEN = CancelReply(
 
 def resume(svc: Services, job: Job) -> Job:
     return executions.start_soon(svc, svc.jobs.change(job, people.resume))
+
+
+def accept_files(svc: Services, job: Job, *, attempt: int) -> Job:
+    """Takes the downloads that are in doubt for the result, on a person's word. Save then ends the job."""
+    files = files_of(svc, job) if job.status == "gave_up" else []
+    if not any(file.tries for file in files):
+        raise Rejected("wrong_status", f"The job is {job.status}, and has no file in doubt.", status=409)
+    marked = [replace(file, accepted=True) if file.tries else file for file in files]
+    accepted = svc.blobs.put(job.id, "files", marked, as_record=True)
+    job = svc.jobs.change(
+        job, results.accept_files, attempt=attempt, seen=job.result.files, accepted=accepted
+    )
+    return executions.start_soon(svc, job)
 
 
 def pay_again(

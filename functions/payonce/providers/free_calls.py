@@ -2,40 +2,35 @@
 
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
+import payonce_wire as wire
 from payonce.core import money
 from payonce.core.outcomes import Credentials, Refused, Unreadable
 from payonce.providers import expressions
 from payonce.providers.engine import Provider
-from payonce_wire import KeyStatus
 
 
-class KeyState(NamedTuple):
-    state: KeyStatus
-    reason: str | None = None
-
-
-def check_key(provider: Provider, credentials: Credentials, seconds: float) -> KeyState:
+def check_key(provider: Provider, credentials: Credentials, seconds: float) -> wire.KeyCheck:
     description, call = provider.description, provider.description.key_check
     if not credentials.api_key:
         # A server on this machine may need no key.
         asks_for_one = (call or description.oauth) and not description.self_hosted
         may_lack_one = description.is_on_loopback and not asks_for_one
-        return KeyState("unchecked" if may_lack_one else "missing")
+        return wire.KeyCheck("unchecked" if may_lack_one else "missing", None)
     if isinstance(refusal := provider.authorize(credentials), Refused):
-        return KeyState("refused" if refusal.kind == "auth" else "no_answer", refusal.message)
+        return wire.KeyCheck("refused" if refusal.kind == "auth" else "no_answer", refusal.message)
     if call is None:
         # With OAuth, getting a token has already proved the key.
-        return KeyState("works" if description.oauth else "unchecked")
+        return wire.KeyCheck("works" if description.oauth else "unchecked", None)
     answer = provider.ask(call, None, credentials, seconds)
     if isinstance(answer, Unreadable):
-        return KeyState("refused" if answer.kind == "auth" else "no_answer", answer.message)
+        return wire.KeyCheck("refused" if answer.kind == "auth" else "no_answer", answer.message)
     if answer.holds(call.bad_key):
-        return KeyState("refused", answer.complaint())
-    return KeyState("works") if answer.ok else KeyState("no_answer", answer.complaint())
+        return wire.KeyCheck("refused", answer.complaint())
+    return wire.KeyCheck("works", None) if answer.ok else wire.KeyCheck("no_answer", answer.complaint())
 
 
 def quote_body(provider: Provider, endpoint: str | None, input: Mapping[str, Any]) -> bytes | None:
