@@ -137,7 +137,7 @@ def test_a_file_is_never_both_taken_and_condemned_whenever_its_guard_is_sharded(
 
     def condemn():
         look()
-        uploads.condemn(svc.table, UPLOAD_KEY, [version], seen[0])
+        uploads.condemn(svc.table, [version], seen[0])
 
     steps = {
         "look": look,

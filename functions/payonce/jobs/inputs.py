@@ -158,7 +158,7 @@ def delete_if_unused(svc: Services, key: str, inbox_file: InputFile | None = Non
         # Other bytes under an inbox file's name belong to other jobs.
         versions = [it for it in inbox.versions(key) if not inbox_file or _same_bytes(svc, inbox_file, it)]
         with suppress(ConditionFailed):
-            uploads.condemn(svc.table, name, (it.version for it in versions), changes_seen)
+            uploads.condemn(svc.table, (it.version for it in versions), changes_seen)
             inbox.delete([*copies, *versions])
             return
 

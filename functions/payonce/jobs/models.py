@@ -157,9 +157,9 @@ def _remembered(svc: Services, model_id: str) -> KeptModel:
 
     No process replaces a price before it is due, so until then the copy in memory has the table's price.
     """
-    kept = svc.known_models.get(model_id)
+    kept = svc.memory.models.get(model_id)
     if kept is None or (_is_stale(svc, kept) and not _has_just_failed(svc, kept)):
-        svc.known_models.put(model_id, kept := models.read(svc.table, model_id))
+        svc.memory.models.put(model_id, kept := models.read(svc.table, model_id))
     return kept
 
 
@@ -217,7 +217,7 @@ def _fetch(
     is_unchanged = kept is before
     kept = structs.replace(kept, failed_at=now if error else None)
     models.write(svc.table, model_id := _id(svc, provider_name, name), kept, only_failure=is_unchanged)
-    svc.known_models.put(model_id, kept)
+    svc.memory.models.put(model_id, kept)
     visiting.seen[provider_name, name] = kept
     return kept, error
 

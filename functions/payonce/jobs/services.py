@@ -23,7 +23,7 @@ from payonce.providers.engine import Provider
 from payonce.store.blobs import Blobs
 from payonce.store.jobs import JobStore
 from payonce.store.models import KeptModel, KnownModels
-from payonce.store.shards import Memory, Shards
+from payonce.store.shards import ShardMemory, Shards
 
 
 @dataclass
@@ -35,6 +35,17 @@ class CatalogVisit:
     seconds_left: float = 8
     seen: dict[tuple[str, str], KeptModel] = field(default_factory=dict)
     asked: set[tuple[str, str]] = field(default_factory=set)
+
+
+@dataclass
+class Memory:
+    """What one process remembers from one call to the next. Losing it costs only some reads."""
+
+    shards: ShardMemory = field(default_factory=ShardMemory)
+    models: KnownModels = field(default_factory=KnownModels)
+    applied_job_days: int | None = None  # chores/retention.py has finished its pass for this value.
+    # This says when `_probe` in jobs/submit.py last read a new job at each provider.
+    probed_at: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -52,7 +63,6 @@ class Services:
     # This gives the time until Lambda kills the function, which must not cut off a paid request.
     seconds_left: Callable[[], float] = lambda: math.inf
     memory: Memory = field(default_factory=Memory)
-    known_models: KnownModels = field(default_factory=KnownModels)
     catalog_visit: CatalogVisit | None = None  # `models.visit` sets this.
 
     @property
@@ -66,7 +76,7 @@ class Services:
 
     @cached_property
     def shards(self) -> Shards:
-        return Shards(self.table, self.clock, self.memory)
+        return Shards(self.table, self.clock, self.memory.shards)
 
     @cached_property
     def jobs(self) -> JobStore:

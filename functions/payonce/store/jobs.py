@@ -184,10 +184,8 @@ class JobStore:
 
     def _before_next_try(self, refusal: Collided | usage.CapReached, in_a_row: int) -> None:
         """Raises the refusal if it stands."""
-        if isinstance(refusal, uploads.GuardCollided):
-            uploads.after_collision(self._shards, refusal.counter, in_a_row)
-        elif isinstance(refusal, Collided):
-            usage.after_collision(self._shards, refusal.counter, in_a_row)
+        if isinstance(refusal, Collided):
+            self._shards.after_collision(refusal, in_a_row)
         elif not self._shards.reconsider(refusal.counter):
             raise refusal
 

@@ -28,8 +28,11 @@ _NOT_COUNTED = ("format", MARK, TTL_ATTRIBUTE)
 
 
 class Collided(Exception):
-    def __init__(self, counter: Key) -> None:
+    """Another transaction had the counter's item. `expires_at` is the item's time to live."""
+
+    def __init__(self, counter: Key, expires_at: int | None) -> None:
         self.counter = counter
+        self.expires_at = expires_at
 
 
 class ShardReading(NamedTuple):
@@ -39,17 +42,15 @@ class ShardReading(NamedTuple):
 
 
 @dataclass
-class Memory:
-    """What one process has learned. It only saves reads: conditions keep the limits."""
+class ShardMemory:
+    """What one process has learned of the shards. It only saves reads, since conditions keep the limits."""
 
     in_use: bool = False
-    applied_job_days: int | None = None
-    probed_at: dict[str, float] = field(default_factory=dict)  # by provider; see `_probe` in jobs/submit.py
     sharded: dict[Key, ShardReading | None] = field(default_factory=dict)
 
 
 class Shards:
-    def __init__(self, table: Table, clock: Clock, memory: Memory) -> None:
+    def __init__(self, table: Table, clock: Clock, memory: ShardMemory) -> None:
         self.table = table
         self.clock = clock
         self._memory = memory
@@ -87,16 +88,19 @@ class Shards:
             self._remember(counter, None)
         return self.knows(counter)
 
-    def after_collision(self, counter: Key, in_a_row: int, expires_at: int) -> None:
+    def after_collision(self, collision: Collided, in_a_row: int) -> None:
+        counter = collision.counter
         if not self.knows(counter) and not self.reconsider(counter) and in_a_row >= _CONFLICTS_IN_A_ROW:
             # This comes first, so that no job is ever under an index key that nobody reads.
             if not self.are_in_use():
                 self.table.write(Put(_IN_USE))
-            self.shard(counter, expires_at)
+            self.shard(counter, collision.expires_at)
 
     def shard(self, counter: Key, expires_at: int | None = None) -> None:
         """Marks the counter as sharded. If it is too busy even for that, another writer will manage."""
-        mark = Update(counter, set={MARK: True, TTL_ATTRIBUTE: expires_at}, collision=Collided(counter))
+        mark = Update(
+            counter, set={MARK: True, TTL_ATTRIBUTE: expires_at}, collision=Collided(counter, expires_at)
+        )
         with suppress(Collided):
             self.table.write(mark)
             self._remember(counter, None)

@@ -27,10 +27,6 @@ class FileLetGo(Rejected):
         super().__init__(code, "The job's file has just been deleted. Upload it again.", status=status)
 
 
-class GuardCollided(Collided):
-    pass
-
-
 def name_of(file: InputFile) -> str:
     """Names the file for its guard.
 
@@ -52,12 +48,8 @@ def writes(before: Job | None, job: Job, shards: Shards | None = None) -> Iterat
             add={"changes": 1},
             when=[Is(_condemned(version), (None,)) for version in versions],
             refusal=FileLetGo(is_new=before is None),
-            collision=GuardCollided(_guard_key(name)) if shards else None,
+            collision=Collided(_guard_key(name), _expiry()) if shards else None,
         )
-
-
-def after_collision(shards: Shards, guard: Key, in_a_row: int) -> None:
-    shards.after_collision(guard, in_a_row, _expiry())
 
 
 def let_go(table: Table, name: str, job: Job) -> None:
@@ -80,7 +72,7 @@ def in_use(table: Table, name: str) -> bool:
     return any(table.query(f"upload#{name}", "job#", page_size=1))
 
 
-def condemn(table: Table, name: str, versions: Iterable[str], changes_seen: dict[Key, Item]) -> None:
+def condemn(table: Table, versions: Iterable[str], changes_seen: dict[Key, Item]) -> None:
     """Raises ConditionFailed if a job has taken the file since those changes were counted."""
     gone = {TTL_ATTRIBUTE: _expiry(), **dict.fromkeys(map(_condemned, versions), 1)}
     puts = []

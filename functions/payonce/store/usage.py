@@ -160,10 +160,6 @@ def is_sharded(shards: Shards, job: Job) -> bool:
     return held is not None and shards.knows(_key(held.day, _name(None)))
 
 
-def after_collision(shards: Shards, counter: Key, in_a_row: int) -> None:
-    shards.after_collision(counter, in_a_row, _expiry(_day(counter.pk)))
-
-
 def check_room(shards: Shards, counted: Iterable[Budget], held: Reservation, *, jobs: int = 1) -> None:
     """Raises CapReached if the reservation would be refused now. It holds no place: only `writes` does."""
     for budget in counted:
@@ -305,8 +301,9 @@ def _updates(
         else:
             within: list[Condition] = [AtMost(counter, it - added[counter]) for counter, it in most.items()]
             parts = {key: (added, [*within, Is(MARK, (None,))] if within else [])}
+        collision = Collided(key, _expiry(day))
         for place, (amounts, when) in parts.items():
-            yield Update(place, set=expiry, add=amounts, when=when, refusal=refusal, collision=Collided(key))
+            yield Update(place, set=expiry, add=amounts, when=when, refusal=refusal, collision=collision)
     yield from guards
 
 
@@ -398,7 +395,8 @@ def _guard_across_midnight(
         set={TTL_ATTRIBUTE: _expiry(other)},
         when=[*unmoved, Is(MARK, (None,))],
         refusal=OtherDayMoved(),
-        collision=Collided(_key(day, budget.name)),  # Sharding today's counter ends the queue for this item.
+        # Sharding today's counter ends the queue for this item.
+        collision=Collided(_key(day, budget.name), _expiry(day)),
     )
 
 
