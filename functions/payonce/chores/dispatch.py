@@ -45,17 +45,19 @@ def dispatch(svc: Services, provider: str, cause: Job | None = None, lane: str |
     """
     seen = troubles.read(svc.table, provider)
     for scope, line in troubles.lines(provider, seen).items():
-        if held_by := pauses.pauses(seen, scope):
-            if not _under_load(cause):  # Under load, the sweeper does this.
-                _serve_paused_line(svc, provider, scope, held_by, is_sweep=cause is None)
-        elif scope is None:
+        held_by = pauses.pauses(seen, scope)
+        if scope is None and not held_by:
             _serve_line(svc, provider, cause, [lane] if lane else None)
-        elif not _under_load(cause):
+        elif _under_load(cause):
+            continue  # Under load, a paused line and a model's own line are left to the sweeper.
+        elif held_by:
+            _serve_paused_line(svc, provider, scope, held_by, is_sweep=cause is None)
+        else:
             _serve_line(svc, provider, None, svc.shards.index_keys(line))
 
 
 def _serve_line(svc: Services, provider: str, cause: Job | None, lanes: list[str] | None) -> None:
-    state, free = _room(svc, provider, cause)
+    state, free = _free_slots(svc, provider, cause)
     if not free or not svc.home.may_call(provider):
         return
     if cause and _under_load(cause) and state and state.sharded:
@@ -79,7 +81,7 @@ def _serve_paused_line(
         _fail_end_users_who_have_left(svc, provider, lanes)
     if not is_trial_due:
         return
-    state, free = _room(svc, provider, None)
+    state, free = _free_slots(svc, provider, None)
     line = _longest_waiting(svc, provider, None, lanes, _READ_FOR_A_TRIAL) if free else ()
     # A job may itself be what the provider chokes on, so the one that tried longest ago goes, or never did.
     job = min(islice(line, _READ_FOR_A_TRIAL), key=lambda it: pauses.last_tried(held_by, it), default=None)
@@ -87,22 +89,18 @@ def _serve_paused_line(
         _fill(svc, state, free, iter([job]), 1)
 
 
-def _room(svc: Services, provider: str, cause: Job | None) -> tuple[slots.Slots | None, FreeSlots]:
-    if (limit := svc.config.account(provider).max_in_flight) is None:
-        return None, [None] * _MOST_PER_CALL
-    return _free_slots(svc, provider, slots.read(svc.table, provider), limit, cause)
-
-
 def _under_load(cause: Job | None) -> bool:
     return cause is not None and cause.sharded
 
 
-def _free_slots(
-    svc: Services, provider: str, state: slots.Slots, limit: int, cause: Job | None
-) -> tuple[slots.Slots, FreeSlots]:
-    """Gives the free slots, and the provider's item as last read, since this shards an item that has filled
-    up.
+def _free_slots(svc: Services, provider: str, cause: Job | None) -> tuple[slots.Slots | None, FreeSlots]:
+    """Gives the provider's slots as last read, or None if it has no limit, and those that seem free.
+
+    If the provider's item has filled up and its limit is higher, this shards the item.
     """
+    if (limit := svc.config.account(provider).max_in_flight) is None:
+        return None, [None] * _MOST_PER_CALL
+    state = slots.read(svc.table, provider)
     in_use, most = len(state.holders), min(limit, slots.MOST_IN_THE_SET) if svc.home.in_cloud else limit
     if not svc.home.in_cloud and in_use >= limit:
         in_use -= _take_back_idle_slots(svc, provider, state.holders)

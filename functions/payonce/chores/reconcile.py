@@ -11,6 +11,7 @@ from payonce.core.job import Job
 from payonce.core.rules import ids, upkeep, watching
 from payonce.core.rules.chains import pending, record_told
 from payonce.core.rules.due import DELETING, Chore, checks_due, due_work
+from payonce.homes.interfaces import ChoreMessage
 from payonce.homes.schema import HOUSEKEEPING_LANE, UNFINISHED_LANE, WORK, waiting_lane
 from payonce.homes.telemetry import about_job, logger
 from payonce.jobs import actions, chains, erase, inputs, linking, lost_files, lost_ids, save, watch
@@ -36,30 +37,34 @@ def sweep(svc: Services) -> None:
     svc.queue_chores(islice(_due(svc), _MOST_PER_SWEEP))
 
 
-def _due(svc: Services) -> Iterator[tuple[str, str]]:
+def _due(svc: Services) -> Iterator[ChoreMessage]:
     if retention.is_due(svc):
-        yield "retention", "jobs"
+        yield ChoreMessage("retention", "jobs")
     suffixes, settled = svc.shards.index_keys(""), svc.home.settled_time(svc.clock.now())
     for provider in svc.config.providers:
-        lanes = [waiting_lane(provider) + suffix for suffix in suffixes]
-        lines = troubles.lines(provider, troubles.read(svc.table, provider)).values()
-        keys = (line + suffix for line in lines for suffix in suffixes)
-        if waiting := [key for key in keys if any(svc.table.query_index(WORK, key, page_size=1))]:
-            yield "provider", provider
-        if (
-            svc.config.account(provider).max_in_flight or 0
-        ) > slots.MOST_IN_THE_SET:  # That is more slots than one chore can fill.
-            yield from (("lane", it) for it in waiting if it in lanes[1:])
+        yield from _waiting_at(svc, provider, suffixes)
     for lane in (it + suffix for it in (UNFINISHED_LANE, HOUSEKEEPING_LANE) for suffix in suffixes):
         rows = svc.table.query_index(WORK, lane, up_to=svc.clock.now(), page_size=1000)
-        # Every job may have housekeeping, and none is urgent, so it is queued in groups.
+        # Under load every job has housekeeping, and none is urgent, so a shard's is queued in groups.
         if lane.startswith(f"{HOUSEKEEPING_LANE}#"):
             while job_ids := list(islice(map(job_id_of, rows), _JOBS_PER_MESSAGE)):
-                yield "jobs", " ".join(job_ids)
+                yield ChoreMessage("jobs", " ".join(job_ids))
         for row in rows:
             kind, _, name = row["pk"].partition("#")
             if kind != "upload" or row[WORK.sort] <= settled:
-                yield kind, name
+                yield ChoreMessage(kind, name)
+
+
+def _waiting_at(svc: Services, provider: str, suffixes: list[str]) -> Iterator[ChoreMessage]:
+    """Asks for a dispatch if any job waits for the provider. `suffixes` name the index's shards."""
+    lines = troubles.lines(provider, troubles.read(svc.table, provider)).values()
+    lanes = (line + suffix for line in lines for suffix in suffixes)
+    if waiting := [lane for lane in lanes if any(svc.table.query_index(WORK, lane, page_size=1))]:
+        yield ChoreMessage("provider", provider)
+    # One chore cannot fill this many slots, so each shard of the provider's own line gets a chore too.
+    if (svc.config.account(provider).max_in_flight or 0) > slots.MOST_IN_THE_SET:
+        own_shards = f"{waiting_lane(provider)}#"
+        yield from (ChoreMessage("lane", lane) for lane in waiting if lane.startswith(own_shards))
 
 
 def reconcile(svc: Services, kind: str, name: str) -> None:
@@ -94,14 +99,15 @@ def _reconcile_job(svc: Services, job: Job) -> None:
     failed: dict[Chore, Exception] = {}
     if not svc.home.in_cloud:
         job = svc.jobs.change(job, upkeep.forget_the_future)
+    # These are left to another process, which has the provider's key or may pay for the job.
     left_to_others: tuple[Chore, ...] = () if svc.home.may_call(job.provider) else _AT_THE_PROVIDER
     has_slots = svc.config.account(job.provider).has_slots
-    refilled = job.chain is not None  # A chain has no slot to pass on.
+    has_dispatched = job.chain is not None  # A chain has no slot to pass on, so it needs no dispatch.
     for _ in range(_MOST_CHORES):
         # The slot is passed on before a long save, since it is free once the provider is done.
-        if not (refilled or job.attempt.slot) and (job.attempt.waiting or has_slots):
+        if not (has_dispatched or job.attempt.slot) and (job.attempt.waiting or has_slots):
             dispatch.dispatch(svc, job.provider, job)
-            refilled = True
+            has_dispatched = True
         now = svc.clock.now()
         due = (
             chore

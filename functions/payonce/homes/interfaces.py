@@ -7,6 +7,7 @@ from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
+import msgspec
 from msgspec import Struct
 
 from payonce.core.outcomes import Credentials
@@ -175,6 +176,17 @@ class Workflow(Protocol):
         """Returns the execution's status in Step Functions' words, or None if there is no trace of it."""
 
     def wake(self, task_token: str, job_id: str) -> None: ...
+
+
+class ChoreMessage(Struct, frozen=True):
+    """A message in the chores queue. It says only where to look, and what to do is read from the table."""
+
+    kind: str  # `reconcile` in chores/reconcile.py has a branch for each kind.
+    id: str
+
+    @property
+    def body(self) -> str:
+        return msgspec.json.encode(self).decode()
 
 
 class Queues(Protocol):

@@ -2,7 +2,6 @@
 
 import base64
 import hmac
-import json
 import math
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
@@ -14,7 +13,7 @@ from payonce.core import owners
 from payonce.core.clock import Clock
 from payonce.core.job import STAND_IN
 from payonce.core.outcomes import Credentials
-from payonce.homes.interfaces import Home, Table
+from payonce.homes.interfaces import ChoreMessage, Home, Table
 from payonce.homes.telemetry import Metric, logger
 from payonce.net.transport import Transport, http_transport
 from payonce.net.web import Web
@@ -123,11 +122,8 @@ class Services:
         key = hmac.digest(self.home.secrets.callbacks_root().encode(), signer.encode(), "sha256")
         return "whsec_" + base64.b64encode(key).decode()
 
-    def queue_chores(self, subjects: Iterable[tuple[str, str]]) -> None:
-        """A message only says where to look; what to do is read from the table."""
-        self.home.queues.send_all(
-            "chores", (json.dumps({"kind": kind, "id": name}) for kind, name in subjects)
-        )
+    def queue_chores(self, messages: Iterable[ChoreMessage]) -> None:
+        self.home.queues.send_all("chores", (message.body for message in messages))
 
     def nudge(self, kind: str, name: str) -> None:
         """Queues a chore early.
@@ -135,7 +131,7 @@ class Services:
         It is only a shortcut, since the next sweep would find what is owed in the table.
         """
         try:
-            self.queue_chores([(kind, name)])
+            self.queue_chores([ChoreMessage(kind, name)])
         except Exception:
             logger.warning("Could not queue a chore; the sweeper will", chore=f"{kind} {name}", exc_info=True)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from payonce.core.job import ACTIVE
+from payonce.homes.interfaces import ChoreMessage
 from payonce.homes.schema import BY_STATUS
 from payonce.jobs import pausing
 from payonce.providers.description import builtin_names
@@ -51,7 +52,8 @@ class Runner:
         chains = {it for job in active for it in (*job.step_of, *[job.id] * bool(job.steps))}
         newly_ours = chains - self._home.own_jobs
         self._home.own_jobs.update(chains, (job.id for job in active))
-        self.host.services.queue_chores(("job", it) for it in newly_ours)  # A step may be waiting to start.
+        # A step may be waiting to start.
+        self.host.services.queue_chores(ChoreMessage("job", it) for it in newly_ours)
         self._take_on_steps(active)
         # A person who runs a command again may just have added funds, or changed the key.
         for provider in {name for job in active for name in job.providers} - self._tried_again:
@@ -95,4 +97,4 @@ class Runner:
             self._home.own_jobs.update(it.job_id for it in job.steps or () if it.job_id)
             # A saver or another command may have saved a step, and only this process may start the next.
             if job.active and job.steps and not any(step.status in ACTIVE for step in job.steps):
-                self.host.services.queue_chores([("job", job.id)])
+                self.host.services.queue_chores([ChoreMessage("job", job.id)])

@@ -20,6 +20,7 @@ from payonce.homes.embedded.states import End
 from payonce.homes.embedded.timers import Timer
 from payonce.homes.embedded.width import Width
 from payonce.homes.embedded.workers import Workers
+from payonce.homes.interfaces import ChoreMessage
 from payonce.homes.telemetry import logger
 
 Invoke = Callable[[str, Any], Any]
@@ -194,7 +195,7 @@ class Engine:
         home.announce()
         # Another process may have freed a slot, and only this one may send its own waiting jobs.
         for provider in home.providers_with_slots:
-            self._timers.send("chores", json.dumps({"kind": "provider", "id": provider}))
+            self._timers.send("chores", ChoreMessage("provider", provider).body)
         if abs(now - self._sweep_at) >= _SWEEP_SECONDS:
             self._sweep_at = now
             home.table.delete_expired(home.clock.date(home.settled_time(now)).timestamp())

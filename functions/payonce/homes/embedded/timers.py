@@ -20,6 +20,7 @@ from payonce.core.clock import Clock
 from payonce.homes.embedded.database import Database
 from payonce.homes.embedded.folder import Folder
 from payonce.homes.embedded.states import Position, StateMachine
+from payonce.homes.interfaces import ChoreMessage
 from payonce.homes.schema import HOUSEKEEPING_LANE, UNFINISHED_LANE
 
 _JOB_FIELD = "json_extract(json_extract(item, '$.job'), '$.{}')"
@@ -196,7 +197,7 @@ class Timers:
         )
         for lane in (UNFINISHED_LANE, HOUSEKEEPING_LANE) if with_ended_jobs else (UNFINISHED_LANE,):
             for (job_id,) in self._database.read(sql, lane, now, later):
-                self.send("chores", json.dumps({"kind": "job", "id": job_id}))
+                self.send("chores", ChoreMessage("job", job_id).body)
 
     def start_the_unstarted(self) -> None:
         """Starts any missing executions, since a process may have died just after storing a job."""
