@@ -5,7 +5,7 @@ import pytest
 
 from payonce.api import catalog
 from payonce.config.model import Config
-from payonce.providers.description import Description
+from payonce.providers.schema import Description
 from scripts import reference
 
 

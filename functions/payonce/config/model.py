@@ -17,13 +17,13 @@ from payonce.core.presets import Preset
 from payonce.core.rules.due import Policy
 from payonce.net.connection import NetworkSettings
 from payonce.providers import stand_in
-from payonce.providers.description import Description
+from payonce.providers.schema import Description
 
 Positive = Annotated[int, Meta(ge=1)]
 Count = Annotated[int, Meta(ge=0)]
 
 MOST_IN_FLIGHT = 100_000
-MEDIA_TYPES = (
+_UPLOAD_TYPES = (
     *("image/jpeg", "image/png", "image/webp", "image/gif", "image/heic", "image/heif", "image/avif"),
     *("video/mp4", "video/quicktime", "video/webm"),
     *("audio/mpeg", "audio/mp4", "audio/wav", "audio/x-wav", "audio/ogg"),
@@ -139,7 +139,7 @@ class Access(Section, frozen=True):
 class Uploads(Section, frozen=True):
     max_bytes: Annotated[int, Meta(ge=1, le=limits.RESULT_FILE_BYTES)] = 100 * limits.MB
     """An upload or a file in the inbox bucket may be this large."""
-    content_types: tuple[str, ...] = MEDIA_TYPES
+    content_types: tuple[str, ...] = _UPLOAD_TYPES
     """Only these media types may be uploaded."""
     per_end_user_per_day: Positive = 100
     """An end user may ask for this many upload forms a day. Those that your server asks for do not count."""

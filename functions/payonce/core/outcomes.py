@@ -18,6 +18,11 @@ class Credentials(Struct, frozen=True):
     def __repr__(self) -> str:
         return "Credentials(...)"
 
+    @property
+    def secrets(self) -> tuple[str, str | None]:
+        """These must be scrubbed from whatever a provider sends back."""
+        return self.api_key.strip(), self.webhook_secret
+
 
 class Handle(Struct, frozen=True, omit_defaults=True):
     """All that later calls need to name a job at its provider. Stored with the job."""

@@ -128,7 +128,7 @@ class InboxBatch:
                 )
         faults = {path: fault for path in paths if (fault := known[path].fault) and not known[path].sha256}
         problems = files.problems(sheet.rows, faults)
-        if set(faults.values()) == {files.MISSING} and look < len(LOOK_SECONDS) and self._delivery.can_wait():
+        if set(faults.values()) == {files.MISSING} and look < len(LOOK_SECONDS) and self._delivery.can_hop:
             next_look_at = svc.clock.timestamp(svc.clock.now() + LOOK_SECONDS[look])
             self._report(reports.waiting(problems, next_look_at))
             self._delivery.look_again(svc, LOOK_SECONDS[look])
@@ -177,7 +177,7 @@ class InboxBatch:
 
     def _go_on_later(self) -> None:
         self._progress.save_taken()
-        if self._delivery.is_last:
+        if self._delivery.is_last_run:
             error = Rejected(
                 "batch_too_slow", "Starting the sheet's jobs has taken hours. Split it into smaller sheets."
             )

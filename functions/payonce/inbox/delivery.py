@@ -42,8 +42,9 @@ class Delivery:
         return self._noted("look")
 
     @property
-    def is_last(self) -> bool:
-        return self._noted("hops") >= _MOST_HOPS and self.receives >= _RECEIVES_FOR_WORK
+    def is_last_run(self) -> bool:
+        """Whether the batch can go on neither in a new message nor in another receive of this one."""
+        return not self.can_hop and self.receives >= _RECEIVES_FOR_WORK
 
     def check_time(self) -> None:
         if self.seconds_left() < _RESERVE_SECONDS:
@@ -51,22 +52,20 @@ class Delivery:
 
     def needs_a_new_message(self, steps: int) -> bool:
         """Whether runs that got somewhere, but were cut off, are using up this message's receives."""
-        return (
-            self.receives > _RECEIVES_FOR_WORK
-            and steps > self._noted("steps")
-            and self._noted("hops") < _MOST_HOPS
-        )
+        return self.receives > _RECEIVES_FOR_WORK and steps > self._noted("steps") and self.can_hop
 
     def go_on(self, svc: Services, steps: int) -> None:
         if self._noted("hops") >= _QUICK_HOPS and self.receives < _RECEIVES_FOR_WORK:
             raise TransientError("The batch is not all in yet. It goes on when this message comes back.")
-        self._send(svc, look=self.look, steps=steps, delay=0)
+        self._send(svc, look=self.look, steps=steps, seconds=0)
 
-    def can_wait(self) -> bool:
+    @property
+    def can_hop(self) -> bool:
+        """Whether one more message may be sent, to go on or to look again."""
         return self._noted("hops") < _MOST_HOPS
 
     def look_again(self, svc: Services, seconds: int) -> None:
-        self._send(svc, look=self.look + 1, steps=0, delay=math.ceil(seconds / svc.clock.speed))
+        self._send(svc, look=self.look + 1, steps=0, seconds=seconds)
 
     @property
     def missed_since(self) -> int:
@@ -79,13 +78,13 @@ class Delivery:
 
     def wait_for_file(self, svc: Services) -> bool:
         """Arranges another look for the file. Gives False once it has been missing for too long."""
-        if (misses := self._noted("misses")) >= len(_MISSING_SECONDS) or not self.can_wait():
+        if (misses := self._noted("misses")) >= len(_MISSING_SECONDS) or not self.can_hop:
             return False
         self._send(
             svc,
             look=self.look,
             steps=self._noted("steps"),
-            delay=math.ceil(_MISSING_SECONDS[misses] / svc.clock.speed),
+            seconds=_MISSING_SECONDS[misses],
             misses=misses + 1,
             missed_since=self.missed_since or int(svc.clock.now()),
         )
@@ -94,6 +93,7 @@ class Delivery:
     def _noted(self, name: str) -> int:
         return int(self.event.get(_NOTE, {}).get(name, 0))
 
-    def _send(self, svc: Services, *, look: int, steps: int, delay: int, **more: int) -> None:
+    def _send(self, svc: Services, *, look: int, steps: int, seconds: int, **more: int) -> None:
         note = {"hops": self._noted("hops") + 1, "look": look, "steps": steps, **more}
+        delay = math.ceil(seconds / svc.clock.speed)
         svc.home.queues.send("inbox", json.dumps({**self.event, _NOTE: note}), delay_seconds=delay)

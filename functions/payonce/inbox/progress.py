@@ -60,10 +60,8 @@ class Progress:
 
     def record_plans(self, wanted: Sequence[Wanted], plans: list[wire.Plan]) -> list[wire.Plan]:
         """Of two deliveries at once, the first to get here decides: the other may have seen its jobs."""
-        step, item = (
-            _plans_step(wanted),
-            {"plans": b64encode(zlib.compress(msgspec.json.encode(plans))).decode()},
-        )
+        step, packed = _plans_step(wanted), b64encode(zlib.compress(msgspec.json.encode(plans)))
+        item = {"plans": packed.decode()}
         try:
             self._put(step, item, when=[NEW])
         except ConditionFailed:

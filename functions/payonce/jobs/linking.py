@@ -82,6 +82,5 @@ def _read(svc: Services, job: Job, provider_job_id: str) -> tuple[Handle, watch.
 def _shown(svc: Services, job: Job, bodies: list[bytes]) -> str | None:
     # The JSON is encoded again, so that no escape in the provider's text can hide a secret from the scrub.
     replies = [json.dumps(it, ensure_ascii=False) for it in map(parse_json, bodies) if it is not None]
-    credentials = svc.credentials(job.provider)
-    text = redact.scrub("\n".join(replies), credentials.api_key, credentials.webhook_secret)
+    text = redact.scrub("\n".join(replies), *svc.credentials(job.provider).secrets)
     return text[:_REPLY_CHARACTERS].encode(errors="replace").decode() or None

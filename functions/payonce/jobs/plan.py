@@ -53,9 +53,7 @@ class Version:
     @property
     def is_spent(self) -> bool:
         """Whether it can no longer stand for its key: it was withdrawn, or another take has been picked."""
-        return self.job.withdrawn or (
-            self.job.chain is not None and chains.has_old_pick(self.job, self.steps)
-        )
+        return self.job.withdrawn or chains.has_old_pick(self.job, self.steps)
 
     @property
     def lineage(self) -> dict[str, str]:

@@ -136,15 +136,10 @@ def _listed(config: Config, purchase: Purchase, quotes: Quotes | None) -> tuple[
     """Gives the catalogue's prices, or else their copies, and the purchase with its model's defaults."""
     provider, input = purchase.provider, purchase.input
     catalog = config.provider(provider).description.catalog
-    name = (
-        quotes
-        and catalog
-        and catalog.units
-        and models.name_in(quotes.svc, provider, purchase.endpoint, input)
-    )
-    if quotes and name and input is not None:
-        kept = models.current(quotes.svc, provider, name)
-        if kept.model and (listed := models.prices(quotes.svc, provider, kept)) is not None:
+    if quotes and catalog and catalog.units and input is not None:
+        name = models.name_in(quotes.svc, provider, purchase.endpoint, input)
+        kept = models.current(quotes.svc, provider, name) if name else None
+        if kept and kept.model and (listed := models.prices(quotes.svc, provider, kept)) is not None:
             defaults = kept.model.schema.defaults if kept.model.schema else {}
             return listed, purchase._replace(input={**defaults, **input})
     return [price for price in config.prices.get(provider, ()) if price.from_catalog], purchase

@@ -50,7 +50,7 @@ def of_request(config: Config, wanted: Resolved) -> list[Purchase]:
     if preset is None:
         return [of_order(wanted.provider, wanted.endpoint, None, order, (it.blank for it in wanted.files))]
     values = order.values or {}
-    missing = {name: it for name, it in preset.params.items() if it.required and name not in values}
+    missing = _missing(preset, values)
     if order.steps:
         return of_steps(config, order, missing)
     fallbacks = presets.fallbacks(preset, config.presets)
@@ -61,8 +61,7 @@ def of_preset(config: Config, name: str, params: Mapping[str, Any]) -> list[Purc
     """A job is one purchase, and a chain is one for each of its steps."""
     preset = config.preset(name)
     values = presets.values(preset, params, partial=True)
-    missing = {name: it for name, it in preset.params.items() if it.required and name not in values}
-    return _of_jobs(config, name, values, missing)
+    return _of_jobs(config, name, values, _missing(preset, values))
 
 
 def of_preset_without_params(config: Config, name: str) -> list[Purchase]:
@@ -126,6 +125,10 @@ def not_reached(svc: Services, chain: Job) -> dict[str, Purchase]:
     ahead = chain_steps.ahead_of(svc, chain, order, steps_of(svc, chain)) if chain.chain.has_takes else ()
     steps = list(zip(map(takes.label, order.steps), of_steps(svc.config, order), strict=True))
     return dict(steps[len(chain.chain.job_ids) : takes.before_a_pick(order.steps, ahead)])
+
+
+def _missing(preset: Preset, values: Mapping[str, Value]) -> dict[str, Param]:
+    return {name: param for name, param in preset.params.items() if param.required and name not in values}
 
 
 def _of_jobs(

@@ -31,8 +31,6 @@ from payonce.providers.schema import (
     normal_status,
 )
 
-__all__ = ["Description", "builtin_names", "is_builtin", "parse_description", "with_builtin"]
-
 _BUILTIN = Path(__file__).with_name("builtin")
 _TAKEN_NAMES = {"id", "endpoint", "input", "since"}
 _OF_AN_ANSWER = ("output", "files", "failed_when")

@@ -316,7 +316,7 @@ class Provider:
 
     def unmasked(self, link: str, credentials: Credentials) -> str:
         """Restores a stored link to what the provider gave, by putting back any secret that was masked."""
-        return redact.unmask_link(link, credentials.api_key.strip(), credentials.webhook_secret)
+        return redact.unmask_link(link, *credentials.secrets)
 
     def download_headers(self, url: str, credentials: Credentials) -> dict[str, str]:
         """Returns the headers for this URL.

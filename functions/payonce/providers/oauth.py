@@ -74,8 +74,10 @@ def discard(description: Description, refused: Credentials) -> bool:
 
 @cached(_tokens, key=lambda base_url, oauth, key, transport: (base_url, oauth, key), lock=_lock)
 def _token(base_url: str, oauth: OAuth, key: str, transport: Transport) -> _Token:
-    grant = _service_account if oauth.grant == "google_service_account" else _client_credentials
-    answer = grant(base_url, oauth, key.strip(), transport)
+    if oauth.grant == "google_service_account":
+        answer = _service_account(oauth, key.strip(), transport)
+    else:
+        answer = _client_credentials(base_url, oauth, key.strip(), transport)
     redact.remember(value := answer.pick("access_token"))
     seconds = answer.pick("to_number(expires_in)") or _UNSTATED_SECONDS
     return _Token(value, time.monotonic(), max(seconds - _MARGIN_SECONDS, seconds / 2))
@@ -98,7 +100,7 @@ def _client_credentials(base_url: str, oauth: OAuth, key: str, transport: Transp
     return _ask(transport, url, headers, urlencode(fields).encode(), Credentials(key))
 
 
-def _service_account(base_url: str, oauth: OAuth, key: str, transport: Transport) -> Answer:
+def _service_account(oauth: OAuth, key: str, transport: Transport) -> Answer:
     """Gets a token with the stored key alone. google-auth is never asked to look for credentials."""
     # This is slow to import, and only Google's users need it.
     from google.auth.exceptions import GoogleAuthError

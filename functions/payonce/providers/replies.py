@@ -80,7 +80,7 @@ class Answer:
         self._bodies = expressions.Bodies(request, reply.body)
         self.status = reply.status
         self.ok = 200 <= reply.status < 300
-        self._secrets = (credentials.api_key.strip(), credentials.webhook_secret)
+        self._secrets = credentials.secrets
         self._body = parse_json(reply.body)
         self.is_large = len(reply.body) > limits.PROVIDER_REPLY_BYTES
         self.is_json = self._body is not None
@@ -147,15 +147,13 @@ class Answer:
         return None
 
     def error_code(self) -> str | None:
-        return self.label(self.found(self._call.error_code if self._call else None)) or self.label(
-            self._on(_USUAL_CODE, self._body)
-        )
+        described = self.found(self._call.error_code if self._call else None)
+        return self.label(described) or self.label(self._on(_USUAL_CODE, self._body))
 
     def reason(self) -> str | None:
         """Returns the provider's reason why the job or the request failed."""
-        return self.text(self.found(self._call.error_message if self._call else None)) or self.text(
-            self._on(_USUAL_REASON, self._body)
-        )
+        described = self.found(self._call.error_message if self._call else None)
+        return self.text(described) or self.text(self._on(_USUAL_REASON, self._body))
 
     def complaint(self) -> str:
         """Returns the provider's words about a request that it did not serve, or else its whole reply."""

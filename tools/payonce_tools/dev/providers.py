@@ -11,7 +11,8 @@ from payonce.core.clock import Clock
 from payonce.core.errors import ConfigError
 from payonce.core.outcomes import Credentials
 from payonce.homes.embedded.secrets import variable
-from payonce.providers.description import Description, builtin_names, is_builtin
+from payonce.providers.description import builtin_names, is_builtin
+from payonce.providers.schema import Description
 from payonce_tools.dev.list_prices import list_price
 from payonce_tools.simulator import CannotSimulate, Simulator, simulator_for
 

@@ -13,9 +13,9 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import msgspec
 
 from payonce.net.transport import Exchange, HttpReply, HttpRequest, NeverConnected, NoReply
-from payonce.providers.description import Description, builtin_names, parse_description, with_builtin
+from payonce.providers.description import builtin_names, parse_description, with_builtin
 from payonce.providers.replies import parse_json
-from payonce.providers.schema import Builtin
+from payonce.providers.schema import Builtin, Description
 from payonce_tools.simulator import loopback, media
 from payonce_tools.simulator.account import Charge, MediaFile, ProviderAccount, ProviderJob, Received, Route
 from payonce_tools.simulator.described import SELFIE, Described, Notes

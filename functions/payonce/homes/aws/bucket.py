@@ -67,13 +67,12 @@ class S3Bucket:
             page = self._call("list_object_versions", Prefix=prefix, **markers)
             for entry in (*page.get("Versions", []), *page.get("DeleteMarkers", [])):
                 if prefix.endswith("/") or entry["Key"] == prefix:
-                    key, size, modified = (
+                    yield StoredFile(
                         entry["Key"],
+                        entry["VersionId"],
                         entry.get("Size", 0),
                         entry["LastModified"].timestamp(),
-                    )
-                    yield StoredFile(
-                        key, entry["VersionId"], size, modified, marks_deletion="Size" not in entry
+                        marks_deletion="Size" not in entry,
                     )
             if not page.get("IsTruncated"):
                 return
