@@ -25,7 +25,7 @@ estimate_usd = "0.001"
 """)
 KEY = "batches/clip/shots.csv"
 SMALL, LARGE = 1_000, 10_000
-# Ten is linear. The rest allows for a busy machine; anything quadratic would be near a hundred.
+# Linear work gives a ratio of 10, and quadratic work about 100. The margin allows for a busy machine.
 MOST_RATIO = 15
 WAITS = {"1 minute": 60, "1 hour": 3600, "1 day": 86_400}
 # A paused provider reads at most 500 of its waiting jobs now and then, so both sheets are longer.
@@ -97,7 +97,7 @@ def scaling() -> bool:
 
 
 def calls_while_held(rows: int, wait: float) -> int:
-    """From the upload until the wait is over. The account has no funds, which holds up every row."""
+    """Counts AWS calls from the upload until the wait is over, while a lack of funds holds up every row."""
     world = World(CONFIG)
     world.provider.inject("submit", Canned(402, {"error": {"code": "insufficient_credits"}}), times=None)
     world.put_file(KEY, sheet(rows))

@@ -44,7 +44,7 @@ class SourceAndSink(BaseHTTPRequestHandler):
     received: list[int] = []  # noqa: RUF012
 
     def do_GET(self) -> None:
-        """`/<megabytes>/<times that it breaks off>`."""
+        """Serves a file whose path is `/<megabytes>/<times that it breaks off>`."""
         megabytes, breaks = map(int, self.path.split("/")[1:])
         size, start = megabytes * MB, int(self.headers.get("Range", "bytes=0-")[6:-1])
         self._head(size - start, f"bytes {start}-{size - 1}/{size}" if start else None)
@@ -80,7 +80,7 @@ class SourceAndSink(BaseHTTPRequestHandler):
 
 class Case(NamedTuple):
     to_s3: bool
-    megabytes: int = LARGE_MB  # of each file
+    megabytes: int = LARGE_MB  # This is the size of each file.
     files: int = 1
     breaks: int = 0
 
@@ -90,7 +90,8 @@ class Taken(NamedTuple):
     peak_mb: float
 
 
-Copy = Callable[[Case, int, Aws, Folder], set[str]]  # given the server's port; gives the files' hashes
+# A copy takes the server's port as its second argument, and returns the files' hashes.
+Copy = Callable[[Case, int, Aws, Folder], set[str]]
 
 
 def ours(case: Case, port: int, aws: Aws, folder: Folder) -> set[str]:

@@ -10,13 +10,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from msgspec.structs import replace
 from playwright.sync_api import Browser, Page, Response, sync_playwright
 
 from bench.tables import print_table
 from payonce.config.load import load_config
 from payonce.core.batches import BatchRecord, RecordedRow
-from payonce.core.job import job_id
 from payonce.homes.embedded.folder import Folder
 from payonce.homes.telemetry import logger
 from payonce.jobs.services import Services
@@ -24,6 +22,7 @@ from payonce.store import batches
 from payonce_client import Client
 from payonce_tools.host.host import open_home
 from payonce_tools.simulator import Canned
+from tests.harness import copies_of
 from tests.homes.project import Project
 
 SIZES = (100, 10_000)
@@ -37,10 +36,9 @@ def add_copies(project: Project, first: str, numbers: range) -> None:
     config = load_config(project.path / "payonce.toml")
     home = open_home(Folder(project.data), config, {})
     jobs = Services(home, config).jobs
-    job = jobs.require(first).with_attempt(handle=None, reservation=None)
-    for number in numbers:
-        key = f"copy-{number}"
-        jobs.insert(replace(job, id=job_id(job.owner, key), key=key, created_at=job.created_at - number))
+    job = jobs.require(first)
+    for copy in copies_of(job, numbers):
+        jobs.insert(copy)
     size = numbers.stop
     keys = [job.key, *(f"copy-{number}" for number in range(1, size))]
     hashes = "0" * 12
@@ -66,7 +64,7 @@ def sign_in(browser: Browser, url: str, key: str, width: int) -> tuple[Page, lis
 
 
 def open_batch(browser: Browser, url: str, key: str, size: int) -> tuple[float, ...]:
-    """Seconds to the rows, to the whole count and to the next rows; then elements, and the API's bytes."""
+    """Returns the seconds to the rows, the whole count and the next rows, then the elements and API bytes."""
     page, replies = sign_in(browser, url, key, 390)
     page.context.new_cdp_session(page).send("Emulation.setCPUThrottlingRate", {"rate": SLOWER})
     began = time.monotonic()
@@ -86,7 +84,7 @@ def open_batch(browser: Browser, url: str, key: str, size: int) -> tuple[float, 
 
 
 def open_gallery(browser: Browser, url: str, key: str, search: str = "") -> tuple[float, int, int, int]:
-    """Seconds to the first picture, list calls, elements, and the bytes fetched for a tile."""
+    """Returns the seconds to the first picture, the list calls, the elements and the bytes for a tile."""
     page, replies = sign_in(browser, url, key, 1200)
     began = time.monotonic()
     page.goto(f"{url}/#/jobs?view=gallery&q={search}")

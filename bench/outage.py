@@ -34,7 +34,7 @@ OUTAGES = {
 
 
 def touched(outage: Outage, per_second: float, slots: int | None = None) -> int:
-    """The different jobs that the provider received in the first ten minutes, trials included."""
+    """Counts the different jobs that the provider received in the first ten minutes, trials included."""
     with crowd("[providers.luma]\n" + (f"max_in_flight = {slots}" if slots else "")) as world:
         world.provider.inject(outage.route, Canned(outage.status), times=None)
 

@@ -37,12 +37,15 @@ def point(run: Run) -> Point:
     return Point(run.reads, run.delay, run.total.usd)
 
 
-def row(name: str, it: Point) -> list[str]:
-    return [name, f"{it.reads:.2f}", f"{it.delay:.1f} s", per_thousand(it.usd)]
+def row(name: str, place: Point) -> list[str]:
+    return [name, f"{place.reads:.2f}", f"{place.delay:.1f} s", per_thousand(place.usd)]
 
 
 def alternatives(seconds: list[float]) -> tuple[Point, Point]:
-    """Worked out for the same durations. Neither keeps a record, saves a result or tells anyone."""
+    """Works out what AWS's sample and durable functions would use for the same durations.
+
+    Neither of them keeps a record, saves a result or tells anyone.
+    """
     polls = fmean(math.ceil(it / SAMPLE_WAIT_SECONDS) for it in seconds)
     delay = polls * SAMPLE_WAIT_SECONDS - fmean(seconds)
     functions = (polls + 1) * invocation_usd()
@@ -83,15 +86,18 @@ def main() -> None:
     )
     default = Polling().seconds_per_read
     ours = {default: point(polled)} | {
-        it: point(measure(draws, webhooks=False, settings=f"seconds_per_read = {it}"))
-        for it in OTHER_SECONDS_PER_READ
+        setting: point(measure(draws, webhooks=False, settings=f"seconds_per_read = {setting}"))
+        for setting in OTHER_SECONDS_PER_READ
     }
     print_table(
         "Price against delay",
         ("`seconds_per_read`", "Status reads", "Mean delay", "Per 1,000 jobs", "Beats the sample on both"),
         [
-            [*row(f"{setting:g}", it), "yes" if it.usd < sample.usd and it.delay < sample.delay else "no"]
-            for setting, it in sorted(ours.items())
+            [
+                *row(f"{setting:g}", place),
+                "yes" if place.usd < sample.usd and place.delay < sample.delay else "no",
+            ]
+            for setting, place in sorted(ours.items())
         ],
     )
     draw(path, ours=ours, default=default, sample=sample)

@@ -12,7 +12,7 @@ from bench.pacing.plot import BLUE, ORANGE
 class Point(NamedTuple):
     reads: float
     delay: float
-    usd: float  # for one job
+    usd: float  # This is the price of one job.
 
 
 def draw(path: Path, *, ours: Mapping[float, Point], default: float, sample: Point) -> None:

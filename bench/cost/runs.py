@@ -21,7 +21,7 @@ class Run(NamedTuple):
 
 
 def measure(draws: list[list[float]], *, webhooks: bool, settings: str = "") -> Run:
-    """The mean of a run for each draw of durations, since what is learned differs from one to the next."""
+    """Averages a run for each draw of durations, since what payonce learns differs from one to the next."""
     runs = [_measure(f"webhooks = {str(webhooks).lower()}\n{settings}", it) for it in draws]
     reads, delays, *usages = zip(*runs, strict=True)
     means = (Usage(*map(fmean, zip(*map(astuple, it), strict=True))) for it in usages)
@@ -40,7 +40,7 @@ def _measure(settings: str, durations: list[float]) -> Run:
 
 @cache
 def one_more_poll(longer_by: int = 600) -> Usage:
-    """The difference that a longer job makes, over the polls that it adds."""
+    """Returns what one poll uses: what a longer job adds, divided by the polls that it adds."""
     short, long = (
         _run("webhooks = false\nlearn = false", [seconds] * 20) for seconds in (20, 20 + longer_by)
     )

@@ -16,9 +16,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
-from bench.embedded.kills import under_kills
 from bench.tables import print_table
 from payonce.core import limits
 from payonce.core.job import job_id
@@ -28,8 +25,9 @@ from payonce.store.jobs import job_key
 from payonce_client import Client
 from payonce_tools.host.host import Host, open_home, read_config
 from payonce_tools.simulator import Delay
-from tests.harness import eventually
+from tests.harness import copies_of, eventually
 from tests.homes.commands import Command
+from tests.homes.kills import under_kills
 from tests.homes.project import SERVERS_PYTHON, Project
 
 _JOBS = 200
@@ -56,17 +54,17 @@ def dbos(scratch: Path) -> None:
         "DBOS, with a tuned Session": lambda *arguments: _on_dbos(*arguments, "tuned"),
         "payonce": _on_payonce,
     }
-    # One after another, several times over, since the same run's processor time varies by a third.
+    # The contestants take turns several times, since the same run's processor time varies by a third.
     runs = [
-        {name: _timed_run(scratch / f"{name} {it}", start) for name, start in contestants.items()}
-        for it in range(9)
+        {name: _timed_run(scratch / f"{name} {turn}", start) for name, start in contestants.items()}
+        for turn in range(9)
     ]
     for name, start in contestants.items():
         seconds, polls = (statistics.median(run[name][it] for run in runs) for it in (0, 1))
         with closing(Project(scratch / f"{name}-killed", "luma")) as project:
             project.provider.inject("submit", Delay(60), times=None)
             doomed = start(project, _IN_FLIGHT)
-            eventually(partial(lambda it: it.provider.ledger, project))
+            eventually(partial(len, project.provider.ledger))
             time.sleep(3)
             doomed.send_signal(signal.SIGKILL)
             in_flight = len(project.provider.ledger)
@@ -107,7 +105,7 @@ def scale(scratch: Path) -> None:
             ("List a page", 100),
             ("`payonce list`", 7),
         ):
-            # Alternately, so that the machine's load is the same for both.
+            # The two sizes take turns, so that the machine's load is the same for both.
             times = [[_timed(it[name]) for it in operations] for _ in range(repeats)]
             small, large = (1000 * statistics.median(column) for column in zip(*times, strict=True))
             rows.append((name, f"{small:.1f}", f"{large:.1f}", f"{large / small:.2f}"))
@@ -115,7 +113,7 @@ def scale(scratch: Path) -> None:
 
 
 def _timed_run(path: Path, start: Callable[..., Command]) -> tuple[float, float]:
-    """The processor seconds, and the polls a job."""
+    """Returns the processor seconds, and the polls for each job."""
     with closing(Project(path, "luma", settings="learn = false", seconds=3600)) as project:
         _finish_at_third_poll(project)
         seconds = start(project, _JOBS, "warm").ends().json
@@ -138,7 +136,7 @@ def _on_payonce(project: Project, jobs: int, *more: str) -> Command:
 
 
 def _finish_at_third_poll(project: Project) -> None:
-    """So that both make exactly the same calls, however late their polls are."""
+    """Ends each job at its third poll, so that both make the same calls however late their polls are."""
     provider, usual = project.provider, project.provider.dialect.poll
     polls: dict[str, int] = {}
 
@@ -152,17 +150,13 @@ def _finish_at_third_poll(project: Project) -> None:
 
 
 def _stored(path: Path, jobs: int) -> Project:
-    """One real job, and copies of its record under other keys."""
+    """Makes a project with one real job, and copies of its record under other keys."""
     project = Project(path, "luma")
     first = project.run("submit --preset luma -p prompt=fox --key 0 --json").json["id"]
     config = read_config(path / "payonce.toml")
     with closing(open_home(Folder(project.data), config)) as home:
         store = Host(home, config, print).services.jobs
-        job = store.require(first)
-        copies = [
-            replace(job, id=job_id(job.owner, str(it)), key=str(it), created_at=job.created_at - it)
-            for it in range(1, jobs)
-        ]
+        copies = copies_of(store.require(first), range(1, jobs))
         home.table.write(*(Put(job_key(it.id), store.item_for(it)) for it in copies))
     return project
 
@@ -172,7 +166,7 @@ def _operations(project: Project) -> dict[str, Callable[[], object]]:
     client = Client(outputs["api_url"], outputs["api_key"])
     return {
         "Start `serve`": lambda: project.serve()[0].kill(),
-        "Get": lambda: client.get(job_id("admin", "500")),
+        "Get": lambda: client.get(job_id("admin", "copy-500")),
         "List a page": lambda: client.page(limit=25),
         "`payonce list`": lambda: project.run("list"),
     }

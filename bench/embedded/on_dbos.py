@@ -16,7 +16,7 @@ dbos: Any = importlib.import_module("dbos")
 DBOS, url, jobs = dbos.DBOS, sys.argv[1], int(sys.argv[2])
 options: Any = {"headers": {"Authorization": "Bearer simulated-provider-key"}, "timeout": 60}
 http: Any = requests
-if "tuned" in sys.argv:  # connections are kept, and the environment is not searched for proxies
+if "tuned" in sys.argv:  # Connections are kept, and the environment is not searched for proxies.
     http = requests.Session()
     http.trust_env = False
     http.mount("http://", requests.adapters.HTTPAdapter(pool_maxsize=jobs))

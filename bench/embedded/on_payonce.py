@@ -35,7 +35,7 @@ def main(jobs: int, *, warm: bool, hold: bool) -> None:
             body = json.dumps({"preset": "luma", "params": {"prompt": f"fox number {number}"}}).encode()
             headers = [authorization, ("Idempotency-Key", str(number))]
             host.invoke("api", event_for("POST", "/v1/jobs", headers, body))
-        # Twice over, since a job may move from one status to the next between two reads.
+        # Each status is read twice, since a job may move from one status to the next between two reads.
         waited_for = (ACTIVE[:2] if hold else ACTIVE) * 2
         while any(any(host.home.table.query_index(BY_STATUS, it, page_size=1)) for it in waited_for):
             time.sleep(0.1)

@@ -7,10 +7,11 @@ import argparse
 from collections.abc import Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 
-from bench.faults import ours, policies, rivals, sdks
-from bench.faults.storm import RATE
-from bench.faults.tally import Tally
+from bench.faults import rivals, sdks
 from bench.tables import print_table
+from tests.faults import ours, policies
+from tests.faults.storm import RATE
+from tests.faults.tally import Tally
 from tests.providers.vendor_sdks import VENDORS
 
 PROVIDERS = {"sume": "Keys (Sume)", "luma": "No keys (Luma)", "fal": "No keys, webhook (fal)"}
@@ -73,8 +74,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         f"{batch_jobs:,} jobs, with Lambda's concurrency at {ours.NEW_ACCOUNT_CONCURRENCY}",
         ["Provider", "Throttled invocations", "Charges", "Results", "For a person"],
         (
-            [title, *(f"{count:,}" for count in (throttles, it.charges, it.results, it.for_a_person))]
-            for title, (it, throttles) in first_batches.items()
+            [
+                title,
+                *(f"{count:,}" for count in (throttles, tally.charges, tally.results, tally.for_a_person)),
+            ]
+            for title, (tally, throttles) in first_batches.items()
         ),
     )
     own = [it for it, _ in first_batches.values()] + [
@@ -118,13 +122,13 @@ def _start_losses(pool: Executor, loss: str, jobs: int, seed: int) -> Runs:
     return runs
 
 
-def _storm_cells(it: Tally) -> list[str]:
-    return [f"{count:,}" for count in it]
+def _storm_cells(tally: Tally) -> list[str]:
+    return [f"{count:,}" for count in tally]
 
 
-def _loss_cells(it: Tally) -> list[str]:
-    flagged = f" ({it.for_a_person} for a person)" if it.for_a_person else ""
-    return [str(it.charges), f"{it.forgotten}{flagged}"]
+def _loss_cells(tally: Tally) -> list[str]:
+    flagged = f" ({tally.for_a_person} for a person)" if tally.for_a_person else ""
+    return [str(tally.charges), f"{tally.forgotten}{flagged}"]
 
 
 if __name__ == "__main__":

@@ -22,11 +22,11 @@ from aws_lambda_powertools.utilities.idempotency.exceptions import (
     IdempotencyPersistenceLayerError,
 )
 
-from bench.faults.storm import job_request, storm
-from bench.faults.tally import Tally, tally
 from payonce.core import limits
 from payonce.core.errors import TransientError
 from payonce.core.outcomes import Accepted, Credentials
+from tests.faults.storm import job_request, storm
+from tests.faults.tally import Tally, tally
 from tests.world import Crash, World
 from tests.world.calls import Invocation
 
@@ -65,7 +65,7 @@ def _plain(world: World, name: str, passes_key: bool) -> Submit:
 
 @contextmanager
 def _with_powertools(world: World, submit: Submit) -> Iterator[Submit]:
-    """Its own decorator and DynamoDB layer, set up as its documentation says. Only its clock is ours."""
+    """Wraps `submit` in Powertools' decorator, set up as its documentation says but on the virtual clock."""
 
     def now() -> datetime.datetime:
         return datetime.datetime.fromtimestamp(world.clock.now(), datetime.UTC)

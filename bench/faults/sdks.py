@@ -3,10 +3,10 @@
 import random
 from contextlib import suppress
 
-from bench.faults import ours
-from bench.faults.storm import RATE
-from bench.faults.tally import Tally, prompt, tally
 from payonce_tools.simulator import Canned, Drop, Fault, Simulator
+from tests.faults import ours
+from tests.faults.storm import RATE
+from tests.faults.tally import Tally, prompt, tally
 from tests.providers.vendor_sdks import sdk_for
 from tests.world import World
 
@@ -18,7 +18,7 @@ def with_sdk(vendor: str, loss: str, jobs: int, seed: int, *, retries: bool) -> 
     with Simulator(vendor) as simulator, sdk_for(simulator, retries=retries) as sdk:
         _lose_replies(simulator, loss, seed)
         for number in range(jobs):
-            with suppress(Exception):  # each SDK has its own errors, and none says that the job was taken
+            with suppress(Exception):  # Each SDK has its own errors, and none says that the job was taken.
                 ids.add(sdk.submit(prompt(number)))
     if len(simulator.ledger) < jobs:
         raise RuntimeError(f"The SDK for {vendor} failed for some reason other than a lost reply.")

@@ -27,7 +27,7 @@ def real(function: str, event: object, calls: list[Any]) -> object:
 
 
 def bare(aws_calls: list[Any], http_calls: list[Any]) -> None:
-    """The least that a handler can do: import the three libraries, log once and make the same calls."""
+    """Does the least that a handler can: it imports three libraries, logs once and makes the same calls."""
     import contextlib
 
     import boto3
@@ -38,14 +38,14 @@ def bare(aws_calls: list[Any], http_calls: list[Any]) -> None:
     Logger(service="bare").info("Invoked")
     clients: dict[str, Any] = {service: boto3.client(service) for service in {call[0] for call in aws_calls}}
     for service, operation, arguments in aws_calls:
-        with contextlib.suppress(ClientError):  # a conditional write cannot succeed twice
+        with contextlib.suppress(ClientError):  # A conditional write cannot succeed twice.
             clients[service]._make_api_call(operation, arguments)
     for method, url, headers, body in http_calls:
         requests.request(method, url, headers=headers, data=body, timeout=30)
 
 
 def peak_megabytes() -> float:
-    """Linux only: getrusage would report the parent's peak."""
+    """Reads this process's peak from /proc, since getrusage would report the parent's."""
     with open("/proc/self/status") as status:
         return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
 

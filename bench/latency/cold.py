@@ -64,7 +64,7 @@ class ColdStarts:
         self._invoke("sweep", {})
         self._invoke("reconcile", _message({"kind": "job", "id": job_id}))
         notice = {"id": "evt_1", "status": "succeeded", "at": self._stack.clock.now()}
-        # Its file server stands in for the user's app.
+        # The provider's file server stands in for the user's app.
         self._provider.inject("store", Canned(204), times=2)
         self._invoke("callback", _message({"job_id": job_id, "notice": notice}))
         self._invoke("give_up", task)
@@ -90,12 +90,13 @@ class ColdStarts:
         result, aws_calls, seconds, megabytes = self._child("real", function, event)
         http_calls = [
             (
-                it.method,
-                (provider.files_url if it.route in ("download", "store") else provider.url) + it.path,
-                it.headers,
-                it.body,
+                request.method,
+                (provider.files_url if request.route in ("download", "store") else provider.url)
+                + request.path,
+                request.headers,
+                request.body,
             )
-            for it in provider.requests[seen:]
+            for request in provider.requests[seen:]
         ]
         bare_seconds = self._child("bare", aws_calls, http_calls)[2]
         assert not (isinstance(result, dict) and result.get("batchItemFailures")), function

@@ -2,23 +2,17 @@
 
 from collections.abc import Callable
 
-from msgspec.structs import replace
-
-from payonce.core.job import job_id
+from tests.harness import copies_of
 from tests.world import World
 
 
 def reads(finished_jobs: int) -> dict[str, tuple[int, int]]:
-    """AWS calls and items read, for each operation."""
+    """Returns the AWS calls and the items read for each operation."""
     world = World("[providers.sume]")
     first = world.post_job("first", {"provider": "sume", "input": {"model": "m"}}).json["id"]
     world.clock.run_for(300)
-    finished = world.job(first).with_attempt(handle=None, reservation=None)
-    for number in range(1, finished_jobs):
-        key, created_at = f"copy-{number}", finished.created_at - number
-        world.services.jobs.insert(
-            replace(finished, id=job_id(finished.owner, key), key=key, created_at=created_at)
-        )
+    for copy in copies_of(world.job(first), range(1, finished_jobs)):
+        world.services.jobs.insert(copy)
 
     def used(operation: Callable[[], object]) -> tuple[int, int]:
         calls, items = world.meter.aws_calls, world.meter.items_read

@@ -29,7 +29,7 @@ RATIOS = ("Ratio", f"Without the first {MIN_JOBS}")
 
 
 def polling(price: float = DEFAULT_PRICE) -> Polling:
-    # Room for the longest job of any workload, since a job given up on would have no delay.
+    # The limits leave room for the longest job of any workload, since a job given up on would have no delay.
     return Polling(seconds_per_read=price, max_polls=limits.MAX_POLLS, deadline_seconds=6 * 3600)
 
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from bench.faults import ours, policies, rivals, sdks
+from bench.faults import rivals, sdks
+from tests.faults import ours, policies
 from tests.sizes import size
 
 JOBS = 60  # a storm leaves few jobs in doubt, so among fewer there may be none

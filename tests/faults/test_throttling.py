@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from bench.faults import ours
 from payonce.core import limits
 from payonce_tools.simulator import Canned
+from tests.faults import ours
 from tests.faults.stage import Stage
 from tests.sizes import size
 

@@ -7,13 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench.scale.__main__ import broken
-from bench.scale.runs import UPLOAD_ID, UPLOAD_KEY, Load, config, run_in
 from payonce.core import shares
 from payonce.core.request import JobRequest
 from payonce.homes.interfaces import ConditionFailed, Delete, Key
 from payonce.jobs.create import create_job
 from payonce.store import slots, uploads
+from tests.faults.load import UPLOAD_ID, UPLOAD_KEY, Load, broken, config, run_in
 from tests.sizes import size
 from tests.world import World
 from tests.world.crowd import crowd

@@ -1,6 +1,6 @@
 import pytest
 
-from bench.embedded.kills import under_kills
+from tests.homes.kills import under_kills
 from tests.sizes import size
 
 pytestmark = pytest.mark.timeout(900)

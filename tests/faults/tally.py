@@ -12,7 +12,7 @@ _MARK = re.compile(r"fox number \d+")
 
 
 def prompt(number: int) -> str:
-    """It ties a charge to the job that was meant, whatever the client recorded."""
+    """Returns a prompt that ties a charge to the job that was meant, whatever the client recorded."""
     return f"fox number {number}"
 
 

@@ -6,8 +6,8 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from bench.faults.tally import Tally, prompt, tally
 from payonce_tools.simulator import Delay
+from tests.faults.tally import Tally, prompt, tally
 from tests.harness import eventually
 from tests.homes.commands import Command
 from tests.homes.project import Project

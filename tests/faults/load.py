@@ -124,6 +124,19 @@ def run_in(world: Crowd, load: Load, seed: int = 1, prefix: str = "") -> Result:
     )
 
 
+def broken(load: Load, result: Result) -> list[str]:
+    """Returns the promises that the run did not keep."""
+    promises = {
+        "a create got a 5xx": not result.errors,
+        "a cap was passed": result.accepted <= (load.cap_jobs or load.jobs),
+        "the slots were exceeded": result.peak_in_flight <= (load.slots or load.jobs),
+        "usage does not count every job": result.counted_jobs == result.accepted,
+        "jobs were left unfinished": result.succeeded == result.charges == result.accepted,
+        "usage is not what was billed": result.counted_usd == result.billed_usd,
+    }
+    return [what for what, kept in promises.items() if not kept]
+
+
 def _busiest(units: Counter[Place]) -> tuple[str, int]:
     ((place, most),) = units.most_common(1)
     return " ".join(place).strip(), most

@@ -1,11 +1,11 @@
-"""payonce itself: the real handlers and the real state machine, with nobody stepping in."""
+"""Runs payonce through a storm or under Lambda's limit, with nobody stepping in, and tallies the ledger."""
 
 from functools import partial
 
-from bench.faults.storm import job_request, run_to_rest, stormy_world
-from bench.faults.tally import Tally, tally
 from payonce.jobs.view import saved_files
 from payonce_tools.simulator.media import has_expired
+from tests.faults.storm import job_request, run_to_rest, stormy_world
+from tests.faults.tally import Tally, tally
 from tests.world import World
 from tests.world.functions import Concurrency
 
@@ -19,7 +19,7 @@ def in_a_storm(provider: str, jobs: int, seed: int) -> Tally:
 
 
 def in_a_new_account(provider: str, jobs: int, seed: int) -> tuple[Tally, int]:
-    """With no faults but Lambda's limit. Also gives the number of throttled invocations."""
+    """Runs with no fault but Lambda's limit, and also returns the number of throttled invocations."""
     world = new_account(f"[providers.{provider}]", seed)
     return run(world, jobs), world.meter.throttles
 

@@ -9,8 +9,8 @@ import gc
 import sys
 from concurrent.futures import ProcessPoolExecutor
 
-from bench.scale.runs import Load, Result, run
 from bench.tables import print_table
+from tests.faults.load import Load, Result, broken, run
 
 PARTS = {
     "bursts": {
@@ -35,16 +35,15 @@ PARTS = {
 }
 
 
-def broken(load: Load, it: Result) -> list[str]:
-    promises = {
-        "a create got a 5xx": not it.errors,
-        "a cap was passed": it.accepted <= (load.cap_jobs or load.jobs),
-        "the slots were exceeded": it.peak_in_flight <= (load.slots or load.jobs),
-        "usage does not count every job": it.counted_jobs == it.accepted,
-        "jobs were left unfinished": it.succeeded == it.charges == it.accepted,
-        "usage is not what was billed": it.counted_usd == it.billed_usd,
-    }
-    return [what for what, kept in promises.items() if not kept]
+def cells(result: Result) -> list[str]:
+    return [
+        *(f"{count:,}" for count in (result.accepted, result.capped, result.errors)),
+        f"{result.slowest_seconds:.1f}",
+        f"{result.peak_in_flight:,}",
+        f"{result.last_sent_seconds:.1f}",
+        *(f"`{key}`, {units:,}" for key, units in (result.busiest, result.most_read)),
+        f"{result.throttles:,}",
+    ]
 
 
 def main(parts: list[str]) -> None:
@@ -66,18 +65,7 @@ def main(parts: list[str]) -> None:
             "Most read units",
             "Throttled",
         ],
-        (
-            [
-                title,
-                *(f"{count:,}" for count in (it.accepted, it.capped, it.errors)),
-                f"{it.slowest_seconds:.1f}",
-                f"{it.peak_in_flight:,}",
-                f"{it.last_sent_seconds:.1f}",
-                *(f"`{key}`, {units:,}" for key, units in (it.busiest, it.most_read)),
-                f"{it.throttles:,}",
-            ]
-            for title, it in results.items()
-        ),
+        ([title, *cells(result)] for title, result in results.items()),
     )
     if faults := [f"{title}: {what}" for title, it in results.items() for what in broken(loads[title], it)]:
         raise SystemExit("\n".join(faults))

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from bench.faults.tally import prompt
 from payonce.core.job import Job
+from tests.faults.tally import prompt
 from tests.providers.vendor_sdks import SAME_JOB, same_input
 from tests.world import Call, Fault, World
 
@@ -21,7 +21,7 @@ def storm(seed: int) -> Callable[[Call], Fault | None]:
 
 
 def throttling(seed: int) -> Callable[[str], bool]:
-    """It costs a rival nothing, since each is run again until it returns."""
+    """Throttles invocations at random. This costs a rival nothing, since it is run again until it returns."""
     dice = random.Random(f"throttling {seed}")
     return lambda function: dice.random() < RATE
 
@@ -29,7 +29,7 @@ def throttling(seed: int) -> Callable[[str], bool]:
 def stormy_world(config: str, seed: int) -> World:
     world = World(config, seed=seed, index_lag=0.5, call_seconds=0.0001)
     for simulator in world.simulators.values():
-        simulator.hint = 10  # not the usual 2 s, whose polls would take most of the run's time
+        simulator.hint = 10  # With the usual 2 s, polls would take most of the run's time.
     world.outside.hook, world.functions.is_throttled = storm(seed), throttling(seed)
     return world
 
