@@ -39,7 +39,10 @@ def is_source(value: object) -> bool:
 
 @contextmanager
 def opened(source: Source | str) -> Iterator[Content]:
-    """An open file is read from its start and left where it was, so that a second run sends the same."""
+    """Opens a file, and measures it.
+
+    An open file is read from its start and left where it was, so that a second run sends the same.
+    """
     with ExitStack() as stack:
         file: IO[bytes]
         if isinstance(source, str | os.PathLike):

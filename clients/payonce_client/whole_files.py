@@ -73,7 +73,7 @@ def _clear(folder: Path, second: int) -> None:
 
 
 def _remove_if_abandoned(partial: Path) -> None:
-    """A writer locks its file before the first byte, and the lock dies with it."""
+    """Deletes a partial file unless it is locked. A writer holds a lock from its first byte until it dies."""
     found = partial.stat()
     if found.st_size or time.time() - found.st_mtime > _JUST_MADE_SECONDS:
         with partial.open("rb") as file:

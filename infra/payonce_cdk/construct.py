@@ -196,7 +196,7 @@ class PayOnce(Construct):
         )
 
     def _add_outputs(self, board: cloudwatch.Dashboard) -> None:
-        """The command line finds a deployment by these names."""
+        """Adds the outputs, whose names must stay, since the command line finds a deployment by them."""
         outputs = {
             "ApiUrl": self.api_url,
             "InboxBucket": self.inbox_bucket.bucket_name,

@@ -29,6 +29,7 @@ class Permissions:
     event_bus: events.IEventBus
 
     def of(self, function: str) -> Statements:
+        """Returns a function's statements, which come from the method below that is named after it."""
         own: Statements = getattr(self, f"_{function}")()
         # Lambda reads a function's queue in the function's name, and the function postpones what fails.
         feeds = [name for name, queue in limits.QUEUES.items() if queue.function == function]
@@ -129,7 +130,7 @@ class Permissions:
         ]
 
     def _change_jobs(self) -> Statements:
-        """A transaction needs the actions of its parts, and has none of its own."""
+        """Allows a job's transaction, which needs the actions of its parts and has none of its own."""
         return [self._table("GetItem", "PutItem", "UpdateItem"), self._queue("chores", "SendMessage")]
 
     def _erase(self) -> Statements:

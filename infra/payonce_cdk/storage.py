@@ -19,7 +19,7 @@ _OLD_VERSION_DAYS = 30
 
 @jsii.implements(IAspect)
 class _KeepEventBridge:
-    """A notification that an app adds replaces the bucket's whole configuration, so it must include ours."""
+    """Keeps the inbox's events on when an app adds a notification, which replaces the whole configuration."""
 
     def visit(self, node: IConstruct) -> None:
         if isinstance(node, s3.Bucket) and node.node.try_find_child("Notifications"):

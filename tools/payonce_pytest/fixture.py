@@ -207,7 +207,7 @@ class Payonce:
         return moved
 
     def _skip_a_pause(self) -> None:
-        """After a lost reply, the job waits before it is sent again or called unconfirmed."""
+        """Moves the clock past the pause that a job takes after a lost response, before it goes on."""
         clock = self._svc.clock
         assert isinstance(clock, _Clock)
         clock.ahead += min(self._host.home.timers.seconds_to_next(), 10)
@@ -276,7 +276,10 @@ def running(config_path: Path | None) -> Iterator[Payonce]:
 
 @functools.lru_cache(maxsize=8)
 def _config(path: Path | None, version: object) -> Config:
-    """Adds every built-in provider, since on one machine a provider needs only a key and no table."""
+    """Adds every built-in provider, since on one machine a provider needs only a key and no table.
+
+    `version` is the file's bytes, so that the cache never gives a config from before an edit.
+    """
     return parse_with_builtins(read_toml(path) if path else {}, builtin_names())
 
 

@@ -137,7 +137,7 @@ class ScriptedProvider(Provider):
 
 
 def _sample(charge: Charge) -> bytes:
-    """A small, real file of the kind that the model's name suggests."""
+    """Returns a small, real file of the kind that the model's name suggests."""
     from payonce_tools.simulator import media  # The simulators are slow to import.
 
     model = charge.body.get("model", "") if isinstance(charge.body, dict) else ""

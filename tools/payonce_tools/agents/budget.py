@@ -41,7 +41,10 @@ class AgentBudget:
         return {name: money.to_usd(it) for name, it in amounts.items()}
 
     def spend(self, key: str, plan: Plan, submit: Callable[[dict[str, str]], SubmittedJob]) -> SubmittedJob:
-        """`submit` is given tags for the job. A key that has its job was counted when that was made."""
+        """Calls `submit` with tags for the job, if the budget has room for the most that it can cost.
+
+        A key that already has its job needs no room, since it was counted when that job was made.
+        """
         if plan.state != "new":
             return submit({})
         if plan.refusal:
@@ -132,6 +135,7 @@ class AgentBudget:
 
 
 def _count(entry: _Entry, job: Job) -> None:
+    """Brings an entry up to date with what its job has cost."""
     assert job.spend
     so_far = money.to_micros(job.spend.stated_usd) + money.to_micros(job.spend.estimated_usd)
     if not job.terminal or job.spend.unknown:

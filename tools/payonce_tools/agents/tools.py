@@ -104,7 +104,10 @@ class Tools:
         return {"job_id": job.id, "paths": [str(it) for it in paths]}
 
     def _file(self, given: str) -> str:
-        """Uploading is free, and the id that it gives is that of the bytes which were sent."""
+        """Returns a request's name for a file: `job:ID` as it is, or the id of the upload of a shared file.
+
+        The upload comes before the key is made. It is free, and the key then names the bytes that were sent.
+        """
         if given.startswith(RESULT_PREFIX):
             return given
         if self.folder is None:

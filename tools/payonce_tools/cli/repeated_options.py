@@ -12,7 +12,7 @@ from payonce_tools.terminal.exits import WANTS_JSON, misuse
 
 
 def refuse_repeats(ctx: Any, command: Any, args: list[str]) -> None:
-    """Typer would take the last of `--preset a --preset b`, and the job might not be the one meant."""
+    """Refuses `--preset a --preset b`, since Typer would take the last, which may be the wrong job."""
     while isinstance(command, TyperGroup) and args:
         command, args = command.commands.get(args[0]), args[1:]
     if command is None:

@@ -126,7 +126,7 @@ def _find(client: Connection, filters: Filters) -> list[Job]:
 
 
 def _still_wanted(client: Connection, jobs: Sequence[Job]) -> list[Job]:
-    """A failed job whose row has been dropped or redone is no longer part of its batch."""
+    """Leaves out each failed job whose row was dropped or redone, since it is no longer part of its batch."""
     stopped = [job for job in jobs if job.status == "failed" and tags.BATCH in job.tags]
     dropped = {plan.job_id for plan in client.plans_of(stopped) if plan.dropped}
     if dropped:
@@ -216,7 +216,7 @@ def _report(client: Connection, jobs: Sequence[Job], *, as_json: bool) -> Exit:
 
 
 def _spends(client: Connection, jobs: Sequence[Job]) -> Iterator[Amounts]:
-    """Each step counts once, however many of the chains use it, and what is unsent counts for nothing."""
+    """Yields the spend of what has been sent, with each step once, however many of the chains use it."""
     seen: set[str] = set()
     for job in jobs:
         reached = [(it.job_id, it.status) for it in job.steps or () if it.job_id and it.status]
@@ -229,7 +229,7 @@ def _spends(client: Connection, jobs: Sequence[Job]) -> Iterator[Amounts]:
 
 def _wait(client: Connection, found: Sequence[Job], timeout: int | None) -> list[Job]:
     me, jobs = client.me().owner, {job.id: job for job in found}
-    # A lookup reads 100 at once, but knows only the caller's own keys.
+    # A lookup reads 100 jobs at once, but finds only the caller's own keys. The others are read by id.
     by_key = {job.key: job for job in found if job.owner == me and not job.is_step}
     poller, meter = Poller(client, by_key), Meter()
 

@@ -279,11 +279,12 @@ def erase_user(
 def _hold_to(client: BatchClient, job: Job, max_usd: Decimal | None) -> None:
     (plan,) = client.plans_of([job])
     outdated.warn_of_old_requests([plan] if plan.to_pay_again else [])
-    # Otherwise this is a repeat, which pays nothing.
+    # If the job is past the attempt that was seen, this is a repeat, which pays nothing.
     if max_usd is not None and job.attempt >= client.get(job).attempt:
         cost.hold_to(max_usd, cost.prices([plan.to_pay_again]))
 
 
 def _as_seen(client: Client, job_id: str, attempt: int | None) -> Job:
+    """Reads the job as being at --attempt, so that the API acts only if it still is."""
     job = client.get(job_id)
     return replace(job, attempt=attempt or job.attempt)

@@ -68,7 +68,7 @@ def _start(path: Path, port: int, speed: float, real: list[str]) -> LocalStack:
 
 
 def _exit_now() -> NoReturn:
-    """A normal exit would wait for the emulator's threads, and one may be in a slow call to a provider."""
+    """Exits without waiting for the emulator's threads, since one may be in a slow call to a provider."""
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(0)

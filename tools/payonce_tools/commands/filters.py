@@ -74,8 +74,9 @@ def filter_options(
 
 
 def with_filters(command: Callable[..., None]) -> Callable[..., None]:
-    """Replaces the command's keyword-only `filters` with the filter options, since Typer has no option
-    groups. A command that has a `batch` of its own gets that option as it was typed.
+    """Replaces the command's keyword-only `filters` with the filter options, as Typer has no option groups.
+
+    A command that has a `batch` of its own gets that option as it was typed.
     """
     options, own = inspect.signature(filter_options).parameters, inspect.signature(command).parameters
     parameters = [
@@ -101,7 +102,10 @@ def with_filters(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _refuse_namesakes(given: str) -> None:
-    """Somebody who types a folder means one sheet, and must not cancel or pay for another's jobs."""
+    """Refuses a path whose file name is also another sheet's, since jobs are matched by the name alone.
+
+    Somebody who types a folder means one sheet, and must not cancel or pay for another's jobs.
+    """
     if not (path := PurePath(given)).parent.parts:
         return
     with opened:

@@ -23,7 +23,11 @@ def follow(
     directory: Path | None = None,
     pays: bool = True,
 ) -> None:
-    """`timeout` and `directory` each imply `wait`, and so does a job that needs this command to run."""
+    """Prints the job and ends the command with its exit code, after any wait and download.
+
+    `timeout` and `directory` each imply `wait`, and so does a job that needs this command to run. Without
+    `pays`, the command only watches, and takes on no job to send.
+    """
     # A step that was resumed or retried carries its chains on, and this command may be all that runs them.
     chains = [client.get(it) for it in job.step_of] if pays else []
     needed = pays and client.take_on([job, *chains])
@@ -33,7 +37,7 @@ def follow(
     for chain in map(client.get, chains) if needed else ():
         ended = _wait(client, chain, timeout) if chain.active else chain
         output.note(f"Its chain, {ended.id}, is now {ended.status}.")
-    # A folder for each job, since most jobs' files have the same names.
+    # Each job gets a folder, since most jobs' files have the same names.
     saving = directory / folder_for(job) if directory and job.status == "succeeded" else None
     paths = save_files(client, job, saving) if saving else ()
     if saving and job.error:  # The download has fetched again what was gone.

@@ -79,14 +79,13 @@ def mcp(
 
 
 def _whose(client: Client) -> str:
+    """Returns a suffix for a budget's file, which keeps deployments and owners apart."""
     return "." + hashlib.sha256(f"{client.url} {client.me().owner}".encode()).hexdigest()[:16]
 
 
 @contextmanager
 def _stopping_in_order(client: Client) -> Iterator[None]:
-    """Closes the client when the MCP host sends a signal, so that the answer to a paid request is still
-    stored.
-    """
+    """Closes the client when the MCP host sends a signal, so that a paid request's response is stored."""
     names = ("SIGINT", "SIGTERM", "SIGHUP")
 
     def stop(number: int, frame: object) -> None:

@@ -32,7 +32,7 @@ def presets_path(provider: str) -> Path:
 
 
 def config_text(provider: str) -> str:
-    """A provider that needs settings of the user's has its own [providers] table in its file."""
+    """Returns a whole payonce.toml. It adds the provider's table, unless the presets' file has one."""
     own = presets_path(provider).read_text(encoding="utf-8")
     table = "" if "providers" in tomllib.loads(own) else f"[providers.{provider}]\n{_SLOTS}"
     return _HEAD + table + own + _TAIL

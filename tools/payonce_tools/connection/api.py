@@ -51,7 +51,7 @@ class BatchClient(Client):
 
 
 def _is_throttling(error: BaseException) -> bool:
-    """A spending cap is refused with 429 too, but it has a `reset_at`, and is not waited out."""
+    """Tells throttling from a spending cap, which is a 429 with a `reset_at`, and is not waited out."""
     if isinstance(error, Refused):
         return error.status == 429 and not error.reset_at
     return isinstance(error, Unavailable) and error.code in _NO_FUNCTION

@@ -7,7 +7,7 @@ from payonce.homes.embedded import folder
 from payonce_client.homes import url_is_set
 from payonce_tools.connection.remote import Connection
 
-# This holds what the running command has opened. ReportingGroup closes it.
+# This holds what the running command has opened. ReportingGroup in cli/errors.py closes it.
 opened = ExitStack()
 
 
@@ -16,7 +16,7 @@ def local_folder() -> Path | None:
 
 
 def connect(*, engine: bool = False) -> Connection:
-    """With `engine`, a command on the data folder also polls, saves and sends what it takes on."""
+    """Connects until the command ends. On a data folder, `engine` also has it poll, save and send jobs."""
     if (path := local_folder()) is None:
         return Connection()
     from payonce_tools.connection.embedded import LocalConnection  # The service is slow to import.

@@ -46,12 +46,14 @@ def require_data_folder(given: Path | None) -> Path:
 
 
 def config_for(data: Path, given: Path | None) -> Path:
+    """Returns the given config, or else the one beside the data folder, or else the one here."""
     beside = data.absolute().parent / "payonce.toml"
     return given or (beside if beside.exists() else Path("payonce.toml"))
 
 
 @contextmanager
 def hosting(data: Path, config_path: Path | None = None, *, create: bool = False) -> Iterator[Host]:
+    """Opens a data folder for a command, which prints the config's mistakes and the engine's stalls."""
     other_way = "name another with --config" if config_path else "link to the one that `serve` was given"
     config_path = config_path or data.parent / "payonce.toml"
     if not config_path.exists():
@@ -183,6 +185,7 @@ class LocalConnection(Connection):
 def print_unfinished(
     host: Host, job_ids: Iterable[str], again: str | None = None, handover: savers.Handover | None = None
 ) -> None:
+    """Says which of these jobs are still at a provider, which are unsent, and how to finish them."""
     by_provider: dict[str, list[stored.Job]] = defaultdict(list)
     jobs = [job for job in host.services.jobs.get_many(sorted(job_ids)) if job.active]
     chains = [job.chain for job in jobs if job.chain]
@@ -201,8 +204,8 @@ def print_unfinished(
             output.note(f"  And {len(sent) - _JOBS_NAMED:,} more: payonce list --status running")
     if handover:
         output.note(handover.message, "" if handover.is_saving else "red")
-    if unsent := to_come + sum(job.status == "queued" for job in paid_for):
-        output.note(f"Jobs that are not sent, and not paid for: {unsent:,}.")
+    if not_sent := to_come + sum(job.status == "queued" for job in paid_for):
+        output.note(f"Jobs that are not sent, and not paid for: {not_sent:,}.")
     if jobs and server and server.process != host.home.folder.process:
         output.note("`payonce serve` is running, and goes on with those whose provider key it has.")
     elif jobs:
@@ -228,7 +231,7 @@ def reconfigure(host: Host, config: Config) -> None:
 
 
 def say_what_it_buys(host: Host) -> None:
-    """A command that was stopped leaves unsent jobs, which their owner may have forgotten."""
+    """Prints the unsent jobs that starting the engine pays for, since their owner may have forgotten them."""
     plans, names = previews.of_unsent(host.services)
     if groups := unsent.grouped(plans, names):
         price = cost.sentence(cost.prices(plan.to_pay for group in groups for plan in group.plans))

@@ -14,7 +14,10 @@ class Sheets(NamedTuple):
 
 
 def named(batches: Sequence[wire.Batch], given: str) -> Sheets:
-    """A folder in the name chooses between sheets. If only one has that file name, the folder is ignored."""
+    """Returns the batches that `given` names.
+
+    A folder in it chooses between sheets with the same file name, and is ignored if there is only one.
+    """
     path = PurePath(given)
     same = [it for it in batches if ends_with(it.name, path.name)]
     if len({it.sheet for it in same}) < 2:

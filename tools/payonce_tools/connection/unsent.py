@@ -11,7 +11,7 @@ from payonce_tools.terminal import cost
 from payonce_tools.terminal.spend_text import counted
 
 _GROUPS_SHOWN = 8
-# A preview must stay quick beside a busy app of the same owner.
+# Only this many jobs are examined, so that a preview stays quick beside a busy app of the same owner.
 _MOST_EXAMINED = 2000
 
 

@@ -56,7 +56,7 @@ class WaitForMany(WaitLoop[Sequence[Job]]):
 
 
 class Poller:
-    """Jobs end roughly in the order that they were queued, so a round reads the oldest first."""
+    """Keeps `jobs` up to date. It reads the oldest first, since jobs end roughly in the order they queued."""
 
     def __init__(self, client: Client, jobs: dict[str, Job], *, with_output: bool = False) -> None:
         self._client = client
@@ -65,8 +65,9 @@ class Poller:
         self._offset = 0
 
     def round(self) -> list[Job]:
-        """Reads 100 jobs at a time until it reaches jobs that are all still moving, then 100 of the rest in
-        turn.
+        """Reads 100 jobs at a time until all of those read are still moving, and returns what it read.
+
+        It then reads another 100 of the rest, so that successive rounds reach every job.
         """
         active = [key for key, job in self._jobs.items() if job.active]
         seen: list[Job] = []
@@ -86,7 +87,7 @@ class Poller:
         return seen
 
     def _read(self, keys: Sequence[str]) -> list[Job]:
-        """A job that was redone has a key of its own, which is not the one that it is listed under."""
+        """Looks jobs up by their own keys, since one that was redone is listed under its first job's key."""
         listed_under = {self._jobs[key].key: key for key in keys}
         found = self._client.lookup(list(listed_under), with_output=self._with_output)
         self._jobs.update((listed_under[key], job) for key, job in found.items())
@@ -94,5 +95,5 @@ class Poller:
 
 
 def is_worth_waiting(jobs: Iterable[Job]) -> bool:
-    """Paid jobs are seen to their end, even while the rest wait for funds, a key or a quota."""
+    """Says whether any job is moving, even if the rest wait for funds, a provider key or a quota."""
     return any(job.active and not job.blocked for job in jobs)

@@ -30,7 +30,7 @@ class LocalAws(Aws):
         super().__init__(session(), endpoint())
 
     def config(self, service: str) -> Config:
-        """Requests queue for their turn here, which AWS's short timeouts would take for an outage."""
+        """Lengthens the timeouts, since a request that waits its turn at moto would look like an outage."""
         return (
             super()
             .config(service)

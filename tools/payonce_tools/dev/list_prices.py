@@ -12,7 +12,7 @@ from payonce.providers.schema import Description, Endpoint
 
 
 def list_price(config: Config, provider: str, path: str, body: Any) -> str | None:
-    """The price in dollars of the submit that has this path and body, if the config has one."""
+    """Returns the price in dollars of the submit that has this path and body, if the config has one."""
     description = config.provider(provider).description
     is_wrapped = "{input: input}" in (description.submit.body or "")
     input = body.get("input") if is_wrapped else body

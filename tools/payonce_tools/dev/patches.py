@@ -30,11 +30,12 @@ def apply() -> None:
 
 
 def _replace(owner: object, name: str, value: object) -> None:
+    """Sets an attribute of moto's, which mypy would refuse as an assignment."""
     setattr(owner, name, value)
 
 
 def _invoke(FunctionName: str, Payload: bytes, **_: Any) -> dict[str, Any]:
-    """A Task calls the handler itself, and an exception leaves under its class's name, as on Lambda."""
+    """Calls a Task's handler in this process, and reports an exception by class name, as Lambda does."""
     reply: dict[str, Any] = {
         "StatusCode": 200,
         "ResponseMetadata": {"HTTPHeaders": {}, "HTTPStatusCode": 200},
@@ -61,7 +62,7 @@ def _patch_starts() -> None:
 
 
 def _forget_what_is_gone() -> None:
-    """moto keeps every object that it ever made, the copies that each listing makes included."""
+    """Stops moto from keeping every object that it ever made, such as the copies in each listing."""
     _replace(BaseModel, "__new__", staticmethod(lambda cls, *_, **__: object.__new__(cls)))
 
 

@@ -16,7 +16,7 @@ from payonce.providers.schema import Description
 from payonce_tools.dev.list_prices import list_price
 from payonce_tools.simulator import CannotSimulate, Simulator, simulator_for
 
-# Lets a description with no base_url be read before its simulator has one.
+# This lets a description with no base_url be read before its simulator has an address.
 _NO_ADDRESS_YET = "https://simulated.invalid"
 _MAY_NAME_A_HOST = {"upload", "webhook", "key_check", "quote", "catalog", "oauth"}
 
@@ -43,7 +43,7 @@ def set_up(
     list_prices: bool = False,
     earlier: Providers | None = None,
 ) -> Providers:
-    """A provider with neither a key nor a base_url of the user's is simulated.
+    """Starts a simulator for each provider that has neither a key nor a base_url of the user's.
 
     A simulator of `earlier` goes on, with its jobs, unless its provider's description has changed. With
     `list_prices`, simulators charge what the config estimates, where it does, in place of a flat price.
@@ -66,11 +66,7 @@ def set_up(
             else:
                 simulator = _simulate(name, provider.description, clock)
             providers.simulators[name], providers.simulated_as[name] = simulator, provider.description
-            tables.setdefault(name, {})["base_url"] = simulator.base_url
-            settings = provider.description.settings
-            tables[name]["settings"] = {key: value or "simulated" for key, value in settings.items()}
-            for call in _MAY_NAME_A_HOST & tables[name].keys():
-                tables[name][call] = {key: it for key, it in tables[name][call].items() if key != "base_url"}
+            _point_at(simulator, tables.setdefault(name, {}), provider.description)
             key = simulator.api_key
         elif not key and provider.description.is_on_loopback:
             key = "local-key"  # This is the user's own mock, which may not ask for a key.
@@ -79,6 +75,14 @@ def set_up(
     for name, simulator in providers.simulators.items() if list_prices else ():
         simulator.price_of = partial(list_price, providers.config, name)
     return providers
+
+
+def _point_at(simulator: Simulator, table: dict[str, Any], description: Description) -> None:
+    """Edits a provider's table so that all of its calls go to the simulator, and no setting is blank."""
+    table["base_url"] = simulator.base_url
+    table["settings"] = {name: value or "simulated" for name, value in description.settings.items()}
+    for call in _MAY_NAME_A_HOST & table.keys():
+        table[call] = {name: value for name, value in table[call].items() if name != "base_url"}
 
 
 def _simulate(name: str, description: Description, clock: Clock) -> Simulator:

@@ -23,6 +23,7 @@ from payonce_tools.dev.delivery import EventSources
 from payonce_tools.dev.home import CountingHome
 from payonce_tools.host import gateway, server
 from payonce_tools.host.functions import Functions
+from payonce_tools.simulator import Simulator
 
 _IN_MEMORY_WARNING = (
     "`payonce dev` keeps its jobs in memory, and this provider is not simulated. Once dev stops, the same "
@@ -34,18 +35,21 @@ _IN_MEMORY_WARNING = (
 def usable_keys(
     document: dict[str, Any], environment: Mapping[str, str], real: Collection[str]
 ) -> dict[str, str]:
-    """A key that only happens to be in the shell must not spend money from a stack that forgets it."""
-    tables = document.get("providers")
+    """Returns the provider keys that may be used: those for a server on loopback, or named in `real`.
+
+    A key that only happens to be in the shell must not spend money from a stack that forgets its jobs.
+    """
+    given = document.get("providers")
+    tables = given if isinstance(given, dict) else {}  # Parsing the config reports any other mistake.
     on_loopback = [
         name
-        for name, table in (tables.items() if isinstance(tables, dict) else ())
+        for name, table in tables.items()
         if isinstance(table, dict) and is_loopback(str(table.get("base_url")))
     ]
     names = {variable(name, kind) for name in (*real, *on_loopback) for kind in ("API_KEY", "WEBHOOK_SECRET")}
     keys = {name: value for name, value in environment.items() if name in names}
     for name in usual_keys.VARIABLES.keys() & set(real):
-        table = tables.get(name, {}) if isinstance(tables, dict) else {}
-        description = parse_config({"providers": {name: table}}).provider(name).description
+        description = parse_config({"providers": {name: tables.get(name, {})}}).provider(name).description
         if (usual := usual_keys.variable_for(name, description)) and not keys.get(variable(name), "").strip():
             keys[variable(name)] = environment.get(usual, "")
     return {name: value for name, value in keys.items() if value}
@@ -70,7 +74,6 @@ class LocalStack:
         self._environment, self._real, self._all_builtins = environment or {}, real, all_builtins
         self._list_prices = list_prices
         self.providers = self._set_up(document)
-        self.simulators = self.providers.simulators
         self._gateway = server.Server("127.0.0.1", port)
         self.api_url = self._gateway.url
         self.aws_endpoint = emulator.endpoint()
@@ -93,11 +96,11 @@ class LocalStack:
         self.delivery.start()
 
     def reconfigure(self, document: dict[str, Any]) -> None:
-        """Raises ConfigError, with nothing changed, if it is wrong."""
+        """Switches to an edited config, or raises ConfigError with nothing changed."""
         old, new = self.providers, self._set_up(document, earlier=self.providers)
         changed = {name: it for name, it in new.credentials.items() if it != old.credentials.get(name)}
         resources.store_credentials(self.aws, self.settings.secret_prefix, changed)
-        self.providers, self.simulators = new, new.simulators
+        self.providers = new
         self.services = self._services()
         self.functions.use(lambda name: self._services())
         for name, simulator in old.simulators.items():
@@ -129,6 +132,10 @@ class LocalStack:
             web=Web(allow_loopback=True),
             warnings=warnings,
         )
+
+    @property
+    def simulators(self) -> dict[str, Simulator]:
+        return self.providers.simulators
 
     @property
     def outputs(self) -> dict[str, str]:

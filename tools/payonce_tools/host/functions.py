@@ -24,7 +24,6 @@ running: ContextVar[str | None] = ContextVar("running_function", default=None)
 
 @dataclass(frozen=True)
 class LambdaContext:
-    function_name: str
     seconds: int
     aws_request_id: str = field(default_factory=lambda: f"local-{next(_invocations)}")
     started: float = field(default_factory=time.monotonic)
@@ -55,12 +54,12 @@ class Functions:
     def _invoke(self, name: str, event: Any) -> Any:
         running.set(name)
         services.installed.set(self.services[name])
-        context = LambdaContext(name, self.services[name].config.function_seconds(name))
+        context = LambdaContext(self.services[name].config.function_seconds(name))
         return self.handlers[name](event, context)
 
 
 def read_definition() -> str:
-    """The state machine that the construct deploys, found without importing CDK."""
+    """Returns the state machine that the construct deploys, without importing the CDK."""
     package = find_spec("payonce_cdk")
     assert package
     return Path(str(package.origin)).with_name("workflow.asl.json").read_text(encoding="utf-8")

@@ -68,7 +68,7 @@ def _joined(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
 
 
 def _text(header: str) -> str:
-    """WSGI gives headers as Latin-1, and most callers write UTF-8."""
+    """Reads a header as UTF-8 where it is that, since WSGI gives Latin-1 and most callers write UTF-8."""
     try:
         return header.encode("latin-1").decode()
     except UnicodeError:

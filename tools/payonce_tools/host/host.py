@@ -35,7 +35,7 @@ _CHORES_SECONDS = limits.CALLBACK_HTTP_SECONDS + 5
 
 
 def read_config(path: Path, environment: Mapping[str, str] = os.environ) -> Config:
-    """A built-in provider needs no table of its own: its key in the environment is enough."""
+    """Reads payonce.toml, and adds each built-in provider whose key is in the environment."""
     given = {name for name, value in environment.items() if value.strip()}
     with_keys = [name for name in builtin_names() if given & {variable(name), usual_keys.VARIABLES.get(name)}]
     return parse_with_builtins(read_toml(path), with_keys)
@@ -73,7 +73,10 @@ def _known_providers(config: Config) -> dict[str, KnownProvider]:
 
 
 def stalling_when_offline(transport: Transport) -> Transport:
-    """A read that never connected says nothing of the job, and it may well be our network that is down."""
+    """Wraps a transport so that a read which never connected raises Stalled, and so uses up no poll.
+
+    Such a read says nothing of the job, and it may well be our own network that is down.
+    """
 
     def exchange(request: HttpRequest) -> Exchange:
         outcome = transport(request)
@@ -119,7 +122,7 @@ class Host:
         return self.services.config
 
     def reconfigure(self, config: Config) -> None:
-        """A call that is under way ends on the config that it began with, as in a deploy."""
+        """Switches to an edited config. A call that is under way ends on the old one, as in a deploy."""
         self.functions.use(self._use(replace(self.services, config=config)))
         self.home.know(_known_providers(config))
         if self._server:
@@ -175,9 +178,9 @@ class Host:
     def stop(
         self, *, finish_chores: bool = False, on_waiting: Callable[[int], None] = lambda _: None
     ) -> None:
-        """A submit that has left is waited for, since only its reply can say what was paid for.
+        """Stops, and waits for each submit that has left, since only its response says what was paid for.
 
-        If this is interrupted, another call goes on with it.
+        If the wait is interrupted, calling this again goes on with it.
         """
         if self._engine_runs:
             if finish_chores:
@@ -185,7 +188,8 @@ class Host:
             self.engine.stop()
             started, said = time.monotonic(), False
             while in_flight := self.engine.submits_in_flight:
-                if not said and (said := time.monotonic() > started + 1):
+                if not said and time.monotonic() > started + 1:
+                    said = True
                     on_waiting(in_flight)
                 time.sleep(0.01)
         self.halt()

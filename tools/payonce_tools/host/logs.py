@@ -16,7 +16,10 @@ _lock = threading.Lock()
 
 @contextmanager
 def sent_to(stream: Any, level: int) -> Iterator[None]:
-    """The process has one logger, and blocks may end in any order, as when a script closes two clients."""
+    """Sends the logs to this stream until the block ends.
+
+    The process has one logger, and blocks may end in any order, as when a script closes two clients.
+    """
     handler, block = logger.registered_handler, object()
     assert isinstance(handler, logging.StreamHandler)
 

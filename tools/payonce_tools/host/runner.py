@@ -49,7 +49,7 @@ class Runner:
         active = [job for job in jobs if job.active]
         if active:
             self._home.folder.become("sender")
-        chains = {it for job in active for it in (*job.step_of, *[job.id] * bool(job.steps))}
+        chains = {it for job in active for it in job.step_of} | {job.id for job in active if job.steps}
         newly_ours = chains - self._home.own_jobs
         self._home.own_jobs.update(chains, (job.id for job in active))
         # A step may be waiting to start.
@@ -60,14 +60,15 @@ class Runner:
             self._tried_again.add(provider)
             pausing.try_again_now(self.host.services, provider)
         self.host.engine.look_now()
-        left_to_us = self.not_served(active)
+        left_to_us = self._not_served(active)
         self._waited_for.update(job.id for job in left_to_us)
         return bool(left_to_us)
 
     def check_can_wait(self, *jobs: Job) -> None:
+        """Raises WouldNeverEnd if no running process can call a job's provider, or would send it."""
         self._waited_for.update(job.id for job in jobs if job.active)
         self._take_on_steps(jobs)
-        for job in self.not_served(jobs):
+        for job in self._not_served(jobs):
             for provider in (it for it in job.providers if not self._home.may_call(it)):
                 advice = why_not_callable(self.host, provider)
                 message = f"This {self._noun} cannot call {provider}, so it cannot finish {job.id}. {advice}"
@@ -82,17 +83,17 @@ class Runner:
                 message = f"{job.id} {state}, and this {self._noun} sends nothing paid. {advice}"
                 raise WouldNeverEnd("wait_stopped", message)
 
-    def not_served(self, jobs: Iterable[Job]) -> list[Job]:
+    def _not_served(self, jobs: Iterable[Job]) -> list[Job]:
+        """Returns the active jobs that no running `payonce serve` has the provider keys for."""
         served = server.providers if (server := self._home.server()) else ()
         return [job for job in jobs if job.active and not set(job.providers) <= set(served)]
 
     def unfinished(self) -> list[str]:
+        """Returns the ids of the active jobs that this process took on or waited for."""
         return [job.id for job in self.host.services.jobs.get_many(list(self._waited_for)) if job.active]
 
     def _take_on_steps(self, jobs: Iterable[Job]) -> None:
-        """Takes on the steps of our chains too, since another command may have made one and ended before
-        sending it.
-        """
+        """Takes on our chains' steps, since another command may have made one and ended before sending it."""
         for job in (it for it in jobs if it.id in self._home.own_jobs):
             self._home.own_jobs.update(it.job_id for it in job.steps or () if it.job_id)
             # A saver or another command may have saved a step, and only this process may start the next.

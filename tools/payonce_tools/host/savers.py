@@ -55,7 +55,7 @@ class Handover(NamedTuple):
 
 
 def record_path(folder: Folder, process: str) -> Path:
-    """A record is named after its process, so it is cleared with that one's other leftovers."""
+    """Names a saver's record after its process, so that it is cleared with that process's other leftovers."""
     return folder.path / "tmp" / f"{process}.saver"
 
 
@@ -115,7 +115,10 @@ def hand_over(host: Host, config_path: Path) -> Handover | None:
 
 
 def _can_be_looked_up(host: Host, job: Job) -> bool:
-    """A request with an idempotency key is settled by sending it again, which a saver never does."""
+    """Says whether the provider's list can settle a submit that got no response.
+
+    A request with an idempotency key is settled by sending it again instead, which a saver never does.
+    """
     if job.attempt.sent is None or not host.services.provider(job.provider).can_look_up:
         return False
     return not host.services.blobs.get(job.attempt.sent.request, Prepared).keyed

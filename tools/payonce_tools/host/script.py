@@ -115,7 +115,7 @@ def _finish_submits() -> None:
 
 
 def _put_off_signals() -> None:
-    """A signal that the program does not handle still ends it, but only once no paid request is out."""
+    """Makes a signal that the program does not handle end it only once no paid request is out."""
     if threading.current_thread() is not threading.main_thread() or os.name != "posix":
         return
     pid, main_thread = os.getpid(), threading.get_ident()

@@ -32,7 +32,7 @@ class Server:
         self._stopped = False
 
     def start(self, app: App, *, threads: int = 32, body_bytes: int = 2 * PAYLOAD_BYTES) -> None:
-        # It logs paths, and a webhook's is a secret.
+        # waitress logs paths, and a webhook's path holds its secret.
         logging.getLogger("waitress").setLevel(logging.CRITICAL)
         self._waitress: Any = create_server(
             app,
@@ -50,7 +50,7 @@ class Server:
         self._waitress.adj.max_request_body_size = body_bytes
 
     def stop(self) -> None:
-        """Requests that are under way get a few seconds to finish."""
+        """Stops listening, and gives the requests that are under way a few seconds to finish."""
         self._waitress.accepting = False
         until = time.monotonic() + _GRACE_SECONDS
         while time.monotonic() < until and any(

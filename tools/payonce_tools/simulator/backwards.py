@@ -8,6 +8,7 @@ Path = list[str | int]
 
 
 def field_path(expression: str | None) -> Path | None:
+    """Returns the keys and indexes that an expression follows, or None if it is not such a path."""
     return _steps(jmespath.compile(expression).parsed) if expression else None
 
 
@@ -64,7 +65,7 @@ def _merge(place: Any, path: Path, value: object) -> Any:
 
 
 def _comparison(condition: str | None, root: str | None) -> tuple[Path, str, Any] | None:
-    """A condition of the form `path == literal` or `path != literal`."""
+    """Returns the path, operator and value of a condition such as `path == literal`, or else None."""
     node: Any = jmespath.compile(condition).parsed if condition else {"type": None}
     while node["type"] == "or_expression":
         node = node["children"][0]
@@ -75,6 +76,7 @@ def _comparison(condition: str | None, root: str | None) -> tuple[Path, str, Any
 
 
 def satisfy(body: dict[str, Any], condition: str | None, root: str | None) -> bool:
+    """Sets a value that makes the condition hold, and returns False if it cannot tell which."""
     comparison = _comparison(condition, root)
     if comparison is None and field_path(condition):
         put(body, condition, "simulated_error", root)

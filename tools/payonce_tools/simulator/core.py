@@ -112,7 +112,7 @@ class Simulator(ProviderAccount):
         return [request for request in self.requests if request.route == route]
 
     def result_of(self, provider_job_id: str | None = None) -> MediaFile:
-        """One job's file, or the latest job's."""
+        """Returns one job's file, or the latest job's."""
         return media.of(self.books.jobs[provider_job_id or self.ledger[-1].provider_job_id])
 
     def finish(self, provider_job_id: str | None = None) -> None:
@@ -153,7 +153,7 @@ class Simulator(ProviderAccount):
         self.stop()
 
     def transport(self, request: HttpRequest) -> Exchange:
-        """The same provider with no socket, for the API and the files' origin alike."""
+        """Answers a request with no socket, for the API and the files' origin alike."""
         if not request.url.startswith((f"{self.url}/", f"{self.files_url}/")):
             return NeverConnected("that address is not the simulator's")
         reply, fault = self._serve(request)

@@ -177,7 +177,7 @@ class Described(Dialect):
         calls += [("poll", description.poll)] if description.is_polled else []
         calls += [("result", result) for result in (*description.result, self._keyed_download())]
         found = next(iter(_UUID.findall(f"{request.path} {request.query} {request.json}")), None)
-        # The longest template first, since /jobs/{id} and /jobs/{id}/cancel can share a method.
+        # The longest template is tried first, since /jobs/{id} and /jobs/{id}/cancel can share a method.
         for route, call in sorted(calls, key=lambda pair: -len(pair[1].path) if pair[1] else 0):
             if call and found and self._fits(call.method, call.path, request):
                 return route, self._ids.get(found, found)

@@ -74,7 +74,7 @@ class Dialect(ABC):
         return None, None
 
     def objection(self, request: Received) -> HttpReply | None:
-        """The reply to a request that the vendor would turn away unread."""
+        """Returns the reply if the vendor would turn the request away unread, and otherwise None."""
         header, prefix = self.auth
         return None if request.headers.get(header) == prefix + self.sim.secret else self.refuse("auth")
 
@@ -149,9 +149,7 @@ class Dialect(ABC):
         return self.refuse("not_found")
 
     def new_upload(self, value: str) -> tuple[str, UploadSlot]:
-        """Returns a new upload, and the text that refers to it in an input, which is `value` with its {id}
-        filled.
-        """
+        """Returns the text that names a new upload, which is `value` with its {id} filled, and the upload."""
         upload_id = uuid.uuid4().hex
         upload = UploadSlot(upload_id, f"{self.sim.files_url}/{upload_id}?X-Amz-Signature={uuid.uuid4().hex}")
         value = value.replace("{id}", upload_id)
@@ -161,7 +159,7 @@ class Dialect(ABC):
     def page(
         self, jobs: Sequence[ProviderJob], after: str | None
     ) -> tuple[Sequence[ProviderJob], str | None]:
-        """One page of jobs, newest first, and the id that the next page comes after."""
+        """Returns one page of jobs, newest first, and the id that the next page comes after."""
         newest = jobs[::-1]
         start = next((index + 1 for index, job in enumerate(newest) if job.id == after), 0) if after else 0
         end = start + self.sim.page_size

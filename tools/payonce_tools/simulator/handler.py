@@ -179,7 +179,7 @@ class Handler:
         return HttpReply(200 if upload.fields is None else 204)
 
     def _once(self, word: bytes, body: bytes) -> bool:
-        """True the first time that a body with this word comes, and false when it is sent again."""
+        """Returns True the first time that a body with this word comes, and False when it is sent again."""
         if word not in body:
             return False
         self._seen_once ^= {(word, body)}

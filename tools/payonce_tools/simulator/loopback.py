@@ -22,7 +22,7 @@ def is_local(url: str) -> bool:
 
 
 def post(url: str, headers: dict[str, str], body: bytes) -> int | None:
-    """The reply's status, or None if there was none."""
+    """Posts a webhook, and returns the reply's status, or None if there was none."""
     if not is_local(url):
         return None
     reply = HttpTransport()(HttpRequest("POST", url, {**headers, "connection": "close"}, body, _SECONDS))
@@ -30,9 +30,7 @@ def post(url: str, headers: dict[str, str], body: bytes) -> int | None:
 
 
 def measure(url: str) -> dict[str, Any] | None:
-    """Returns a linked file's size and SHA-256, nothing for a link that is not local, or None if the link
-    fails.
-    """
+    """Returns a linked file's size and SHA-256, or None if the link fails. Only a local link is read."""
     if not is_local(url):
         return {}
     parts = urlsplit(url)

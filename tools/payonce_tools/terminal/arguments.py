@@ -1,4 +1,4 @@
-"""From what was typed to a request's values: JSON objects, and a preset's parameters."""
+"""Turns what was typed into a request's values: JSON objects, a preset's params, and tags."""
 
 import json
 import math
@@ -31,7 +31,7 @@ def refuse_empty(values: Mapping[str, object]) -> None:
 
 
 def json_object(flag: str, given: str | None) -> dict[str, Any] | None:
-    """`given` is the JSON itself, @FILE, or - for standard input."""
+    """Reads an option's JSON object, which is given as it is, as @FILE, or as - for standard input."""
     if given is None:
         return None
     source: str | bytes = given
@@ -81,7 +81,7 @@ def parameters(pairs: Sequence[str], declared: Mapping[str, Param]) -> dict[str,
 
 
 def tags(pairs: Sequence[str] | None, *, batch: str | None = None) -> dict[str, str] | None:
-    """`batch` is a sheet's name or path, which stands for the tag that its jobs have."""
+    """Parses each NAME=VALUE. `batch` is a sheet's name or path, and adds the tag that its jobs have."""
     found = {} if batch is None else {tag_rules.BATCH: tag_rules.of_sheet(Path(batch).name)}
     for pair in pairs or ():
         name, equals, value = pair.partition("=")

@@ -50,7 +50,7 @@ def cell_text(value: object) -> str:
 
 
 def csv_cell(value: object, *, decimal_comma: bool = False) -> str:
-    """A spreadsheet reads a number as a number, and runs no text as a formula."""
+    """Writes a value so that a spreadsheet reads a number as a number, and runs no text as a formula."""
     text = cell_text(value)
     if isinstance(value, int | float | Decimal):
         return text.replace(".", ",") if decimal_comma else text

@@ -1,4 +1,4 @@
-"""A filter may be a way to choose rows or only a way to look at them, so a person says which it is."""
+"""Asks whether to run a workbook's hidden rows, since a filter may choose rows or be only for viewing."""
 
 import sys
 from collections.abc import Sequence

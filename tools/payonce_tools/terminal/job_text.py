@@ -41,7 +41,10 @@ def status_name(job: Job) -> str:
 
 
 def lost_tags(asked: Iterable[tuple[Job, Mapping[str, str] | None]]) -> Iterator[str]:
-    """A bill by such a tag would silently miss these jobs. Nobody asked for a sheet's own tag."""
+    """Yields a warning if existing jobs lack tags that were asked for, since a report by tag would miss them.
+
+    The `batch` tag does not count, since it is payonce that adds it.
+    """
     lost = [
         {name for name, value in (tags or {}).items() if name != BATCH and job.tags.get(name) != value}
         for job, tags in asked
@@ -52,7 +55,7 @@ def lost_tags(asked: Iterable[tuple[Job, Mapping[str, str] | None]]) -> Iterator
 
 
 def state(job: Job) -> Text:
-    """The status, and whatever explains it."""
+    """Returns the job's status, with whatever explains it."""
     details = [
         _WAITING.get(job.waiting_for or "", job.waiting_for),
         "cancel requested" if job.cancel_requested and not job.terminal else None,
@@ -62,7 +65,7 @@ def state(job: Job) -> Text:
 
 
 def blockers(jobs: Iterable[Job]) -> list[str]:
-    """One line for each thing that holds these jobs up, and what to do if a person must clear any."""
+    """Returns a line for each thing that holds these jobs up, and advice if a person must clear any."""
     held = {(job.providers[0], job.blocker.cause): job.blocker for job in jobs if job.blocker}
     lines = [str(blocker) for blocker in held.values()]
     for provider in dict.fromkeys(name for (name, _), blocker in held.items() if blocker.needs_person):
@@ -117,6 +120,7 @@ def print_preview(preview: Preview, write: Callable[[Text], None]) -> None:
 
 
 def reported_now(job: Job) -> list[str]:
+    """Returns the unconfirmed ids that the provider may have the job's present attempt under."""
     return [it.provider_job_id for it in job.reported_ids if it.attempt == job.attempt]
 
 
@@ -301,12 +305,12 @@ def _next_steps(job: Job) -> list[str]:
         code = job.error and job.error.code
         if code == "result_expired":
             return [f"To close it, so that it can be retried: payonce resolve {job.id} --abandon"]
-        lead = "The provider may still finish it. To poll it again"
         if code == "no_result":
             return [
                 f"If its preset or description is at fault, correct that and run: payonce resume {job.id}",
                 f"To close it, so that it can be retried: payonce resolve {job.id} --abandon",
             ]
+        lead = "The provider may still finish it. To poll it again"
         if code in _UNSAVED:
             lead = "The provider has finished. To try saving the result again"
         elif code == "step_gave_up":

@@ -18,7 +18,7 @@ _EXPECTED = ("TransientError", "AddressRefused")
 
 
 def readably(level: int = logging.INFO) -> AbstractContextManager[None]:
-    """Only the stream changes, so the lines have been scrubbed of secrets as they are on AWS."""
+    """Prints the logs as short lines. Only the stream changes, so secrets are scrubbed as they are on AWS."""
     return sent_to(_Lines(), level)
 
 

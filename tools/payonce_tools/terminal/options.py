@@ -1,4 +1,4 @@
-"""What several commands take, or ask."""
+"""The options that several commands take, and the question that they ask before acting."""
 
 import sys
 from pathlib import Path

@@ -25,7 +25,7 @@ def choice(*, redo: bool, keep: bool) -> Choice | None:
 
 
 def changes(plans: Iterable[wire.Plan]) -> Iterator[str]:
-    """A line for each field that has changed, with the first job's values."""
+    """Yields a line for each field that has changed, with the first job's values."""
     fields: dict[tuple[str | None, str], list[wire.Change]] = {}
     for change in (change for plan in plans for change in plan.changes):
         fields.setdefault((change.step, change.field), []).append(change)
@@ -38,7 +38,7 @@ def changes(plans: Iterable[wire.Plan]) -> Iterator[str]:
 
 
 def warn_of_old_requests(plans: Iterable[wire.Plan]) -> None:
-    """Another attempt sends what its job stored, whatever the preset says by now."""
+    """Warns that another attempt sends what its job stored, if the preset has been edited since."""
     if edited := [plan for plan in plans if plan.outdated]:
         output.note(
             f"The old request is sent again for {len(edited):,}, whose preset has been edited.", "yellow"
@@ -50,7 +50,7 @@ def warn_of_old_requests(plans: Iterable[wire.Plan]) -> None:
 
 
 def ask(what: str, price: str, details: Iterable[str] = ()) -> Choice:
-    """--yes does not answer this, since neither answer is safe to assume."""
+    """Asks whether to redo or keep. --yes does not answer this, since neither is safe to assume."""
     if not sys.stdin.isatty():
         hints = (*details, f"To pay again, add --redo. {price}", "To accept what there is, add --keep.")
         raise Failure(f"{what} Nothing was paid.", *hints, code="outdated")

@@ -22,12 +22,12 @@ _WIDEST_ALIGNED = 60
 
 
 def plain(value: object) -> str:
-    """One line, with anything that a terminal would act on spelled out."""
+    """Returns one line, with anything that a terminal would act on spelled out."""
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(value))
 
 
 def plain_json(value: object) -> str:
-    """Readable JSON, with the same things spelled out in JSON's own way."""
+    """Returns readable JSON, with anything that a terminal would act on written as an escape."""
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(value, ensure_ascii=False))
 
 
@@ -50,7 +50,7 @@ def print_json(value: object) -> None:
 def print_table(
     headers: Sequence[str] | None, rows: Iterable[Sequence[object]], *, whole: Sequence[int] = (0,)
 ) -> None:
-    """The `whole` columns are never folded, so that an id can be copied. In a pipe, none is."""
+    """Prints a table. The `whole` columns are never folded, so an id can be copied, and in a pipe none is."""
     cells = [[cell if isinstance(cell, Text) else text(cell) for cell in row] for row in rows]
     if not out.is_terminal:
         _print_unfolded([list(map(text, headers)), *cells] if headers else cells)
@@ -67,7 +67,7 @@ def print_table(
 
 
 def _print_unfolded(rows: Sequence[Sequence[Text]]) -> None:
-    """A long cell pushes the rest of its own row along, and pads no other."""
+    """Aligns the columns, except that a long cell pushes its own row along and widens no other."""
     widths = [
         max((cell.cell_len for cell in column if cell.cell_len <= _WIDEST_ALIGNED), default=0)
         for column in zip_longest(*rows, fillvalue=Text())

@@ -1,4 +1,4 @@
-"""Live progress on a terminal. Anywhere else, a line for each change."""
+"""Shows progress as live bars on a terminal, and anywhere else as a line for each change."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -22,7 +22,7 @@ _LOG_SECONDS = 30
 
 
 def estimate(job: Job, *, running_seconds: float, since_read: float) -> tuple[float | None, float | None]:
-    """The share that is done and the seconds that are left, each None if nothing tells."""
+    """Returns the share that is done and the seconds that are left. Either is None if it is not known."""
     if not job.active:
         return 1 if job.status == "succeeded" else job.progress or 0, None
     left = None if job.eta_seconds is None else max(1, job.eta_seconds - since_read)
@@ -127,7 +127,7 @@ class Meter:
 
 @contextmanager
 def transfer(label: str) -> Iterator[Callable[[int, int], None]]:
-    """A callback for the client's uploads and downloads."""
+    """Shows a bar for an upload or a download, and gives the `on_progress` callback that moves it."""
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), DownloadColumn())
     with Progress(*columns, console=output.err, transient=True, disable=not output.err.is_interactive) as bar:
         task = bar.add_task(output.plain(label), total=None)
