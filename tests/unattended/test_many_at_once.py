@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from payonce_tools.commands import bulk
 from payonce_tools.simulator import Canned, Drop
 from tests.chains import studio
 from tests.cli.terminal import run, run_json
@@ -61,6 +62,21 @@ def test_resume_takes_another_owners_jobs_too(deploy):
     jobs = run_json("resume --preset thumb --yes --wait", stack, exits=4)["jobs"]
 
     assert [[it["status"] for it in job["timeline"]].count("running") for job in jobs] == [2, 2]
+
+
+@pytest.mark.usefixtures("short_pauses")
+def test_another_owners_blocked_jobs_do_not_hide_that_a_later_one_has_ended(deploy, monkeypatch):
+    stack = deploy(config_text() + "\n[providers.sume]")
+    app, sume, wait = stack.new_key("app"), stack.simulators["sume"], bulk._wait
+    stack.simulators["luma"].inject("submit", Canned(402), times=None)
+    sume.duration_seconds = 10**6
+    blocked = stack.submit(THUMB, token=app)
+    eventually(lambda: (stack.get(blocked)["blocker"] or {}).get("needs_person"))
+    stack.until(stack.submit(token=app), "running")
+    monkeypatch.setattr(bulk, "_READ_ONE_BY_ONE", 1)
+    monkeypatch.setattr(bulk, "_wait", lambda *arguments: sume.finish() or wait(*arguments))
+
+    assert "1 queued, 1 succeeded" in run("watch --owner app --timeout 20", stack, exits=4).stdout
 
 
 def test_chains_that_stopped_at_one_step_pay_for_it_once(deploy):

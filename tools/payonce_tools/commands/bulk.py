@@ -235,6 +235,7 @@ def _wait(client: Connection, found: Sequence[Job], timeout: int | None) -> list
 
     def read_round() -> list[Job]:
         others = [job for job in jobs.values() if job.active and (job.owner != me or job.is_step)]
+        others.sort(key=lambda job: job.blocked)  # Jobs that cannot move must not take up every read.
         try:
             seen = poller.round()
         finally:  # The poller will not read again what it saw end before an error.
