@@ -45,11 +45,11 @@ _HEADINGS = {
         "providers": "providers:providers",
         "continue": "providers:continue_provider",
         "usage": "usage:usage",
-        "migrate": "deployment:migrate",
+        "migrate": "migrate:migrate",
         "callback-secret": "api_keys:callback_secret",
         "presets": "presets:presets",
         "keys": "api_keys:keys",
-        "secrets": "deployment:secrets",
+        "secrets": "secrets:secrets",
     },
 }
 _PLACES = {name: place for places in _HEADINGS.values() for name, place in places.items()}

@@ -138,13 +138,9 @@ def resolve(
         action: bulk.Action = "resubmit" if resubmit else "accept" if accept else "abandon"
         raise typer.Exit(bulk.act(client, action, filters, options))
     job = _as_seen(client, job_id, attempt)
-    if resubmit:
-        _hold_to(client, job, max_usd)
     if unlink:
         confirm(f"Take {unlink}, and any result that it gave, away from {job.id}?", yes=yes)
         job_text.print_job(client.unlink(job, unlink), as_json=as_json)
-    elif accept:
-        follow(client, client.resolve(job, accept=True), wait=wait, timeout=timeout, as_json=as_json)
     elif abandon:
         job_text.print_job(client.resolve(job, abandon=True), as_json=as_json)
     elif provider_job_id and dry_run:
@@ -154,9 +150,13 @@ def resolve(
         else:
             job_text.print_preview(preview, output.say)
     else:
-        job = (
-            _link(client, job, provider_job_id, yes) if provider_job_id else _resubmit(client, job, key, yes)
-        )
+        if provider_job_id:
+            job = _link(client, job, provider_job_id, yes)
+        elif accept:
+            job = client.resolve(job, accept=True)
+        else:
+            _hold_to(client, job, max_usd)
+            job = _resubmit(client, job, key, yes)
         follow(client, job, wait=wait, timeout=timeout, as_json=as_json)
 
 
