@@ -319,6 +319,15 @@ class Chain(Stored, frozen=True):
     def job_ids(self) -> list[str]:
         return [it.job_id for it in self.steps if it.job_id]
 
+    @property
+    def all_job_ids(self) -> list[str]:
+        """The ids of its steps, and of those that followed an earlier pick and were paid for too."""
+        return [*self.job_ids, *self.left]
+
+    @property
+    def lineage(self) -> dict[str, str]:
+        return {step.name: step.lineage for step in self.steps}
+
 
 class Versions(Stored, frozen=True):
     """A key's first job lists the jobs that were made in its place after an edit."""
@@ -438,6 +447,16 @@ class Job(Stored, frozen=True, kw_only=True):
     @property
     def withdrawn(self) -> bool:
         return self.status == "canceled" and self.error is not None and self.error.code == WITHDRAWN
+
+    @property
+    def redone_at(self) -> float | None:
+        """When this job was made in place of an earlier version of its key, if it was."""
+        return self.created_at if self.redo_of else None
+
+    @property
+    def chosen_id(self) -> str:
+        """On a key's first job, this is the id of the version that was last asked for."""
+        return self.versions.chosen or self.id
 
     @property
     def provider_job_id(self) -> str | None:

@@ -26,8 +26,7 @@ def for_pick(svc: Services, planned: PickPlan, quotes: Quotes | None) -> wire.Bi
     """Covers what each chain would go on to buy after the picked step, and a step that they share once."""
     parts, counted = [], set[str]()
     for chain, order, _, group, ahead in planned.moves:
-        lineage = Version(svc, chain).lineage
-        work = chain_steps.name_the_work(chain.owner, order, chain.request.inputs, lineage, ahead)
+        work = _work_of(chain, order, ahead)
         shared = {at for at, name in enumerate(work) if name in counted}
         parts.append(_parts(svc, order, purchases.of_steps(svc.config, order), ahead, group.stop, shared))
         counted.update(work[group.stop :])
@@ -46,13 +45,10 @@ def for_new(plan: Plan, wanted: Resolved, quotes: Quotes | None) -> wire.Bill:
     to_buy = purchases.of_request(plan.svc.config, wanted)
     if not wanted.order.steps:
         return _bill(plan.svc, to_buy, quotes)
-    jobs, lineage = plan.jobs_for(wanted), wanted.request.lineage
-    in_sheet = wanted.request.batch and lineage
-    work = (
-        chain_steps.name_the_work(wanted.owner, wanted.order, wanted.files, lineage or {}, jobs)
-        if in_sheet
-        else ()
-    )
+    jobs, work = plan.jobs_for(wanted), []
+    # A sheet's rows may share a step, so their bills list the steps for the sheet to count each once.
+    if wanted.request.batch and (lineage := wanted.request.lineage):
+        work = chain_steps.name_the_work(wanted.owner, wanted.order, wanted.files, lineage, jobs)
     return _for_chain(plan.svc, wanted.order, to_buy, jobs, work, quotes)
 
 
@@ -62,12 +58,7 @@ def for_the_rest(version: Version, quotes: Quotes | None) -> wire.Bill | None:
     with suppress(Rejected):
         if job.chain and order:
             jobs = chain_steps.ahead_of(svc, job, order, version.steps)
-            given = job.request.inputs
-            work = (
-                chain_steps.name_the_work(job.owner, order, given, version.lineage, jobs)
-                if job.batches
-                else ()
-            )
+            work = _work_of(job, order, jobs) if job.batches else []
             bill = _for_chain(svc, order, purchases.of_steps(svc.config, order), jobs, work, quotes)
             if bill.pick_step and not bill.jobs:
                 return None  # Only a pick can make it cost more.
@@ -75,6 +66,11 @@ def for_the_rest(version: Version, quotes: Quotes | None) -> wire.Bill | None:
             bill = _bill(svc, [purchases.of_job(svc, job)], quotes)
         return replace(bill, reserves=wire.Amount(0, "0.00"))
     return _UNKNOWN
+
+
+def _work_of(chain: Job, order: Order, jobs: Sequence[Job | None]) -> list[str]:
+    assert chain.chain
+    return chain_steps.name_the_work(chain.owner, order, chain.request.inputs, chain.chain.lineage, jobs)
 
 
 def _for_chain(

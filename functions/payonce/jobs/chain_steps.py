@@ -126,9 +126,8 @@ def lay_out(
 def ahead_of(svc: Services, chain: Job, order: Order, reached: Sequence[Job | None]) -> list[Job | None]:
     """Lays out a chain that exists, as it would go on from these steps."""
     assert chain.chain
-    lineage = {step.name: step.lineage for step in chain.chain.steps}
-    since = chain.created_at if chain.redo_of else None
-    return lay_out(svc, chain.owner, order, chain.request.inputs, lineage, reached, redo_at=since)
+    files, lineage = chain.request.inputs, chain.chain.lineage
+    return lay_out(svc, chain.owner, order, files, lineage, reached, redo_at=chain.redone_at)
 
 
 def name_the_work(
@@ -147,8 +146,8 @@ def name_the_work(
     for pinned, job in zip(order.steps[: takes.before_a_pick(order.steps, jobs)], jobs, strict=False):
         earlier = takes.chosen_by_name(order.steps, jobs[: len(names)])
         results = {
-            blank: digest(names[earlier[it.step]], it.path)
-            for blank, it in chains.references(pinned.step).items()
+            blank: digest(names[earlier[reference.step]], reference.path)
+            for blank, reference in chains.references(pinned.step).items()
         }
         params = presets.fill(pinned.step.params, given | results)
         asked = [
@@ -212,7 +211,7 @@ def _can_be_reused(svc: Services, job: Job, wanted: sends.Send) -> bool:
     stopping = job.attempt.cancel_requested and not job.terminal
     if job.request.order is None or job.status == "canceled" or stopping:
         return False
-    return sends.are_same(sent.of_job(svc, job, svc.blobs.get(job.request.order, Order))[0], wanted)
+    return sends.are_same(sent.of_job(svc, job, svc.blobs.order_of(job))[0], wanted)
 
 
 def _params(pinned: PinnedStep, found: Mapping[str, Value]) -> dict[str, Any]:

@@ -8,7 +8,6 @@ from payonce.core import redact, takes
 from payonce.core.errors import Rejected
 from payonce.core.job import Job
 from payonce.core.outcomes import CancelReply
-from payonce.core.request import Order
 from payonce.core.rules import chains as rules
 from payonce.core.rules import people, upkeep
 from payonce.homes.retries import patiently
@@ -128,8 +127,7 @@ def cancel(svc: Services, job: Job, *, force: bool) -> tuple[Job, CancelReply]:
 
 def _steps_as_seen(svc: Services, chain: Job, attempt: int | None) -> rules.Steps:
     steps = steps_of(svc, chain)
-    if attempt not in (None, now_at := rules.attempt_number(chain, steps)):
-        raise Rejected("wrong_attempt", f"The job is at attempt {now_at}, not {attempt}.", status=409)
+    people.require_attempt(rules.attempt_number(chain, steps), attempt)
     return steps
 
 
@@ -147,20 +145,19 @@ def _start_step(svc: Services, chain: Job, done: list[Job]) -> Job | None:
     race.
     """
     assert chain.chain
-    assert chain.request.order
-    order = svc.blobs.get(chain.request.order, Order)
-    pinned, provider = order.steps[len(done)], order.steps[len(done)].preset.provider
-    if not svc.home.may_send(chain.id) or (
-        provider in svc.config.providers and not svc.home.may_call(provider)
-    ):
+    order = svc.blobs.order_of(chain)
+    pinned = order.steps[len(done)]
+    provider = pinned.preset.provider
+    # A provider that has been removed is not waited for, so that its step fails to start and says why.
+    lacks_key = svc.config.find_provider(provider) is not None and not svc.home.may_call(provider)
+    if lacks_key or not svc.home.may_send(chain.id):
         return chain
     chosen = takes.chosen_by_name(chain.chain.steps, chain.chain.steps[: len(done)])
     by_name = {name: done[at] for name, at in chosen.items()}
     work = chain_steps.work_for(svc, order, chain.request.inputs, pinned, by_name)
     lineage = chain.chain.steps[len(done)].lineage
-    redo_at = chain.created_at if chain.redo_of else None
     key, found = chain_steps.find(
-        svc, chain.owner, order, pinned, work, lineage, chain.chain.job_ids, redo_at=redo_at
+        svc, chain.owner, order, pinned, work, lineage, chain.chain.job_ids, redo_at=chain.redone_at
     )
     linked, step = rules.link(
         chain, svc.clock.now(), found or new_jobs.new_step(svc, chain, key, pinned, work)

@@ -127,15 +127,14 @@ def _has_as_take(chain: Job, take: Job) -> bool:
 
 def _is_current_version(svc: Services, chain: Job) -> bool:
     first = svc.jobs.get(chain.redo_of) if chain.redo_of else chain
-    return first is None or (first.versions.chosen or first.id) == chain.id
+    return first is None or first.chosen_id == chain.id
 
 
 def _move(svc: Services, chain: Job, steps: list[Job | None], group: range, take: Job) -> Move:
-    assert chain.request.order
     if None in steps[: group.stop]:
         message = f"A step of {chain.id} has expired, so the chain cannot go on. Start a new one."
         raise Rejected("step_expired", message, status=409)
-    order = svc.blobs.get(chain.request.order, Order)
+    order = svc.blobs.order_of(chain)
     kept = [take if step and step.id == take.id else step for step in steps[: group.stop]]
     move = Move(chain, order, steps, group, chain_steps.ahead_of(svc, chain, order, kept))
     if chain.request.inputs_gone and not inputs.uploaded_again(svc, chain):

@@ -33,8 +33,8 @@ class Version:
     @cached_property
     def order(self) -> Order | None:
         """None if there is nothing to compare with, as after an erasure."""
-        stored = self.job.request.order if self.job.request.has_input else None
-        return self.svc.blobs.get(stored, Order) if stored else None
+        asked = self.job.request
+        return self.svc.blobs.order_of(self.job) if asked.order and asked.has_input else None
 
     @cached_property
     def sends(self) -> list[sends.Send] | None:
@@ -57,7 +57,7 @@ class Version:
 
     @property
     def lineage(self) -> dict[str, str]:
-        return {step.name: step.lineage for step in self.job.chain.steps} if self.job.chain else {}
+        return self.job.chain.lineage if self.job.chain else {}
 
     @property
     def state(self) -> wire.PlanState:
@@ -99,7 +99,7 @@ class Plan:
             for version in reversed(self.versions):
                 if version.sends and not (sends.changes(version.sends, wanted) or version.is_spent):
                     return version
-        return next((it for it in self.versions if it.job.id == first.job.versions.chosen), first)
+        return next((it for it in self.versions if it.job.id == first.job.chosen_id), first)
 
     @property
     def state(self) -> wire.PlanState:
@@ -176,7 +176,7 @@ class Plan:
             return False
         job, first = self.current.job, self.versions[0].job
         joined = versions.join(job, 0, batch=self.written.batch if self.written else None)
-        is_chosen = job.id == (first.versions.chosen or first.id)
+        is_chosen = job.id == first.chosen_id
         return not self.follows_edits or (is_chosen and joined == job and not self.superseded(self.current))
 
     @property

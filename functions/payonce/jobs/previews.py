@@ -76,9 +76,8 @@ def of_unsent(svc: Services) -> tuple[list[wire.Plan], dict[str, str]]:
     """Every owner's queued jobs and running chains, and the names of those owners' batches, by id."""
     ids = [it for status in ("running", "queued") for it in listing.oldest(svc.shards, status, _MOST_UNSENT)]
     jobs = {job.id: job for job in svc.jobs.get_many(ids)}
-    own = [
-        job for job in jobs.values() if jobs.keys().isdisjoint(job.step_of)
-    ]  # a chain stands for its steps
+    # A chain stands for its steps, so those are left out.
+    own = [job for job in jobs.values() if jobs.keys().isdisjoint(job.step_of)]
     summaries = (it for owner in {job.owner for job in own} for it in batches.summaries(svc.table, owner))
     return [view(plan_job(svc, job)) for job in own], {it.id: it.label for it in summaries}
 
@@ -97,15 +96,18 @@ def estimate_retry(svc: Services, job: Job, quotes: Quotes | None) -> wire.Estim
 
 def _of_one(svc: Services, owner: str, wanted: Wanted, first: Job | None, quotes: Quotes | None) -> wire.Plan:
     if wanted.request is None:
-        return view(plan_key(svc, first), quotes) if first else wire.Plan(state="new")
+        return _of_key(svc, first, quotes)
     try:
         plan = plan_request(svc, owner, wanted.key, wanted.request, first, sizes=wanted.sizes)
     except Rejected as error:
-        shown = view(plan_key(svc, first), quotes) if first else wire.Plan(state="new")
-        return replace(shown, refusal=wire.Refusal(error.code, error.message))
+        return replace(_of_key(svc, first, quotes), refusal=wire.Refusal(error.code, error.message))
     shown = view(plan, quotes)
     # The job of an erased user no longer has its key, which is spent all the same.
     return replace(shown, job_key=wanted.key) if first and shown.job_id == first.id else shown
+
+
+def _of_key(svc: Services, first: Job | None, quotes: Quotes | None) -> wire.Plan:
+    return view(plan_key(svc, first), quotes) if first else wire.Plan(state="new")
 
 
 def _needs_pick(plan: Plan, made: Resolved | None, job: Job | None) -> bool:

@@ -87,7 +87,7 @@ class Grid:
         firsts = self._svc.jobs.get_many(list(keys))
         redo_ids = [it.versions.chosen for it in firsts if it.versions.chosen]
         redos = {it.id: it for it in self._svc.jobs.get_many(redo_ids)}
-        return {keys[it.id]: redos.get(it.versions.chosen or "", it) for it in firsts}
+        return {keys[it.id]: redos.get(it.chosen_id, it) for it in firsts}
 
 
 class _Tally:
@@ -122,8 +122,7 @@ def _with_short_output(shown: wire.Job) -> wire.Job:
 
 
 def _step_ids(jobs: Iterable[Job]) -> list[str]:
-    """Includes the steps that followed an earlier pick, since they were paid for too."""
-    return list({it for job in jobs if job.chain for it in (*job.chain.job_ids, *job.chain.left)})
+    return list({it for job in jobs if job.chain for it in job.chain.all_job_ids})
 
 
 def _state(job: Job, current: Job, blocker: wire.Blocker | None) -> wire.CellState:

@@ -28,7 +28,7 @@ def marker(job: Job) -> Write:
         BY_OWNER_STATUS.partition: _partition(job.owner),
         BY_OWNER_STATUS.sort: job.created_at,
         "outline": records.encode(outline),
-        "steps": {*job.chain.job_ids, *job.chain.left} or None if job.chain else None,
+        "steps": (set(job.chain.all_job_ids) or None) if job.chain else None,
     }
     return Put(_key(job.id), item)
 
