@@ -44,7 +44,7 @@ def filter_of(call: Call, owner: str | None) -> search.Filter:
         before=query.until and svc.clock.moment(_time("until", query.until)),
         needs_attention=query.needs_attention,
         words=search_text.terms(query.q),
-        with_preset_input=call.caller.may("see_what_servers_wrote"),
+        for_api_key=call.caller.may("see_what_servers_wrote"),
     )
 
 

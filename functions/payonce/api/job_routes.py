@@ -146,7 +146,9 @@ def delete(call: Call) -> wire.ErasedJob:
         job = erase.erase(svc, chains.refresh(svc, call.job()))
     return wire.ErasedJob(
         **asdict(call.view(job)),
-        uploads_in_use=sum(uploads.in_use(svc.table, uploads.name_of(file)) for file in job.request.uploads),
+        uploads_in_use=sum(
+            uploads.in_use(svc.table, uploads.name_of(file)) for file in job.request.own_files
+        ),
         steps_in_use=sum(not step.erasure for step in steps_of(svc, job) if step),
     )
 

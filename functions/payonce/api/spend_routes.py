@@ -1,7 +1,6 @@
 """What jobs have cost."""
 
 import re
-from datetime import date, timedelta
 from itertools import islice
 from typing import Annotated
 
@@ -46,8 +45,7 @@ class CapsQuery(Struct):
 @ROUTES.add("GET /v1/usage", {200: wire.Usage}, query=UsageQuery)
 def read_usage(call: Call) -> wire.Usage:
     """Get recent spend by UTC day, owner and provider. Estimates stand in for unknown costs."""
-    today = date.fromisoformat(call.svc.clock.today())
-    days = [(today - timedelta(days=back)).isoformat() for back in range(call.query.days)]
+    days = usage.days_back(call.svc.clock.today(), call.query.days)
     rows = [
         wire.Spend(
             **asdict(spend_view(row.amounts)),

@@ -209,8 +209,8 @@ class Request(Stored, frozen=True, kw_only=True):
     deadline_seconds: int
 
     @property
-    def uploads(self) -> tuple[InputFile, ...]:
-        """The inputs that the job keeps and lets go of. A result stays the job's that saved it."""
+    def own_files(self) -> tuple[InputFile, ...]:
+        """The uploads and inbox files, which the job keeps and then deletes. A result is another job's."""
         return tuple(it for it in self.inputs if not it.is_result)
 
 

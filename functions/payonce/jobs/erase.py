@@ -18,7 +18,7 @@ def erase(svc: Services, job: Job) -> Job:
     _delete(svc, records_prefix(job.id))
     _delete(svc, own_folder(svc, job))
     job = inputs.drop(svc, job)
-    for key in (file.key for file in job.request.uploads if not file.is_upload):
+    for key in (file.key for file in job.request.own_files if not file.is_upload):
         # A report bears the file's name. While other bytes have that name, it is their report.
         if all(it.marks_deletion for it in svc.home.inbox.versions(key)):
             _delete(svc, report_key(key))

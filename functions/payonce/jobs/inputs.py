@@ -125,13 +125,13 @@ def uploaded_again_as(svc: Services, file: InputFile) -> InputFile | None:
 
 def drop(svc: Services, job: Job) -> Job:
     """Delete every version of the job's files, except what another job, or a new attempt, now has."""
-    for file in job.request.uploads:
+    for file in job.request.own_files:
         try:
             uploads.let_go(svc.table, uploads.name_of(file), job)
         except ConditionFailed:
             return svc.jobs.require(job.id)
         delete_if_unused(svc, file.key, None if file.is_upload else file)
-    return svc.jobs.change(job, upkeep.record_inputs_gone, seen=job) if job.request.uploads else job
+    return svc.jobs.change(job, upkeep.record_inputs_gone, seen=job) if job.request.own_files else job
 
 
 def expect_upload(svc: Services, key: str) -> None:

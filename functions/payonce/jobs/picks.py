@@ -144,7 +144,7 @@ def _move(svc: Services, chain: Job, steps: list[Job | None], group: range, take
             if job is None
             for blank in chain_steps.blanks_of(pinned)
         }
-        for file in (it for it in chain.request.uploads if it.blank in needed):
+        for file in (it for it in chain.request.own_files if it.blank in needed):
             message = (
                 f"The file that {chain.id} had for {file.blank} is no longer kept, and a later step needs "
                 "it. Upload it again, and then pick. Nothing was paid."

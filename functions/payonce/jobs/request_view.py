@@ -19,7 +19,7 @@ from payonce.providers import expressions
 
 def whole_view(svc: Services, job: Job, *, for_api_key: bool) -> wire.Job:
     steps, order = steps_of(svc, job), read_order(svc, job)
-    request = request_view(job, order, with_preset_input=for_api_key) if order else None
+    request = request_view(job, order, for_api_key=for_api_key) if order else None
     shown = replace(view(svc, job, steps=steps), request=request, summary=_summary(svc, job, order))
     shown = _with_details(svc, job, steps, shown, blockers.reader(svc), for_api_key)
     return _with_columns(svc, job, shown)
@@ -72,7 +72,7 @@ def _with_columns(svc: Services, job: Job, shown: wire.Job) -> wire.Job:
     request = shown.request
     if not request and any("request" in it for it in preset.columns.values()):
         order = read_order(svc, job)
-        request = request_view(job, order, with_preset_input=True) if order else None
+        request = request_view(job, order, for_api_key=True) if order else None
     # A column is written to files that outlive a link, and are sent to other people.
     steps = shown.steps and tuple(replace(step, files=_unsigned(step.files)) for step in shown.steps)
     data = replace(shown, request=request, files=_unsigned(shown.files), steps=steps).to_dict()
@@ -109,7 +109,7 @@ def read_order(svc: Services, job: Job) -> Order | None:
     return svc.blobs.order_of(job) if job.request.order else None
 
 
-def request_view(job: Job, order: Order, *, with_preset_input: bool) -> wire.Request:
+def request_view(job: Job, order: Order, *, for_api_key: bool) -> wire.Request:
     asked = job.request
     files = tuple(
         wire.InputFile(
@@ -131,9 +131,9 @@ def request_view(job: Job, order: Order, *, with_preset_input: bool) -> wire.Req
             files=files,
         )
     blanks = {it.blank: f"{{{{{it.blank}}}}}" for it in asked.inputs}
-    filled = order.under(job.attempt.fallback).filled(blanks) if with_preset_input and not job.chain else None
+    filled = order.under(job.attempt.fallback).filled(blanks) if for_api_key and not job.chain else None
     # A step's values may hold its chain's own words, which are as private as a preset's input.
-    params = order.values if with_preset_input or not job.made_for else None
+    params = order.values if for_api_key or not job.made_for else None
     return wire.Request(preset=asked.preset, params=params or {}, input=filled, like=asked.like, files=files)
 
 

@@ -39,7 +39,7 @@ class Filter(Struct, frozen=True, kw_only=True):
     before: float | None = None
     needs_attention: bool | None = None
     words: tuple[str, ...] = ()  # folded
-    with_preset_input: bool = False
+    for_api_key: bool = False  # Only an API key may search what a server or the config wrote.
     fold_steps: bool = False  # A step is left out if one of its chains is listed and stands for it.
 
     @property
@@ -54,7 +54,7 @@ class Filter(Struct, frozen=True, kw_only=True):
 
     def tags_of(self, job: Job) -> dict[str, str]:
         """Those that the caller may see, since a match would reveal the others."""
-        return job.tags if self.with_preset_input or is_users_own(job, "tags") else {}
+        return job.tags if self.for_api_key or is_users_own(job, "tags") else {}
 
     def admits(self, job: Job) -> bool:
         """By everything but the words. An index may lag, so what it has sorted by is tested again."""
@@ -159,7 +159,7 @@ class Matcher:
 
     def _has_the_content(self, job: Job) -> bool:
         # A step's values are its chain's words, which a token may not test a guess against.
-        order = self._order(job) if self._wanted.with_preset_input or not job.made_for else None
+        order = self._order(job) if self._wanted.for_api_key or not job.made_for else None
         return order is not None and content_key_of(self._svc, job, order) == self._wanted.content_key
 
     def _order(self, job: Job) -> Order | None:
@@ -168,7 +168,7 @@ class Matcher:
 
     def _values(self, job: Job) -> Iterator[Iterable[presets.Value | None]]:
         """What is in the item comes first, so that the request is read only if it is needed."""
-        asked, for_api_key = job.request, self._wanted.with_preset_input
+        asked, for_api_key = job.request, self._wanted.for_api_key
         tags = (f"{name}:{value}" for name, value in self._wanted.tags_of(job).items())
         preset = self._svc.config.presets.get(asked.preset or "")
         title = preset.title if preset and (preset.public or for_api_key) else None
@@ -178,7 +178,7 @@ class Matcher:
         )
         yield job.key, job.owner, asked.preset, title, job.provider, *tags, *names
         if order := self._order(job):
-            seen = request_view(job, order, with_preset_input=for_api_key)
+            seen = request_view(job, order, for_api_key=for_api_key)
             if not for_api_key:
                 seen = permissions.visible(seen, "end_user")
             sources = (text for file in seen.files for text in (file.key, file.source))

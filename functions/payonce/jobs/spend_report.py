@@ -5,7 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date, timedelta
 from itertools import groupby
 from typing import NamedTuple
 
@@ -60,7 +59,7 @@ def dimensions(by: str) -> list[str]:
 
 def is_narrowed(wanted: search.Filter) -> bool:
     """Says whether the filter asks for anything but whose jobs they are."""
-    return replace(wanted, owner=None, with_visitors=False, with_preset_input=False) != search.Filter()
+    return replace(wanted, owner=None, with_visitors=False, for_api_key=False) != search.Filter()
 
 
 def page(
@@ -75,7 +74,7 @@ def page(
     """Without a month, this covers every day that is kept."""
     groups: dict[Group, Sum] = defaultdict(Sum)
     total, last, next_cursor, examined = Sum(), None, None, 0
-    days = usage.days_of(month) if month else _days_kept(svc)
+    days = usage.days_of(month) if month else usage.days_back(svc.clock.today(), usage.KEPT_DAYS + 1)
     days = [day for day in days if wanted.since is None or day >= _day_of(svc, wanted.since)]
     # A job may be retried after `until`, so the later months are read too.
     months = sorted({day[:7] for day in days})
@@ -150,11 +149,6 @@ class _Chooser:
             yield job
             self._jobs_read += len(job.step_of)
             yield from self._svc.jobs.get_many(job.step_of) if job.step_of else ()
-
-
-def _days_kept(svc: Services) -> list[str]:
-    today = date.fromisoformat(svc.clock.today())
-    return [(today - timedelta(days=back)).isoformat() for back in range(usage.KEPT_DAYS + 1)]
 
 
 def _day_of(svc: Services, moment: float) -> str:

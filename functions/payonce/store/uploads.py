@@ -39,8 +39,8 @@ def name_of(file: InputFile) -> str:
 def writes(before: Job | None, job: Job, shards: Shards | None = None) -> Iterator[Write]:
     if before is not None and _hold(before) == _hold(job):
         return
-    for name in sorted(set(map(name_of, job.request.uploads))):
-        versions = sorted({file.version for file in job.request.uploads if name_of(file) == name})
+    for name in sorted(set(map(name_of, job.request.own_files))):
+        versions = sorted({file.version for file in job.request.own_files if name_of(file) == name})
         yield Put(_use_key(name, job.id), {"hold": _hold(job)})
         yield Update(
             _guard_to_take(shards, name, versions) if shards else _guard_key(name),

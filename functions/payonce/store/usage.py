@@ -245,6 +245,11 @@ def days_of(month: str) -> list[str]:
     return [it.date().isoformat() for it in days if it.month == first.month]
 
 
+def days_back(last: str, count: int) -> list[str]:
+    """Lists this many days, from `last` backwards."""
+    return [(date.fromisoformat(last) - timedelta(days=back)).isoformat() for back in range(count)]
+
+
 def _counted(charge: Charge) -> dict[tuple[str, str], int]:
     held, amounts = charge.reservation, charge.amounts
     if held is None or held.moved:
@@ -441,8 +446,8 @@ def _items(shards: Shards, days: list[str], owner: str | None, max_age: float = 
 
 def _recent(table: Table, name: str, today: str, days: int) -> list[Item]:
     """Reads these counters from tomorrow's backwards."""
-    dates = (date.fromisoformat(today) - timedelta(days=back) for back in range(-1, days))
-    return table.get_many([_key(it.isoformat(), name) for it in dates])
+    tomorrow = _midnight_after(today).date().isoformat()
+    return table.get_many([_key(day, name) for day in days_back(tomorrow, days + 1)])
 
 
 def _name(owner: str | None) -> str:

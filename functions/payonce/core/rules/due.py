@@ -75,7 +75,7 @@ def due_work(job: Job, policy: Policy) -> dict[Chore, float]:
     if job.terminal:
         if job.attempt.cost_reads_left:
             owed["cost"] = (job.attempt.looked_at or job.status_at) + _COST_READ_SECONDS
-        if job.request.uploads and not job.request.inputs_gone:
+        if job.request.own_files and not job.request.inputs_gone:
             owed["inputs"] = (
                 max(job.status_at, job.request.inputs_restored_at) + job.request.keep_inputs_hours * 3600
             )

@@ -81,7 +81,7 @@ def restore_inputs(job: Job, now: float, *, inputs: tuple[InputFile, ...]) -> Jo
 
 def finish_erasure(job: Job, now: float) -> Job:
     return replace(job, erasure="done", has_records=False).with_request(
-        inputs=() if job.request.inputs_gone else job.request.uploads
+        inputs=() if job.request.inputs_gone else job.request.own_files
     )
 
 
