@@ -74,7 +74,7 @@ def create_token(call: Call) -> Reply:
 @ROUTES.add("POST /v1/users/erase", {200: wire.Erasure}, body=UserRequest)
 def erase_one_user(call: Call) -> wire.Erasure:
     """Erase a user's jobs, uploads and tokens, and their name in reports. Repeat it until it is `done`."""
-    # In the body, since a path would leave the name in access logs.
+    # The name is in the body, since a path would leave it in access logs.
     owner = call.caller.asking_about(call.body.owner, call.body.visitor)
     if owner is None or not owners.is_end_user(owner) or owners.is_erased(owner):
         message = "Give a `visitor`, or an end user's `owner`, such as visitor:app:alice or user:1234."

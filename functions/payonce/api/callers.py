@@ -44,13 +44,16 @@ class Caller(NamedTuple):
         return owners.visitor(self.owner, visitor)
 
     def asking_about(self, owner: str | None, visitor: str | None) -> str | None:
-        """The owner that either names, whom this caller may not be allowed to read; or else its scope."""
+        """Gives the owner that a query names, or else the caller's own scope.
+
+        The caller may not be allowed to read that owner, so check the result with `may_read`.
+        """
         if owner is not None and visitor is not None:
             raise Rejected("invalid_request", "Give `owner` or `visitor`, not both.")
         return self.acting_for(visitor) if visitor else owner or self.scope
 
     def may_read(self, owner: str | None) -> bool:
-        """None stands for everyone."""
+        """Whether the caller may read this owner's jobs and spend. None stands for every owner."""
         return self.may("reach_every_owner") or (owner is not None and owners.may_read(self.owner, owner))
 
     @property
@@ -96,7 +99,8 @@ def _find(svc: Services, secret: str) -> Caller | None:
         return token and Caller(role, token.owner, token.job_id, token.tier)
     if svc.config.access.oidc is None:
         return None
-    from payonce.api import oidc  # the cryptography library is slow to import, and few callers need it
+    # The cryptography library is slow to import, and few callers need it.
+    from payonce.api import oidc
 
     subject = oidc.subject(svc.config.access.oidc, secret, svc.transport)
     return Caller("end_user", owners.signed_in(subject)) if subject else None

@@ -35,7 +35,7 @@ class UploadRequest(Struct, frozen=True, forbid_unknown_fields=True):
     bytes: Annotated[int, Meta(ge=0)] | None = None
     # With a hash, the same bytes always get the same id, and are uploaded once.
     sha256: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}$(?!\n)")] | None = None
-    visitor: Visitor | None = None  # one of the caller's users, for whose job it is
+    visitor: Visitor | None = None  # The file is for a job of this user's.
 
 
 @ROUTES.add("POST /v1/uploads", {201: wire.UploadForm}, errors=(415, 429), body=UploadRequest)
@@ -46,7 +46,7 @@ def create_upload(call: Call) -> Reply:
     allowed.check_type(request.content_type)
     if request.bytes is not None:
         inputs.check_size(svc, request.bytes)
-    if owners.is_end_user(owner) and not request.visitor:  # a server has no such limit
+    if owners.is_end_user(owner) and not request.visitor:  # A server has no such limit.
         usage.count_upload(svc.table, owner, svc.clock.today(), allowed.per_end_user_per_day)
     upload_id = upload_id_for(request.sha256 or secrets.token_hex(16))
     key, most = inputs.upload_key(owner, upload_id), request.bytes or allowed.max_bytes

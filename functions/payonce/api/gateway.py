@@ -22,7 +22,8 @@ _ALWAYS = {
     "X-Content-Type-Options": "nosniff",
     "Vary": "Origin",
 }
-_WHOSE = ("owner", "visitor", "key", "tag")  # the parameters that apps pick out one user's jobs by
+# Apps pick out one user's jobs by these parameters, so an empty one must not match everyone's.
+_WHOSE = ("owner", "visitor", "key", "tag")
 _PREFLIGHT = {
     "Access-Control-Allow-Methods": "GET, POST, DELETE",
     "Access-Control-Allow-Headers": "Authorization, Content-Type, Idempotency-Key",

@@ -85,7 +85,7 @@ class Call(Struct, frozen=True):
         return self.path["name"]
 
     def job(self, job_id: str | None = None) -> Job:
-        """That one, or else the one in the path. Someone else's looks the same as none."""
+        """Reads the job with this id, or else the one in the path. Another owner's is not found."""
         job = self.svc.jobs.require(job_id or self.job_id)
         if not self.caller.sees(job):
             raise not_found()
@@ -116,15 +116,15 @@ class Route(Struct, frozen=True):
     method: str
     path: str
     function: Function
-    roles: permissions.Roles | None  # None: open to anyone
-    replies: Mapping[int, Any] = {}  # empty: left out of the OpenAPI document
+    roles: permissions.Roles | None  # With None, the route is open to anyone.
+    replies: Mapping[int, Any] = {}  # A route with none is left out of the OpenAPI document.
     errors: tuple[int, ...] = ()
     body: type | None = None
     query: type[Struct] | None = None
     body_bytes: int = limits.REQUEST_BYTES
 
     def values_in(self, path: str) -> dict[str, str] | None:
-        """What a request's path has in place of each `{name}`; None if it is another route's."""
+        """Gives what a request's path has in place of each `{name}`, or None if it is another route's."""
         wanted, given = self.path.split("/"), path.split("/")
         if len(wanted) != len(given):
             return None

@@ -21,7 +21,7 @@ from payonce.store import spend_records, usage
 
 ROUTES = Routes()
 
-# What fits in one reply.
+# This many rows fit in one response.
 _USAGE_ROWS = 10_000
 
 
@@ -32,8 +32,8 @@ class UsageQuery(Struct):
 class ReportQuery(FilterQuery):
     month: Annotated[str, Meta(max_length=100)] | None = None
     by: Annotated[str, Meta(max_length=400)] = ""
-    tier: Short | None = None  # for `caps`
-    sent_only: bool = False  # leaves out the attempts that are still queued
+    tier: Short | None = None  # The report's `caps` are those of this tier.
+    sent_only: bool = False  # This leaves out the attempts that are still queued.
     cursor: Annotated[str, Meta(pattern=spend_records.CURSOR_PATTERN)] | None = None
 
 

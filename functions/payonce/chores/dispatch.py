@@ -90,6 +90,7 @@ def _serve_paused_line(
 
 
 def _under_load(cause: Job | None) -> bool:
+    """Whether the job that caused this dispatch was counted in shards, which only a burst brings about."""
     return cause is not None and cause.sharded
 
 
@@ -219,7 +220,10 @@ def _send_to_fallbacks(
 
 
 def _fail_end_users_who_have_left(svc: Services, provider: str, lanes: list[str]) -> None:
-    """It reads the jobs that most recently passed the limit, since other owners' stay in the line."""
+    """Fails the jobs of end users that have waited too long in a paused line.
+
+    It starts from those that passed the limit last, since other owners' older jobs stay in the line.
+    """
     patience = svc.config.account(provider).busy_limit_seconds
     for lane in lanes:
         rows = svc.table.query_index(

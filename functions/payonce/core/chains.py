@@ -61,8 +61,8 @@ def with_takes_passed_on(chain: Preset, others: Mapping[str, Preset | None]) -> 
 def as_take(step: Step, take: int) -> Step:
     """Fills in the step's {{take}}, and leaves its other blanks."""
     params = {
-        name: take if presets.whole_blank(it) == TAKE else presets.fill_only(it, {TAKE: str(take)})
-        for name, it in step.params.items()
+        name: take if presets.whole_blank(value) == TAKE else presets.fill_only(value, {TAKE: str(take)})
+        for name, value in step.params.items()
     }
     return replace(step, params=params)
 

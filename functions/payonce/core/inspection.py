@@ -222,9 +222,7 @@ class Ends:
 
     @property
     def seems_cut_short(self) -> bool:
-        """Whether the file looks short, in a format whose streaming writers may leave its length or end
-        wrong.
-        """
+        """Whether the file looks short, which is not sure in formats that are written as a stream."""
         start, end = self._start, self._end
         if start[:4] == b"RIFF" or start[:5] == b"glTF\2":
             stated = int.from_bytes(start[4:8] if start[:4] == b"RIFF" else start[8:12], "little")

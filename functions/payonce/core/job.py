@@ -475,16 +475,12 @@ class Job(Stored, frozen=True, kw_only=True):
 
     @property
     def result_number(self) -> int:
-        """This number grows with each attempt and each unlink, so that a late save of an earlier result is
-        noticed.
-        """
+        """This grows with each attempt and unlink, so that a late save of an earlier result is noticed."""
         return self.attempt.number + len(self.unlinked)
 
     @property
     def subfolder(self) -> str:
-        """Gives a folder of its own to the present result, since an abandoned or unlinked one may still be
-        saving.
-        """
+        """The present result's place in the job's folder, apart from earlier ones that may still save."""
         if self.result.ending:  # A retry must not overwrite what this attempt left.
             return f"unfinished-{self.result_number}/"
         abandoned = (it for it in self.attempts if it.error and it.error.code == ABANDONED)

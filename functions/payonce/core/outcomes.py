@@ -76,9 +76,8 @@ class Refused(Struct, frozen=True):
     code: str
     message: str
     hint: object = None
-    second_hand: bool = (
-        False  # The vendor has not said that this is unpaid, so it never justifies a fallback.
-    )
+    # The vendor has not said that this is unpaid, so it never justifies a fallback.
+    second_hand: bool = False
 
 
 class Unknown(Struct, frozen=True):

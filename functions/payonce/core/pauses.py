@@ -42,18 +42,18 @@ class Trouble(Stored, frozen=True):
     """The setbacks in one scope since its last good news."""
 
     cause: Cause
-    error: JobError  # the provider's last words
-    job_id: str  # the job that they were about
-    readers: str  # the owner whose API keys may read them, besides admins
-    sources: tuple[str, ...]  # whose setbacks they were, the latest last
+    error: JobError  # This is what the provider last said.
+    job_id: str  # The provider said it of this job.
+    readers: str  # Only admins and this owner's API keys may read the error.
+    sources: tuple[str, ...]  # Each is the `source` of a job that met the trouble, the latest last.
     model: str | None = None
     paused_at: float | None = None
-    trial_at: float = 0  # when the next job may try the provider
+    trial_at: float = 0  # The next job may try the provider at this time.
     trials: int = 0
-    trial: str | None = None  # the job that is trying it now
+    trial: str | None = None  # This job is trying the provider now.
 
 
-# By scope. A model's scope stays as None once it is clear, so that its line of jobs can still be found.
+# The keys are scopes. A model's stays as None once it is clear, so that its line of jobs can still be found.
 Troubles = dict[str, Trouble | None]
 
 
@@ -71,7 +71,7 @@ def source(job: Job) -> str:
 
 
 def pauses(troubles: Troubles, *model_scopes: str | None) -> dict[str, Trouble]:
-    """The pauses that hold every job, and those of the given models."""
+    """Gives the pauses that hold every job, and those that hold the given models, by scope."""
     found = {scope: troubles.get(scope) for scope in (SUBMITS, READS, *model_scopes) if scope}
     return {scope: trouble for scope, trouble in found.items() if trouble and trouble.paused_at is not None}
 
@@ -85,7 +85,7 @@ def is_trial_due(held_by: dict[str, Trouble], now: float) -> bool:
 
 
 def last_tried(held_by: dict[str, Trouble], job: Job) -> int:
-    """Higher for a job whose source met the trouble more recently, and 0 for one that has not."""
+    """Ranks a job by how recently its source met the trouble. One that never has gets 0."""
     tried = source(job)
     return max((it.sources.index(tried) + 1 for it in held_by.values() if tried in it.sources), default=0)
 

@@ -17,7 +17,7 @@ ADMINS: Roles = ("admin",)
 KEYS: Roles = (*ADMINS, "server")
 OWNERS: Roles = (*KEYS, "end_user")
 READERS: Roles = (*OWNERS, "job_reader")
-OPEN = None  # the route needs no key or token
+OPEN = None  # Such a route needs no key or token.
 
 ROUTES: dict[str, Roles | None] = {
     "POST /v1/jobs": OWNERS,
@@ -126,7 +126,8 @@ REPLY_FIELDS: dict[str, dict[str, Roles]] = {
     "StartedJob": _JOB | _fields((READERS, "outdated")),
     "CanceledJob": _JOB | _fields((READERS, "cancel cancel_reason cancel_needs_force")),
     "ErasedJob": _JOB | _fields((READERS, "uploads_in_use steps_in_use")),
-    "JobError": _fields((READERS, "code"), (KEYS, "message")),  # a provider may quote a preset's input
+    # A provider's message may quote a preset's input.
+    "JobError": _fields((READERS, "code"), (KEYS, "message")),
     "Request": _fields((READERS, "preset params like files"), (KEYS, "provider endpoint input")),
     "InputFile": _fields((READERS, "name bytes kept key source sha256")),
     "ResultFile": _fields((READERS, "name bucket key content_type bytes sha256 url doubt")),

@@ -53,7 +53,7 @@ class Param(wire.Param, frozen=True, forbid_unknown_fields=True):
         return next((it for it in tried if self.problem(it) is None), None)
 
     def problem(self, value: object) -> str | None:
-        """What is wrong with this value, as the end of a sentence about it."""
+        """Says what is wrong with this value, as the end of a sentence about it."""
         types, expected = _KINDS[self.type]
         if type(value) not in types or (isinstance(value, float) and not math.isfinite(value)):
             return f"must be {expected}"
@@ -237,7 +237,7 @@ def fallback_problem(name: str, preset: Preset, others: Mapping[str, Preset | No
 
 
 def values(preset: Preset, given: Mapping[str, Any], *, partial: bool = False) -> dict[str, Value]:
-    """The caller's params, checked, with the defaults added. If `partial`, none is required."""
+    """Checks the caller's params, and adds the defaults. With `partial`, none is required."""
     wrong = [
         f"{name[:80]!r} is not a param of this preset{_nearest(name, preset)}"
         for name in given
@@ -264,7 +264,7 @@ def _nearest(name: str, preset: Preset) -> str:
 
 
 def fill(template: Any, found: Mapping[str, Value]) -> Any:
-    """One pass, so a `{{blank}}` inside a user's own text stays text.
+    """Fills in the blanks in one pass, so that a `{{blank}}` inside a user's own text stays text.
 
     A blank that is a whole value keeps its type, and takes its field away if it has no value.
     """

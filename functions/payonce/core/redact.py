@@ -80,7 +80,7 @@ def scrub(text: str, *secrets: str | None) -> str:
 
 
 def message(text: str, *secrets: str | None) -> str:
-    """Scrub first and cut after, so that a cut cannot leave half of a secret."""
+    """Scrubs the text and then shortens it. In that order, a cut cannot leave half of a secret."""
     data = scrub(text, *secrets).encode(errors="replace")
     if len(data) <= limits.MESSAGE_BYTES:
         return data.decode()

@@ -127,9 +127,7 @@ class Order(Stored, frozen=True):
     names_endpoint: bool = False  # If this is false, the endpoint was its provider's default.
 
     def under(self, fallback: str | None) -> "Order":
-        """Gives the order as an attempt with that fallback sends it, with the fallbacks that are left after
-        it.
-        """
+        """Gives the order as an attempt at that fallback sends it, with only the later fallbacks left."""
         for position, other in enumerate(self.fallbacks):
             if other.name == fallback:
                 later = self.fallbacks[position + 1 :]

@@ -47,8 +47,8 @@ def are_same(old: Send, new: Send) -> bool:
 def signature(sends: Sequence[Send]) -> str:
     return hash_of(
         [
-            (it.provider, it.endpoint if it.names_endpoint else None, it.input, *[it.takes] * (it.takes > 1))
-            for it in sends
+            (provider, endpoint if names_endpoint else None, input, *[takes] * (takes > 1))
+            for _, provider, endpoint, names_endpoint, input, takes in sends
         ]
     )
 
@@ -81,7 +81,7 @@ def _differing(old: Send, new: Send) -> Iterator[tuple[str, object, object]]:
 
 
 def _plain(value: Any) -> Any:
-    """Without the differences that nobody meant: 5.0 for 5, and what an editor swaps in."""
+    """Removes the differences that nobody meant, such as 5.0 for 5, or an editor's curly quotes."""
     if isinstance(value, str):
         return value.translate(TYPOGRAPHY)
     if isinstance(value, dict):

@@ -33,7 +33,7 @@ def charges(job: Job) -> dict[int, Charge]:
 
 
 def total_cost_micros(job: Job) -> int | None:
-    """None unless the provider has stated the cost of everything that the job caused."""
+    """Gives the job's whole cost, or None unless the provider has stated every part of it."""
     amounts = total(it.amounts for it in charges(job).values())
     stated = None not in (job.attempt.cost_usd, *(it.cost_usd for it in job.attempts))
     return amounts.stated if stated and not amounts.unknown else None

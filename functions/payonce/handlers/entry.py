@@ -58,7 +58,7 @@ def each_message(
     handle: Callable[[Message], None],
     retry_delay: Callable[[int], int] | None = None,
 ) -> Event:
-    """For the handlers that a queue feeds: only the messages that failed come back, after a delay."""
+    """Handles each message from a queue. Only those that failed come back, after a delay."""
     usual = math.ceil(limits.QUEUES[queue].retry_seconds / svc.clock.speed)
     failures = []
     for record in event["Records"]:

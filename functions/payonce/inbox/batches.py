@@ -155,7 +155,7 @@ class InboxBatch:
         except Rejected as error:
             if error.code != "upload_not_found" or copied:
                 raise
-            # Copied only when it is missed, since an earlier row's job may have let the upload go again.
+            # A file is copied only when it is missed, since an earlier row's job may have let the upload go.
             for path in files.paths_of(row.row):
                 siblings.copy_to_uploads(self._svc, self._progress.siblings[path])
             self._create(place, row, request, copied=True)
@@ -165,7 +165,7 @@ class InboxBatch:
                 self._progress.record_job(place, job.id)
 
     def _record(self, plan: SheetPlan) -> None:
-        """It comes last, so that each run of a long sheet plans against the same record."""
+        """Writes the batch's record. This comes last, so that each run of a long sheet plans against one."""
         svc = self._svc
         if self._current_version() not in (self._version, None):
             return

@@ -69,7 +69,7 @@ class Delivery:
 
     @property
     def missed_since(self) -> int:
-        """When the file was first found to be missing; 0 if it was there until now."""
+        """The time when the file was first found to be missing, or 0 if it was there until now."""
         return self._noted("missed_since")
 
     @property

@@ -78,7 +78,7 @@ def pay_again(
 
 
 def cancel(svc: Services, job: Job, *, force: bool) -> tuple[Job, CancelReply]:
-    """Say exactly what was achieved, and never give up a result that was paid for."""
+    """Cancels as far as is safe, and says what was achieved. A result that was paid for is never given up."""
     mode = _cancel_mode(svc, job)
     may_ask = mode == "safe" or (mode == "destructive" and force)
     job = svc.jobs.change(job, people.ask_cancel, may_ask_provider=may_ask)

@@ -18,7 +18,7 @@ from payonce.jobs.pricing import Quotes
 from payonce.jobs.purchases import Purchase
 from payonce.jobs.services import Services
 
-# For a stored job whose provider has since been taken out of payonce.toml.
+# This is the bill of a stored job whose provider has since been taken out of payonce.toml.
 _UNKNOWN = wire.Bill(wire.Estimate(None, None, None, None), 1, wire.Amount(0, "0.00"))
 
 
@@ -40,7 +40,7 @@ def for_pick(svc: Services, planned: PickPlan, quotes: Quotes | None) -> wire.Bi
 
 
 def for_new(plan: Plan, wanted: Resolved, quotes: Quotes | None) -> wire.Bill:
-    if wanted.request.provider_job_id:  # a job that is taken over is not sent
+    if wanted.request.provider_job_id:  # A job that is taken over is not sent.
         return _bill(plan.svc, [], quotes)
     to_buy = purchases.of_request(plan.svc.config, wanted)
     if not wanted.order.steps:
@@ -53,7 +53,7 @@ def for_new(plan: Plan, wanted: Resolved, quotes: Quotes | None) -> wire.Bill:
 
 
 def for_the_rest(version: Version, quotes: Quotes | None) -> wire.Bill | None:
-    """Its room under the caps was reserved when it was made."""
+    """Bills what a stored job has not yet sent. It reserves nothing, since the job already holds its room."""
     svc, job, order = version.svc, version.job, version.order
     with suppress(Rejected):
         if job.chain and order:

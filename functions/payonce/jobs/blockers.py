@@ -76,7 +76,7 @@ def _paused(svc: Services, job: Job, pause: Trouble) -> wire.Blocker:
 
 
 def _needs_person(job: Job, pause: Trouble, now: float) -> bool:
-    """False while something is about to happen that could move the job on by itself."""
+    """Whether the pause will hold the job until a person acts, with no trial or fallback about to come."""
     if pause.trial or pause.trial_at <= now:
         return False
     if unattended.may_fall_back(job) and not unattended.has_waited_enough(

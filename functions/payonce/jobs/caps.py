@@ -26,7 +26,7 @@ _MARK_SECONDS = 62 * 86_400
 def reserve(
     svc: Services, owner: str, tier: str | None, purchase: purchases.Purchase, *, attempt: int
 ) -> Reservation:
-    """What an attempt counts for against the caps, which its job's write then checks."""
+    """Gives what an attempt counts for against the caps. The job's write then checks that it fits."""
     if (estimate := pricing.reserved(svc, purchase)) is not None:
         return Reservation(attempt, svc.clock.today(), estimate.micros, source=estimate.source, itemized=True)
     if any(budget.cap.in_dollars for budget in usage.budgets(owner, svc.config.caps, tier)):
@@ -44,7 +44,7 @@ def counting_caps(svc: Services) -> Iterator[None]:
 
 
 def room(svc: Services, owner: str) -> wire.Amount | None:
-    """What the caps leave the owner today, or None if there are none."""
+    """Gives what the caps leave the owner today, or None if there are none."""
     left = usage.room_left(svc.shards, usage.budgets(owner, svc.config.caps, None), svc.clock.today())
     return (
         wire.Amount(left.get("jobs"), money.to_usd(left["micros"]) if "micros" in left else None)

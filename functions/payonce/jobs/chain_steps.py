@@ -108,7 +108,7 @@ def lay_out(
     *,
     redo_at: float | None,
 ) -> list[Job | None]:
-    """For each step of a chain, the job that it has reached or would reuse, or None if it would make one."""
+    """Gives each step of a chain the job that it has reached or would reuse, or None if it would make one."""
     jobs = list(reached)
     for pinned in order.steps[len(jobs) :]:
         earlier = takes.chosen_by_name(order.steps, jobs).items()

@@ -141,8 +141,9 @@ def _follow(svc: Services, chain: Job) -> tuple[Job, rules.Steps]:
 
 
 def _start_step(svc: Services, chain: Job, done: list[Job]) -> Job | None:
-    """Gives the chain with its next step, the same chain if another process must start that, or None after a
-    race.
+    """Links the chain to its next step, and gives the chain as written.
+
+    It gives the chain unchanged if another process must start that step, and None if it lost a race.
     """
     assert chain.chain
     order = svc.blobs.order_of(chain)

@@ -91,14 +91,14 @@ def _give_current(plan: Plan, request: JobRequest) -> Created:
 
 
 def _add_version(plan: Plan, request: JobRequest, wanted: Resolved, execution: str | None) -> Job | None:
-    """None if another caller has changed the key's jobs meanwhile."""
+    """Stores the key's first job or a redo. Gives None if another caller has changed its jobs meanwhile."""
     svc = plan.svc
     if not plan.versions:
         return _add_first(plan, request, wanted, execution)
-    # Before any refusal below, so that nothing more is bought for the version that is being replaced.
+    # This comes before any refusal below, so that nothing more is bought for the version being replaced.
     if not _withdraw_all_but(plan, None):
         return None
-    # Read again, since a step may have been sent just before its chain was withdrawn.
+    # The key is read again, since a step may have been sent just before its chain was withdrawn.
     after = plan_key(svc, first := svc.jobs.require(plan.versions[0].job.id))
     if first.versions != plan.versions[0].job.versions:
         return None
@@ -156,7 +156,7 @@ def _new(
 
 
 def _withdraw_all_but(plan: Plan, staying: Version | None) -> bool:
-    """False if something that the plan took for unsent may have been sent since."""
+    """Withdraws the key's other versions. Gives False if one that the plan took for unsent has been sent."""
     as_planned = True
     for version in plan.superseded(staying):
         expected = version.has_unsent_work
@@ -165,6 +165,7 @@ def _withdraw_all_but(plan: Plan, staying: Version | None) -> bool:
 
 
 def _leaves_nothing(version: Version) -> bool:
+    """Whether a version can be forgotten, since it was withdrawn and none of it is still at a provider."""
     return version.job.withdrawn and all(job.terminal for job in version.sent_jobs)
 
 

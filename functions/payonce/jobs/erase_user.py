@@ -83,9 +83,8 @@ def _stopped(svc: Services, job: Job) -> Job:
     if not job.chain:
         return svc.jobs.change(job, _send_no_more)
     chain = svc.jobs.change(chains.refresh(svc, job), chain_rules.ask_cancel)
-    for step in chain_rules.pending(
-        chain, steps_of(svc, chain)
-    ):  # It may be too new for the index to list it.
+    # A step may be too new for the index to list it, so the chain stops its own.
+    for step in chain_rules.pending(chain, steps_of(svc, chain)):
         svc.jobs.change(step, _send_no_more)
     return chains.refresh(svc, chain)
 

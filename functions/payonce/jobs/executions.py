@@ -21,7 +21,7 @@ def is_our_own(execution: str, job: Job) -> bool:
 
 
 def start_soon(svc: Services, job: Job) -> Job:
-    """Start the job's execution now if it needs one. If that fails, the sweeper starts it."""
+    """Starts the job's execution now if it needs one. If that fails, the sweeper starts it."""
     if (
         job.active
         and job.watch.execution

@@ -14,7 +14,7 @@ from payonce.net.transport import HttpRequest, NeverConnected
 
 
 def fall_back(svc: Services, job: Job, why: JobError, is_unpaid: Callable[[Job, float], bool]) -> Job | None:
-    """None if it stays where it is, as when a cap has no room for the fallback.
+    """Moves the job to its next fallback. Gives None if it stays, as when a cap has no room for that.
 
     `is_unpaid` is asked again of the job as it stands at the write.
     """

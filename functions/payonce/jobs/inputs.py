@@ -74,7 +74,10 @@ def named_in(request: JobRequest, preset: Preset | None) -> dict[str, str]:
 def placeholders(
     preset: Preset, values: Mapping[str, Value], sizes: Mapping[str, int]
 ) -> tuple[InputFile, ...]:
-    """The files that the preset would be given, before they are there. `sizes` has those known, by blank."""
+    """Makes up the files that the preset would be given, so that a request can be checked without them.
+
+    `sizes` has the sizes that are known, by blank.
+    """
     takes = presets.all_params(preset)
     blanks = [it for it in takes if takes[it].type == "file" and it in (presets.FILE_URL, *values)]
     return tuple(InputFile(blank, key="", version="", bytes=sizes.get(blank, 0)) for blank in blanks)
@@ -110,7 +113,7 @@ def content_fingerprint(svc: Services, owner: str, request: JobRequest) -> str |
 
 
 def uploaded_again(svc: Services, job: Job) -> tuple[InputFile, ...]:
-    """The uploads that a job has let go of, if all of them are there now."""
+    """Gives the files that a job has let go of, if all of them have been uploaded again, or else none."""
     files = job.request.inputs if job.request.inputs_gone else ()
     found = tuple(filter(None, (uploaded_again_as(svc, it) for it in files)))
     return found if len(found) == len(files) else ()
@@ -124,7 +127,7 @@ def uploaded_again_as(svc: Services, file: InputFile) -> InputFile | None:
 
 
 def drop(svc: Services, job: Job) -> Job:
-    """Delete every version of the job's files, except what another job, or a new attempt, now has."""
+    """Deletes every version of the job's files, except what another job or a new attempt now has."""
     for file in job.request.own_files:
         try:
             uploads.let_go(svc.table, uploads.name_of(file), job)

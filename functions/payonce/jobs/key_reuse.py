@@ -29,7 +29,7 @@ def refusal(svc: Services, job: Job, request: JobRequest) -> Rejected:
 
 
 def _difference(svc: Services, job: Job, request: JobRequest) -> str:
-    """It names only the fields that differ, since their values may be private."""
+    """Says in which fields the two requests differ. It shows no value, since those may be private."""
     if job.request.order is None:
         return "Its request is no longer stored, so we cannot say where this one differs."
     if request.like != job.request.like:

@@ -102,14 +102,14 @@ def new_step(svc: Services, chain: Job, key: str, pinned: PinnedStep, work: chai
 
 
 def reserve_the_rest(svc: Services, chain: Job) -> dict[str, Reservation]:
-    """What each step that the chain has not reached counts for against the caps, by its label."""
+    """Gives what each step that the chain has not reached counts for against the caps, by its label."""
     return _reserve(svc, chain, purchases.not_reached(svc, chain))
 
 
 def reserve_steps(
     svc: Services, chain: Job, order: Order, jobs: Sequence[Job | None]
 ) -> dict[str, Reservation]:
-    """The same for a chain that would have these jobs as its steps."""
+    """Gives the reservations for the steps still to be made, if the chain had these jobs as its steps."""
     return _reserve(svc, chain, _to_make(order, purchases.of_steps(svc.config, order), jobs))
 
 
@@ -132,7 +132,7 @@ def _paid_job(
     *,
     is_reserved: bool = False,
 ) -> Job:
-    """The preset's fallbacks are among `others`."""
+    """Makes a job that is not a chain. Its preset's fallbacks are looked up in `others`."""
     request, order, policies = wanted.request, wanted.order, Unattended()
     # A caller's own key is known to this provider alone, and to one attempt.
     if wanted.preset and not order.provider_key:
@@ -175,7 +175,7 @@ def _fallbacks(
 def _chain(
     svc: Services, name: Name, wanted: Resolved, prices: Sequence[Reservation], reused: Sequence[Job | None]
 ) -> Job:
-    """It reserves every step that it must pay for before any pick, so that a cap buys whole chains."""
+    """Makes a chain. It reserves every step that comes before a pick, so that a cap buys whole chains."""
     now, lineage, pinned = svc.clock.now(), wanted.request.lineage or {}, wanted.order.steps
     # The label includes the time, since a key that has expired and is used again is another piece of work.
     own = digest(name.id, now)[:32]

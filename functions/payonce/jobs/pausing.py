@@ -27,7 +27,7 @@ def model_of(order: Order) -> str | None:
 
 
 def holding(svc: Services, job: Job, seen: Troubles, model_scope: str) -> dict[str, Trouble]:
-    """The pauses that keep this job from being sent. There are none if it is, or can become, their trial."""
+    """Gives the pauses that keep this job from being sent, and makes it their trial if one is due."""
     held_by = pauses.pauses(seen, model_scope)
     if held_by and pauses.is_trial_due(held_by, svc.clock.now()) and not pauses.last_tried(held_by, job):
         held_by = begin_trial(svc, job, model_scope)
@@ -50,7 +50,7 @@ def note_doubt(svc: Services, job: Job, reason: str) -> None:
 
 
 def note_refused(svc: Services, job: Job, refusal: Refused, model: str | None) -> bool:
-    """Whether it was stored. A provider that is only busy is in no trouble."""
+    """Records a refusal, and says whether it was stored. A provider that is only busy is in no trouble."""
     error = JobError(refusal.code, refusal.message)
     if refusal.kind == "quota":
         name = " ".join(filter(None, (job.attempt.endpoint, model))) or None
@@ -79,14 +79,14 @@ def end_all(svc: Services, provider: str) -> None:
 
 
 def try_again_now(svc: Services, provider: str) -> None:
-    """For when a person may just have fixed the funds, key or quota. Such a trial costs nothing."""
+    """Brings the free trials forward, since a person may just have fixed the funds, key or quota."""
     after = _change(svc, provider, pauses.hasten_free_trials)
     if pauses.pauses(after) or pauses.model_scopes(after):
         svc.nudge("provider", provider)
 
 
 def erase_words(svc: Services, job: Job) -> None:
-    """What a provider said of a job may quote its prompt."""
+    """Erases what the job's providers said of it in their troubles, since that may quote its prompt."""
     for provider in {job.provider, *(job.provider_of(past.number) for past in job.attempts)}:
         _change(svc, provider, pauses.erase_words, job_id=job.id)
 

@@ -32,7 +32,7 @@ class Version:
 
     @cached_property
     def order(self) -> Order | None:
-        """None if there is nothing to compare with, as after an erasure."""
+        """The stored order, or None if there is nothing to compare with, as after an erasure."""
         asked = self.job.request
         return self.svc.blobs.order_of(self.job) if asked.order and asked.has_input else None
 
@@ -74,9 +74,9 @@ class Plan:
     svc: Services
     key: str
     written: JobRequest | None
-    versions: list[Version]  # the key's first job, and then its redos
-    wanted: Resolved | None  # None if the request cannot be resolved as things now stand
-    refusal: Rejected | None = None  # why it cannot
+    versions: list[Version]  # These are the key's first job, and then its redos.
+    wanted: Resolved | None  # It is None if the request cannot be resolved as things now stand.
+    refusal: Rejected | None = None  # This says why it cannot be resolved.
 
     @property
     def choice(self) -> IfOutdated | None:
@@ -85,7 +85,10 @@ class Plan:
 
     @property
     def follows_edits(self) -> bool:
-        """False for a key that its caller chose, which gives its job and changes nothing unless asked to."""
+        """Whether running the request may replace or withdraw the key's jobs.
+
+        A key that its caller chose only gives its job back, unless the request sets `if_outdated`.
+        """
         return self.choice is not None or self._stands_for_the_request
 
     @cached_property
@@ -109,7 +112,7 @@ class Plan:
 
     @cached_property
     def changes(self) -> list[wire.Change]:
-        """What would be sent otherwise now. A job with any is outdated."""
+        """The fields that would be sent differently now. A job with any is outdated."""
         if self.state == "new" or not (self.current and self.current.sends and self._wanted_sends):
             return []
         return sends.changes(self.current.sends, self._wanted_sends)
@@ -129,11 +132,11 @@ class Plan:
         return is_open and self.next_version("refuse") is None
 
     def next_version(self, choice: IfOutdated | None) -> Resolved | None:
-        """The job that this choice would make. None if it leaves the key with the job that it has."""
+        """Gives the job that this choice would make, or None if the key keeps the job that it has."""
         if self.current is None or self.wanted is None:
             return self.wanted
         wanted = self.wanted
-        if wanted.order.steps:  # so that it finds the steps that the edit has left as they were
+        if wanted.order.steps:  # The old lineage lets it reuse the steps that the edit has left as they were.
             lineage = self.current.lineage | (wanted.request.lineage or {})
             wanted = replace(wanted, request=replace(wanted.request, lineage=lineage))
         if self.state == "new":
@@ -149,7 +152,7 @@ class Plan:
         return self._with_paid_steps_kept(wanted) if choice == "keep" else None
 
     def jobs_for(self, wanted: Resolved) -> list[Job | None]:
-        """For the job, or each of its steps, the job that a new version would reuse."""
+        """Gives the job that a new version would reuse for each of its steps, or None where it would pay."""
         if not wanted.order.steps:
             return [None]
         since = self.svc.clock.now() if self.versions else None
@@ -157,7 +160,7 @@ class Plan:
         return chain_steps.lay_out(self.svc, wanted.owner, wanted.order, wanted.files, lineage, redo_at=since)
 
     def waits_for(self, wanted: Resolved) -> Job | None:
-        """A job that may be at a provider, beside which a new version could be a second charge."""
+        """Gives a job that may be at a provider, beside which a new version could be a second charge."""
         unended = [job for version in self.versions for job in version.sent_jobs if not job.terminal]
         reused = {job.id for job in self.jobs_for(wanted) if job} if unended else set()
         return next((job for job in unended if job.id not in reused), None)
@@ -237,17 +240,17 @@ def plan_request(
 
 
 def plan_key(svc: Services, first: Job) -> Plan:
-    """For the version of a key that was last chosen."""
+    """Plans for the version of a key that was last chosen."""
     return Plan(svc, first.key, None, _versions(svc, first), None)
 
 
 def plan_job(svc: Services, job: Job) -> Plan:
-    """For this very job, whichever version of its key it is."""
+    """Plans for this very job, whichever version of its key it is."""
     return Plan(svc, job.key, None, [Version(svc, job)], None)
 
 
 def content_key(wanted: Resolved) -> str:
-    """The same for the same preset or input, values and files, however the request was written."""
+    """Makes a key from the preset or input, the values and the files, however the request was written."""
     files = {file.blank: inputs.identity(wanted.owner, file) for file in wanted.files}
     preset, order = wanted.request.preset, wanted.order
     asked = [preset] if preset else [wanted.provider, wanted.endpoint, order.input]

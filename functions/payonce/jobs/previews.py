@@ -24,7 +24,7 @@ _MOST_UNSENT = 100_000
 def of_wanted(
     svc: Services, wanted: Sequence[tuple[str, Wanted]], quotes: Quotes | None = None
 ) -> list[wire.Plan]:
-    """Each is given with its owner, and has a key, a request or both."""
+    """Plans each wanted job for its owner. Each has a key, a request or both."""
     ids = [job_id(owner, it.key) if it.key else "" for owner, it in wanted]
     firsts = {job.id: job for job in svc.jobs.get_many(list(filter(None, ids)))}
     return [_of_one(svc, *asked, firsts.get(first), quotes) for asked, first in zip(wanted, ids, strict=True)]

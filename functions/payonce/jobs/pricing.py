@@ -83,7 +83,7 @@ def cost_of_usage(config: Config, purchase: Purchase, usage: Mapping[str, float]
 
 
 def reserved(svc: Services, purchase: Purchase) -> Estimate | None:
-    """What a job counts for against the caps. It never waits for a quote."""
+    """Gives what a job counts for against the caps. It never waits for a quote."""
     return estimate(svc.config, purchase, Quotes(svc, asks=False))
 
 
@@ -105,7 +105,7 @@ def total(config: Config, purchases: Iterable[Purchase], quotes: Quotes | None =
 
 
 def fixed_price(svc: Services, name: str) -> Estimate | None:
-    """What a job of this preset is estimated at, as far as that is known without its params."""
+    """Estimates a job of this preset, as far as that is possible without its params."""
     return total(svc.config, of_preset_without_params(svc.config, name), Quotes(svc, asks=False))
 
 

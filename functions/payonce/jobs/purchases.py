@@ -31,9 +31,7 @@ class Purchase(NamedTuple):
 
 
 def of_retry(svc: Services, job: Job) -> list[Purchase]:
-    """Gives what a retry buys: another attempt at the job or its stopped step, and the steps that would
-    follow.
-    """
+    """Gives what a retry buys: another attempt at the job or its stopped step, and the steps to follow."""
     if job.chain and job.request.order:
         step = chains.current(job, steps_of(svc, job))
         # A retry of a failed chain does not carry on other chains that share its step.
@@ -58,7 +56,7 @@ def of_request(config: Config, wanted: Resolved) -> list[Purchase]:
 
 
 def of_preset(config: Config, name: str, params: Mapping[str, Any]) -> list[Purchase]:
-    """A job is one purchase, and a chain is one for each of its steps."""
+    """Gives what a job of the preset would buy, with these params and the defaults."""
     preset = config.preset(name)
     values = presets.values(preset, params, partial=True)
     return _of_jobs(config, name, values, _missing(preset, values))

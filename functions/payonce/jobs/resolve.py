@@ -27,9 +27,10 @@ def resolve(
     sizes: Mapping[str, int] | None = None,
     partial: bool = False,
 ) -> Resolved:
-    """Its uploads need not have been made, and `sizes` has those that are known, by id.
+    """Resolves a request, or raises Rejected. Its uploads need not have been made yet.
 
-    `ready` are files that are pinned already. If `partial`, files and required params may be left out.
+    `sizes` has the uploads' sizes that are known, by id, and `ready` has files that are pinned already. With
+    `partial`, files and required params may be left out.
     """
     written.check_shape()
     svc.config.check_tier(written.tier)
@@ -52,14 +53,14 @@ def resolve(
 
 
 def with_any_file(svc: Services, owner: str, preset_name: str, params: dict[str, Any]) -> Resolved:
-    """For checking params alone, with stand-ins for the files."""
+    """Resolves a preset's params with placeholders for its files, so that they can be checked alone."""
     preset = svc.config.preset(preset_name)
     resolved = _without_files(svc, owner, JobRequest(preset=preset_name, params=params), preset)
     return replace(resolved, files=inputs.placeholders(preset, resolved.order.values or {}, {}))
 
 
 def as_now(svc: Services, job: Job, order: Order) -> Resolved | None:
-    """The stored values and files of a preset's job, with the preset as it is now. None if it cannot be."""
+    """Resolves a job's stored values and files with its preset as it is now, if they still fit."""
     preset = svc.config.presets.get(job.request.preset or "")
     if preset is None or job.made_for:
         return None

@@ -22,7 +22,8 @@ EXAMINED_JOBS = 500
 # A request over 2 KB is a file of its own, and so a call of its own.
 EXAMINED_RECORDS = 100
 _READ_AT_ONCE = 100
-_MOST_IN_DOUBT = 2000  # of each status, among which a server's and its visitors' are counted
+# A server's and its visitors' jobs are counted among this many of each status.
+_MOST_IN_DOUBT = 2000
 _WHOLE_ID = re.compile(r"job_[0-9a-f]{32}")
 
 
@@ -38,7 +39,7 @@ class Filter(Struct, frozen=True, kw_only=True):
     since: float | None = None
     before: float | None = None
     needs_attention: bool | None = None
-    words: tuple[str, ...] = ()  # folded
+    words: tuple[str, ...] = ()  # These come from `search_text.terms`, without case or accents.
     for_api_key: bool = False  # Only an API key may search what a server or the config wrote.
     fold_steps: bool = False  # A step is left out if one of its chains is listed and stands for it.
 
@@ -53,11 +54,14 @@ class Filter(Struct, frozen=True, kw_only=True):
         )
 
     def tags_of(self, job: Job) -> dict[str, str]:
-        """Those that the caller may see, since a match would reveal the others."""
+        """Gives the job's tags if the caller may see them, since a match would otherwise reveal them."""
         return job.tags if self.for_api_key or is_users_own(job, "tags") else {}
 
     def admits(self, job: Job) -> bool:
-        """By everything but the words. An index may lag, so what it has sorted by is tested again."""
+        """Tests the job against every filter but the words and the content key, which need its request.
+
+        An index may lag, so what the index has sorted by is tested again.
+        """
         exact = (
             (self.status, job.status),
             (self.key, job.key),
@@ -92,7 +96,8 @@ def page(svc: Services, wanted: Filter, *, cursor: str | None, limit: int) -> tu
         page_size=at_once + 1,
     )
     matcher, found, examined = Matcher(svc, wanted), [], 0
-    ahead = list(islice(rows, at_once + 1))  # one more than is read, to know whether the list goes on
+    # One row more than is read shows whether the list goes on.
+    ahead = list(islice(rows, at_once + 1))
     while ahead:
         jobs = {job.id: job for job in svc.jobs.get_many([row.job_id for row in ahead[:at_once]])}
         for row, following in zip_longest(ahead[:at_once], ahead[1:]):
@@ -103,14 +108,14 @@ def page(svc: Services, wanted: Filter, *, cursor: str | None, limit: int) -> tu
                 continue
             if following is None or wanted.sole_owner == wanted.owner or (job and wanted.reaches(job)):
                 return found, row.cursor if following else None
-            if following.created_at < row.created_at:  # a cursor must not name another owner's job
+            if following.created_at < row.created_at:  # A cursor must not name another owner's job.
                 return found, row.cursor_of_its_time
         ahead = [*ahead[at_once:], *islice(rows, at_once)]
     return found, None
 
 
 def count_needing_attention(svc: Services, wanted: Filter) -> int:
-    """It stops at one more than `listing.MOST_COUNTED`."""
+    """Counts the jobs that need a person, and stops at one more than `listing.MOST_COUNTED`."""
     is_indexed = wanted.sole_owner == wanted.owner
     count = listing.count(svc.shards, wanted.owner, NEEDING_A_PERSON) if is_indexed else None
     if count is not None and not 1 < count <= listing.MOST_COUNTED:
@@ -167,7 +172,7 @@ class Matcher:
         return read_order(self._svc, job)
 
     def _values(self, job: Job) -> Iterator[Iterable[presets.Value | None]]:
-        """What is in the item comes first, so that the request is read only if it is needed."""
+        """Yields the job's texts in groups. The item's come first, so the request is read only if needed."""
         asked, for_api_key = job.request, self._wanted.for_api_key
         tags = (f"{name}:{value}" for name, value in self._wanted.tags_of(job).items())
         preset = self._svc.config.presets.get(asked.preset or "")

@@ -14,14 +14,17 @@ from payonce.providers.schema import Builtin
 
 
 def of_request(config: Config, wanted: Resolved) -> list[Send]:
-    """One for a job, and one for each step of a chain."""
+    """Gives what the request would send: one Send for a job, and one for each step of a chain."""
     if wanted.order.steps:
         return _of_steps(config, wanted.owner, wanted.order, wanted.files, {})
     return [_send(config, wanted.owner, wanted.provider, wanted.endpoint, wanted.order, wanted.files)]
 
 
 def of_job(svc: Services, job: Job, order: Order, steps: Sequence[Job | None] = ()) -> list[Send]:
-    """A fallback that was taken does not count. A step that a chain reused counts as it was really sent."""
+    """Gives what the job was first asked to send, whatever fallback it took later.
+
+    A step that a chain reused counts as it was really sent.
+    """
     if not job.chain:
         return [_send(svc.config, job.owner, *_first_place(job), order, job.request.inputs)]
     reached = {

@@ -115,9 +115,7 @@ class Services:
         self.home.count(metric)
 
     def callback_secret(self, owner: str) -> str:
-        """Gives one secret to each API key's owner and its visitors, so that no owner can forge another's
-        callback.
-        """
+        """Gives each API key's owner a secret of its own, so that none can forge another's callback."""
         signer = owners.answers_for(owner)
         key = hmac.digest(self.home.secrets.callbacks_root().encode(), signer.encode(), "sha256")
         return "whsec_" + base64.b64encode(key).decode()

@@ -71,7 +71,7 @@ def page(
     cursor: str | None,
     sent_only: bool = False,
 ) -> Page:
-    """Without a month, this covers every day that is kept."""
+    """Sums one page of the spend records. Without a month, it covers every day that is kept."""
     groups: dict[Group, Sum] = defaultdict(Sum)
     total, last, next_cursor, examined = Sum(), None, None, 0
     days = usage.days_of(month) if month else usage.days_back(svc.clock.today(), usage.KEPT_DAYS + 1)

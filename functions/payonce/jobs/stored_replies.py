@@ -27,7 +27,7 @@ def key_of(job: Job) -> str:
 
 
 def write(svc: Services, key: str, reply: HttpReply) -> bool:
-    """False only if the bucket refused it for all the time that this function had left."""
+    """Stores the reply. Gives False only if the bucket refused it for all the time that was left."""
 
     def chunks() -> Iterator[bytes]:
         yield msgspec.json.encode([reply.status, reply.headers]) + b"\n"

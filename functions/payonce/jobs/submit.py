@@ -271,9 +271,8 @@ class _Submit:
         # This comes first, so that the slot which the job frees cannot go to the next just to be refused too.
         is_noted = pausing.note_refused(svc, job, refusal, self.model)
         if refusal.kind in submitting.PAUSING and submitting.callers_key(job, self.order):
-            refusal = replace(
-                refusal, kind="other"
-            )  # Its key cannot change, so it could be refused for ever.
+            # A caller's own key cannot change, so the provider could refuse it for ever.
+            refusal = replace(refusal, kind="other")
         elif refusal.kind in submitting.PAUSING and not is_noted:
             refusal = replace(refusal, kind="busy")  # With no pause to wait in, it asks again by itself.
         may_move = refusal.kind in _FALLS_BACK_AT_ONCE and not refusal.second_hand
@@ -297,7 +296,7 @@ class _Submit:
         return job
 
     def _settle(self, job: Job, sent: Sent) -> Job:
-        """It cannot be sent again, so either find it at the provider or say that we do not know."""
+        """Finds at the provider a job that cannot be sent again, or else says that we do not know."""
         svc = self.svc
         for webhook in job.pending_webhooks:
             if (

@@ -248,9 +248,7 @@ def _link(svc: Services, file: SavedFile) -> str:
 
 
 def _next_poll_after(job: Job, now: float, eta: int | None) -> float:
-    """Advises a caller to ask just after our own next poll, or sooner where a webhook could end the job
-    first.
-    """
+    """Advises a caller to ask just after our own next poll, or sooner if a webhook could end the job."""
     if job.attempt.waiting:
         return 10
     until_our_look = max(0, (job.watch.next_step_at or now) - now) + 1

@@ -70,7 +70,7 @@ class Web:
     def open(
         self, url: str, headers_for: Callable[[str], dict[str, str]], *, trusted_origin: str | None = None
     ) -> Iterator[Download]:
-        """GET a file. `headers_for` is asked for each hop, so that a key goes only where it belongs.
+        """Opens a download. `headers_for` is asked for each hop, so that a key goes only where it belongs.
 
         A hop on exactly the origin of the URL `trusted_origin` may be on a private network or on loopback.
         """
@@ -125,7 +125,7 @@ class Web:
 
 @contextmanager
 def _failures_as_transient(host: str) -> Iterator[None]:
-    """Name only the host and the kind of failure: a library's own message may quote a path or a header."""
+    """Names only the host and the kind of failure, since a library's message may quote a path or a header."""
     try:
         yield
     except (TimeoutError, ReadTimeoutError):

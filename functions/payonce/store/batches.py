@@ -27,7 +27,7 @@ def read(home: Home, owner: str, batch_id: str) -> BatchRecord | None:
         try:
             data = b"".join(home.results.read(pointer["object"]))
         except Exception:
-            if home.table.get(key) == pointer:  # otherwise a newer record has just replaced it
+            if home.table.get(key) == pointer:  # Otherwise a newer record has just replaced it.
                 raise
         else:
             return replace(msgspec.json.decode(data, type=BatchRecord), version=pointer["version"])
@@ -53,7 +53,8 @@ def write(home: Home, owner: str, batch_id: str, batch: BatchRecord) -> None:
     if before.get("version", 0) == batch.version:
         home.results.write(own, [data], "application/json")
         pointer = summary | {"object": own, "version": batch.version + 1}
-        with suppress(ConditionFailed):  # whose write stands is read below, which also covers a lost reply
+        # The read below shows whose write stands, which also covers a lost response.
+        with suppress(ConditionFailed):
             home.table.write(Put(key, pointer, when=[Is("version", (batch.version or None,))]))
     after = home.table.get(key) or {}
     _delete(home.results, {own, before.get("object", own)} - {after.get("object")})

@@ -11,7 +11,7 @@ _EXPIRED = "expired"
 
 
 def marker(job: Job) -> Write:
-    """It names the owner, and has nothing of the job's key, tags or request."""
+    """Makes the item that stays behind. It names the owner, and has nothing of the key, tags or request."""
     outline = Job(
         id=job.id,
         owner=job.owner,
@@ -34,7 +34,7 @@ def marker(job: Job) -> Write:
 
 
 def outline(table: Table, job_id: str) -> Job | None:
-    """The job as an erasure leaves it."""
+    """Gives an expired job as an erasure would have left it, if its marker is still there."""
     item = table.get(_key(job_id))
     return records.decode(item["outline"]) if item else None
 
@@ -44,7 +44,7 @@ def step_ids(table: Table, job_id: str) -> set[str]:
 
 
 def ids_of(table: Table, owner: str) -> Iterator[str]:
-    """The index may still list some that have just been forgotten."""
+    """Lists the owner's expired jobs. The index may still list some that have just been forgotten."""
     rows = table.query_index(BY_OWNER_STATUS, _partition(owner), page_size=100)
     return (row["pk"].removeprefix("job#") for row in rows)
 

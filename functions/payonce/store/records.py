@@ -19,9 +19,7 @@ def decode(text: str, unknown_attributes: dict[str, Any] | None = None) -> Job:
 
 
 def encode(job: Job) -> str:
-    """Encodes the job, keeping every field that a newer release wrote and this one does not know, at any
-    depth.
-    """
+    """Encodes the job, and keeps every field that a newer release wrote, at any depth."""
     if not job.foreign:
         return _text(job)
     flat = _with_unknown(_flat(job), read=job.foreign.record, understood=_flat(_job(job.foreign.record)))

@@ -56,6 +56,7 @@ class Shards:
         self._memory = memory
 
     def knows(self, counter: Key) -> bool:
+        """Whether this process has seen that the counter is sharded."""
         return counter in self._memory.sharded
 
     def read(self, counter: Key, max_age: float) -> ShardReading:
@@ -76,9 +77,7 @@ class Shards:
         return item | summed([reading.own, *reading.shards])
 
     def forget_if_gone(self, counter: Key) -> None:
-        """Forgets that a counter is sharded if an erasure has deleted it, since nothing would read its
-        shards.
-        """
+        """Forgets a sharded counter that an erasure has deleted, since nothing would read its shards."""
         if self.knows(counter) and MARK not in (self.table.get(counter) or {}):
             self._memory.sharded.pop(counter, None)
 

@@ -87,7 +87,7 @@ def is_condemned(table: Table, name: str, version: str) -> bool:
 
 
 def expect_use(table: Table, key: str, by: float) -> None:
-    """Have the sweeper look at the upload then, and delete it if no job has taken it."""
+    """Has the sweeper look at the upload at that time, and delete it if no job has taken it."""
     table.write(Put(_record_key(key), {"lane": HOUSEKEEPING_LANE, "lane_at": by}))
 
 

@@ -115,9 +115,10 @@ def budgets(owner: str, caps: Caps, tier: str | None) -> Iterator[Budget]:
 
 
 def writes(shards: Shards, jobs: Sequence[tuple[Job | None, Job]], caps: Caps, room: int) -> list[Write]:
-    """For one owner's jobs, each before and after its change. `room` is how many items the write has left.
+    """Gives the writes to counters and spend records that these changes to one owner's jobs imply.
 
-    They are counted together, so that a step takes over its chain's reservation with no cap in the way.
+    Each job is given as it was before and after its change. They are counted together, so that a step takes
+    over its chain's reservation with no cap in the way. `room` is how many items the transaction has left.
     """
     # Changes are summed by day, counter and provider, since a transaction can name each item only once.
     changes: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
@@ -171,7 +172,7 @@ def check_room(shards: Shards, counted: Iterable[Budget], held: Reservation, *, 
 
 
 def room_left(shards: Shards, counted: Iterable[Budget], day: str) -> dict[str, int]:
-    """How much more the tightest of these caps allows today, for each counter that has one."""
+    """Gives how much more the tightest of these caps allows today, for each counter that has one."""
     left: dict[str, int] = {}
     for budget in counted:
         periods: dict[Period, list[str]] = {"day": [day], "month": days_of(day[:7])}

@@ -128,7 +128,7 @@ def next_step(svc: Services, job: Job, execution: str, *, rounds: int = 0) -> St
 
 
 def record_carried_id(svc: Services, job: Job, state: State) -> Job:
-    """Store a provider's id that Submit had to leave in the state because the table would not take it."""
+    """Stores a provider's id that Submit had to leave in the state, since the table would not take it."""
     if held := state.get("unrecorded"):
         with suppress(ProviderJobTaken):
             return lost_ids.record_id(

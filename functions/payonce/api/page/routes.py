@@ -44,7 +44,7 @@ def browser_client(call: Call) -> Reply:
 
 
 def _cached_file(call: Call, path: Path, extra: dict[str, str]) -> Reply:
-    """Revalidated at each use, so that no browser mixes the files of two releases."""
+    """Has the browser revalidate the file at each use, so that it never mixes the files of two releases."""
     data = _read(path)
     tag = f'"{hashlib.sha256(data).hexdigest()[:32]}"'
     content_type = f"{_ASSET_TYPES[path.suffix]}; charset=utf-8"
@@ -75,7 +75,7 @@ def page_headers(svc: Services) -> dict[str, str]:
 
 
 def _content_security_policy(svc: Services) -> str:
-    # Taken from real signatures, since a bucket's host depends on the region and the addressing style.
+    # The origins come from real signatures, since a bucket's host depends on its region and addressing style.
     any_upload = UploadPolicy("image/jpeg", 1, 1, None)
     inbox = _origin(svc.home.inbox.upload_form(UPLOADS + "any", any_upload, 1)[0])
     results = _origin(svc.home.results.link(results_prefix("any"), 1))

@@ -60,7 +60,7 @@ def make_plan(
 
 
 def schedule(ages: list[int], running: list[float], price: float, shortest: int, dither: float) -> list[int]:
-    """Choose among `ages`, which start at 0. running[i] is the chance that a job outlasts ages[i].
+    """Chooses among `ages`, which start at 0. running[i] is the chance that a job outlasts ages[i].
 
     From a poll at i on, cost[i] = min over j of running[i] * (price + ages[j] - ages[i]) + cost[j]. Each j
     is a line in running[i], so keeping the lines' lower envelope finds every minimum in linear time.

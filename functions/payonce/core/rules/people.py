@@ -38,7 +38,7 @@ def resume(job: Job, now: float) -> Job:
 
 
 def key_hash(key: str | None) -> str:
-    """What a job keeps of the Idempotency-Key of a retry or a resubmit."""
+    """Gives what a job stores of the Idempotency-Key of a retry or a resubmit."""
     return digest(key)[:16]
 
 
@@ -134,7 +134,7 @@ def adopt(job: Job, now: float, *, attempt: int, handle: Handle) -> Job:
 
 
 def unlink(job: Job, now: float, *, provider_job_id: str) -> Job:
-    """Undo a mistaken link: the attempt is in doubt again, and the id is free for its real job."""
+    """Undoes a mistaken link. The attempt is in doubt again, and the id is free for its real job."""
     past = next((it for it in job.attempts if it.provider_job_id == provider_job_id), None)
     if past is None and provider_job_id != job.provider_job_id:
         if any(it.provider_job_id == provider_job_id for it in job.unlinked):
@@ -215,7 +215,7 @@ def record_cancel_reply(job: Job, now: float, *, handle: Handle, reply: CancelRe
 
 
 def begin_erasure(job: Job, now: float, *, folder: str) -> Job:
-    """Forget the user's content in the item at once; the files follow. The key stays spent."""
+    """Clears the user's content from the item at once. The files follow, and the key stays spent."""
     if not job.terminal:
         raise Rejected(
             "job_not_ended", f"The job is {job.status}; only an ended job can be erased.", status=409

@@ -21,7 +21,7 @@ def move(job: Job, status: Status, now: float, error: JobError | None = None) ->
     job = replace(job, status=status, status_at=now, error=error, timeline=_trimmed((*job.timeline, moment)))
     if job.active:
         return job
-    # Written with the status, so that a crash cannot come between a change and the duty to announce it.
+    # The notice is written with the status, so that a crash cannot lose the duty to announce the change.
     notice = Notice("evt_" + digest(job.id, job.created_at, job.version)[:32], status, now)
     job = job.with_watch(check_at=None, next_step_at=None).with_attempt(looked_at=None)
     return replace(job, notices=(*job.notices, notice))
@@ -47,7 +47,7 @@ def end_unpaid(job: Job, status: Status, now: float, error: JobError | None = No
 
 
 def settle(job: Job) -> Job:
-    """Swap the reservation for the real cost, once. Where that is unknown, the estimate stands."""
+    """Swaps the reservation for the real cost, once. Where that is unknown, the estimate stands."""
     held = job.attempt.reservation
     if held is None or held.settled_micros is not None or job.attempt.cost_reads_left:
         return job
@@ -56,19 +56,22 @@ def settle(job: Job) -> Job:
 
 
 def execution_name(job: Job, watch: int) -> str:
-    """The name includes the job's time, since an expired key gives the same id again and Step Functions keeps
-    a name for 90 days.
+    """Names the execution for one watch of the job.
+
+    The name includes the job's time, since an expired key gives the same id again and Step Functions keeps a
+    name for 90 days.
     """
     return f"{job.id}-{int(job.created_at * 1000):x}-{watch}"
 
 
 def new_watch(job: Job, start_by: float) -> Job:
-    """Give the job to a new execution. The sweeper starts it at `start_by` if nobody has."""
+    """Gives the job to a new execution. The sweeper starts it at `start_by` if nobody has."""
     number = job.watch.number + 1
     return replace(job, watch=Watch(number=number, execution=execution_name(job, number), check_at=start_by))
 
 
 def expect_step(job: Job, now: float, wait: int = 0) -> Job:
+    """Records when the execution's next step is due, and when the sweeper should check that it came."""
     at = round(now + wait, 3)
     # Rounding to whole sweeps, and keeping a time that will do, spares most steps a write to the sweeper's
     # index.
@@ -79,7 +82,7 @@ def expect_step(job: Job, now: float, wait: int = 0) -> Job:
 
 
 def line_up(job: Job, now: float, *, needs_slot: bool) -> Job:
-    """Queue an attempt: behind the others if its provider has slots, else for a new execution."""
+    """Queues an attempt behind the others if its provider has slots, and otherwise for a new execution."""
     job = move(job, "queued", now).with_attempt(queued_at=now)
     if needs_slot:
         return job.with_attempt(waiting=True).with_watch(execution=None, check_at=None)

@@ -40,7 +40,7 @@ def give_slot_back(job: Job, now: float) -> Job:
 
 
 def hold(job: Job, now: float, *, execution: str, line: str | None) -> Job:
-    """Its provider is paused, so it waits with no execution: in its model's `line`, or the provider's."""
+    """Has the job wait out a pause with no execution, in its model's `line` or else its provider's."""
     return _back_in_line(job, line) if job.status == "queued" and job.watch.execution == execution else job
 
 
@@ -174,7 +174,7 @@ def record_accepted(
     plan: PollPlan | None = None,
     timing: Timing | None = None,
 ) -> Job:
-    """Store a provider's id, whoever brings it and however late. No id is ever dropped."""
+    """Stores a provider's id, whoever brings it and however late. No id is ever dropped."""
     found = accepted.handle.id
     if found in provider_job_ids(job):
         return job

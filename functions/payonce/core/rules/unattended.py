@@ -66,7 +66,10 @@ def fall_back(
 
 
 def may_resubmit(job: Job) -> bool:
-    """It may not while any id may be this attempt's, since the provider then very likely has the job."""
+    """Whether `on_unconfirmed` allows another attempt.
+
+    It does not while any reported id may be this attempt's, since the provider then very likely has the job.
+    """
     number = job.attempt.number
     named = [it for it in job.pending_webhooks if it.provider_job_id and it.attempt == number]
     allowed = job.attempt.unattended.resubmits_left > 0 and number < MAX_ATTEMPTS

@@ -38,6 +38,7 @@ def take_webhook(job: Job, now: float, *, webhook: PendingWebhook) -> Job:
 
 
 def record_look(job: Job, now: float, *, busy_for: float = 0) -> Job:
+    """Notes a read of a job that needs a person. `busy_for` puts off the next while this one goes on."""
     return job.with_attempt(looked_at=now + busy_for) if job.needs_attention else job
 
 
@@ -73,7 +74,7 @@ def record_inputs_gone(job: Job, now: float, *, seen: Job) -> Job:
 
 
 def restore_inputs(job: Job, now: float, *, inputs: tuple[InputFile, ...]) -> Job:
-    """The same bytes came again: they serve a retry, and they must go again in their turn."""
+    """Takes up files that were uploaded again, so that they serve a retry and are deleted in their turn."""
     if not job.request.inputs_gone:
         return job
     return job.with_request(inputs=inputs, inputs_gone=False, inputs_restored_at=now)

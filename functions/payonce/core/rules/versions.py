@@ -31,7 +31,10 @@ def is_our_key(key: str) -> bool:
 
 
 def redo_key(first: Job, signature: str) -> str:
-    """With the first job's time, since a key that has expired begins to count its versions again."""
+    """Makes the idempotency key of a key's next version.
+
+    It includes the first job's time, since a key that has expired begins to count its versions again.
+    """
     suffix = digest(first.key, first.created_at, first.versions.made, signature)[:24]
     return f"{first.key[:_KEY_CHARACTERS_KEPT]}~{suffix}"
 
@@ -90,7 +93,7 @@ def has_unsent_work(job: Job, steps: Steps) -> bool:
 
 
 def withdraw(job: Job, now: float) -> Job:
-    """For a job with unsent work. Unlike a canceled job, it gives its place under the caps back."""
+    """Ends a job that has unsent work. Unlike a cancel, this gives its place under the caps back."""
     if job.chain:
         return become(job, "canceled", now, _WITHDRAWN)
     held = job.attempt.reservation

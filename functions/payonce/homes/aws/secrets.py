@@ -63,9 +63,7 @@ class AwsSecrets:
         return SecretsProvider(boto3_client=self._aws.client("secretsmanager"))
 
     def _read(self, name: str, fresh: bool) -> str:
-        """Returns the secret, or empty text if it is missing, being deleted or closed to us, as no retry
-        helps.
-        """
+        """Returns the secret, or empty text if it cannot be read for a reason that no retry would cure."""
         from aws_lambda_powertools.utilities.parameters import GetParameterError
 
         try:

@@ -104,17 +104,13 @@ class EmbeddedHome:
         return self._live_server() if self._serves_publicly is None else self._as_server()
 
     def for_own_client(self) -> Self:
-        """Returns this home with links to this process, so that a command's transfers do not depend on
-        `serve`.
-        """
+        """Returns this home with links to this process, so that a command's transfers need no `serve`."""
         view = copy.copy(self)
         view.inbox, view.results = self._buckets(lambda: self.own_url)
         return view
 
     def close(self) -> None:
-        """Closes the home once any submit under way has ended, since that must keep its claim and store its
-        answer.
-        """
+        """Closes the home, but only after any submit under way has stored the provider's answer."""
         with suppress(Stalled):  # The next start finds again what the unwritten changes were about.
             self.timers.flush()
         self._closing = True
