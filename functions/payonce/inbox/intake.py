@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from payonce.core import owners, presets
 from payonce.core.errors import Rejected, Stalled
-from payonce.core.job import InputFile, digest
+from payonce.core.job import STAND_IN, InputFile, digest
 from payonce.core.request import JobRequest
 from payonce.core.rules import upkeep
 from payonce.homes.interfaces import StoredFile
@@ -68,7 +68,10 @@ def _take_file(svc: Services, file: StoredFile) -> None:
 
 def _missing(svc: Services, key: str, version: str | None, delivery: Delivery) -> None:
     """Storage answers alike for a file that was deleted, that it denies us, or that it is slow to show."""
-    if not (reports.is_final(svc, key, version) or delivery.wait_for_file(svc)):
+    if key.startswith(f"{INBOX_PREFIX}{STAND_IN}/"):
+        # `payonce doctor` deletes its file when it stops waiting, and a late event must not raise an alarm.
+        logger.warning("The doctor's file was deleted, or payonce may not read it", file=key)
+    elif not (reports.is_final(svc, key, version) or delivery.wait_for_file(svc)):
         _unreadable(svc, key, version, delivery, "The file was deleted, or payonce may not read it.")
 
 

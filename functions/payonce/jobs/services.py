@@ -94,7 +94,9 @@ class Services:
     def provider(self, name: str) -> Provider:
         transport = self.transport
         if name == STAND_IN:
-            transport = stand_in.transport(transport, lambda other: bool(self.credentials(other).api_key))
+            transport = stand_in.transport(
+                transport, lambda other: bool(self.credentials(other, fresh=True).api_key)
+            )
         return Provider(name, self.config.provider(name).description, transport)
 
     def credentials(self, provider: str, *, fresh: bool = False) -> Credentials:
