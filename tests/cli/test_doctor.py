@@ -78,6 +78,12 @@ def test_a_missing_key_a_wrong_one_and_an_outage_are_told_apart(provider, monkey
     assert "Check the network" in troubles()["replicate"]
 
 
+@pytest.mark.parametrize("key", ["", "r8_wrong"])
+def test_a_key_that_does_not_work_is_the_only_trouble_that_is_named(provider, monkeypatch, key):
+    monkeypatch.setenv("REPLICATE_API_KEY", key)
+    assert list(troubles()) == ["replicate"]
+
+
 def test_no_price_is_a_problem_only_under_a_cap_in_dollars(provider):
     configure(provider, PRESET.format("acme/new"))
     assert troubles(exits=0)["prices"].startswith("warning")

@@ -219,9 +219,9 @@ def test_the_doctor_proves_the_deployment_and_names_a_trigger_that_is_switched_o
 import socket
 from payonce_tools import cli
 from payonce_tools.doctor import end_to_end, on_aws
-resolve, inbox = socket.getaddrinfo, on_aws.through_the_inbox
+resolve, drop = socket.getaddrinfo, on_aws._drop_a_file
 socket.getaddrinfo = lambda host, *more, **named: resolve("127.0.0.1", *more, **named)
-on_aws.through_the_inbox = lambda *it: setattr(end_to_end, "PATIENCE_SECONDS", {patience}) or inbox(*it)
+on_aws._drop_a_file = lambda *it: setattr(end_to_end, "PATIENCE_SECONDS", {patience}) or drop(*it)
 cli.main()
 """
         command = (

@@ -11,7 +11,7 @@ from payonce_client.homes import url_is_set
 from payonce_client.waiting import Listening
 from payonce_tools.connection.api import BatchClient
 from payonce_tools.terminal import output
-from payonce_wire import PlanList, ProviderList, UploadForm
+from payonce_wire import InputPicture, PlanList, ProviderList, UploadForm
 
 
 class Connection(BatchClient):
@@ -75,6 +75,9 @@ class Connection(BatchClient):
     def upload_form(self, content_type: str, sha256: str) -> UploadForm:
         body = {"content_type": content_type, "sha256": sha256}
         return self._api.call("POST", "/v1/uploads", UploadForm, body=body)
+
+    def input_picture(self, job: Job, blank: str) -> str | None:
+        return self._api.call("GET", f"/v1/jobs/{job.id}/inputs/{blank}", InputPicture).url
 
     def check_with_catalog(self, key: str, request: Mapping[str, Any], choice: str | None) -> None:
         """Raises Refused if the provider's catalogue rules the request out, before a job has its key.

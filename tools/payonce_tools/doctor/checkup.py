@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from importlib import metadata
+from itertools import chain
 from pathlib import Path
 
 from payonce.config.load import load_config
@@ -28,6 +29,7 @@ from payonce_tools.doctor.prices import check_prices
 from payonce_tools.host.host import read_config
 from payonce_tools.terminal.exits import OLDER_DEPLOYMENT, Failure
 from payonce_tools.terminal.options import DEFAULT_STACK
+from payonce_wire import KeyCheck
 
 _CONFIG = Path("payonce.toml")
 _EXPORT = (
@@ -36,7 +38,10 @@ _EXPORT = (
 # These leave room for one video, and for a batch of them.
 _LEAST_BYTES, _COMFORTABLE_BYTES = 100 * limits.MB, 1024 * limits.MB
 _JOBS_NAMED = 5
-_KEY_WORKS = "Its provider key works."
+_CREDENTIALS = (
+    "Use the account, Region and stack that you deployed to. The AWS credentials must be allowed to describe "
+    "the stack, and to put and delete items in its table."
+)
 _RESTORE = "Stop payonce, and restore the folder from a backup. Do not delete it: it knows what was paid for."
 
 
@@ -57,7 +62,7 @@ def checkup(*, end_to_end: bool, stack_name: str | None) -> Iterator[Finding]:
             config, None if has_url else stack_name or DEFAULT_STACK, end_to_end=end_to_end
         )
     except Failure as error:
-        yield problem("aws", error.message, "Use the credentials, Region and stack that you deployed with.")
+        yield problem("aws", error.message, _CREDENTIALS)
     except Unavailable as error:
         yield problem("api", error.message, "Check PAYONCE_URL, the network, and that the deployment is up.")
     except PayonceError as error:
@@ -76,11 +81,12 @@ def _on_a_deployment(config: Config | None, stack_name: str | None, *, end_to_en
         if config:
             yield from _check_same_config(client, config)
         if end_to_end:
-            trial = Trial(client, origins=config.access.cors_origins if config else (), providers=with_keys)
-            yield from until_broken(trial.through_the_api())
-            if stack:
-                yield from until_broken(on_aws.through_the_inbox(trial, stack))
-            elif not is_loopback(client.url):
+            is_on_aws = stack is not None or not is_loopback(client.url)
+            origins = config.access.cors_origins if config else ()
+            trial = Trial(client, origins=origins, providers=with_keys, is_on_aws=is_on_aws)
+            through_the_inbox = on_aws.through_the_inbox(trial, stack) if stack else ()
+            yield from until_broken(chain(trial.through_the_api(), through_the_inbox))
+            if is_on_aws and not stack:
                 fix = "Run this with AWS credentials and --stack NAME."
                 yield warning("inbox", "The inbox bucket and the alarms were not checked.", fix)
         if stack:
@@ -96,7 +102,10 @@ def _on_this_machine(data: Path, *, end_to_end: bool) -> Iterator[Finding]:
         client = connect.connect(engine=end_to_end)
         yield from _check_deployment(client, config, is_local=True)
         if end_to_end:
-            yield from until_broken(Trial(client, origins=(), providers=()).through_the_api())
+            yield from until_broken(Trial(client).through_the_api())
+    if end_to_end and data.with_name("cdk.json").exists():
+        fix = f"To prove the deployment, run: payonce doctor --end-to-end --stack {DEFAULT_STACK}"
+        yield warning("aws", "This checked the data folder, and nothing on AWS.", fix)
 
 
 def _check_config(path: Path, read: Callable[[Path], Config]) -> Generator[Finding, None, Config | None]:
@@ -171,18 +180,19 @@ def _check_deployment(
     if role not in ("admin", "server"):
         return []
     providers = client.providers()
-    tried = [_key(client, config, it.name, is_local=is_local) for it in providers if role == "admin"]
-    yield from tried
+    tried = {it.name: _try_key(client, it.name) for it in providers if role == "admin"}
+    of_keys = [_key(client, config, name, found, is_local=is_local) for name, found in tried.items()]
+    yield from of_keys
     for provider in providers:
         if provider.paused:
             fix = f"Fix that, then run: payonce continue {shell.quote(provider.name)}"
             yield problem(provider.name, f"It is paused: {provider.paused}", fix)
-    yield from check_models(client, config)
+    yield from check_models(client, config, {it.check for it in of_keys if it.status == "problem"})
     yield _saved_files(client) if is_local else _callback_secret(client)
     for status in NEEDS_ATTENTION:
         if client.page(status=status, limit=1).jobs:
             yield warning("jobs", f"Some are {status}.", f"See them with: payonce list --status {status}")
-    return [finding.check for finding in tried if finding.message == _KEY_WORKS]
+    return [name for name, found in tried.items() if isinstance(found, KeyCheck) and found.key == "works"]
 
 
 def _saved_files(client: Connection) -> Finding:
@@ -204,17 +214,24 @@ def _check_same_config(client: Connection, config: Config) -> Iterator[Finding]:
         yield warning("config", message, "Deploy again, or restart `payonce serve`.")
 
 
-def _key(client: Connection, config: Config | None, name: str, *, is_local: bool) -> Finding:
+def _try_key(client: Connection, name: str) -> KeyCheck | Unavailable:
+    try:
+        return client.check_provider(name)
+    except Unavailable as error:
+        return error
+
+
+def _key(
+    client: Connection, config: Config | None, name: str, found: KeyCheck | Unavailable, *, is_local: bool
+) -> Finding:
     fix = f"Run `payonce secrets set {name}`"
     fix += f", or set {variable(name)}, which comes first." if is_local else "."
-    try:
-        found = client.check_provider(name)
-    except Unavailable as error:
+    if isinstance(found, Unavailable):
         return problem(
-            name, f"Its provider key could not be tried. {error.message}", "See the deployment's logs."
+            name, f"Its provider key could not be tried. {found.message}", "See the deployment's logs."
         )
     if found.key == "works":
-        return ok(name, _KEY_WORKS)
+        return ok(name, "Its provider key works.")
     if found.key == "unchecked":
         return ok(name, "Its provider key was not tried, since it has no free call.")
     if found.key == "refused":

@@ -1,6 +1,6 @@
 """Checks each preset against its provider's catalogue, which may also have the price that it lacks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 from payonce.config.model import Config
 from payonce_client import Client
@@ -8,10 +8,11 @@ from payonce_tools.doctor.findings import Finding, ok, problem, warning
 from payonce_tools.doctor.prices import may_be_listed, no_price, unpriced_presets
 
 
-def check_models(client: Client, config: Config | None) -> Iterator[Finding]:
+def check_models(client: Client, config: Config | None, troubled: Set[str]) -> Iterator[Finding]:
+    """The keys of the `troubled` providers have been reported, which explains a silent catalogue."""
     fitting, unpriced = [], unpriced_presets(config) if config else []
-    for name in (preset.name for preset in client.presets().presets):
-        found = client.check_model(name)
+    for preset in client.presets().presets:
+        found = client.check_model(name := preset.name)
         if found.state == "fits":
             fitting.append(name)
         elif found.state == "refused":
@@ -19,7 +20,7 @@ def check_models(client: Client, config: Config | None) -> Iterator[Finding]:
         elif found.state == "unlisted":
             fix = "Unless the model is private, look its name up with `payonce models`."
             yield warning("models", f"{name}: {found.reason}", fix)
-        elif found.state == "no_answer":
+        elif found.state == "no_answer" and troubled.isdisjoint(preset.providers):
             yield warning("models", f"{name} was not checked. {found.reason}", "Run this again later.")
         if config and name in unpriced and may_be_listed(config, name) and not found.has_price:
             yield no_price(config, name)

@@ -5,7 +5,6 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from payonce.core.errors import TransientError
 from payonce.core.job import STAND_IN
 from payonce.inbox.intake import INBOX_PREFIX
 from payonce.net.guard import is_loopback
@@ -20,6 +19,11 @@ from payonce_tools.doctor.findings import Finding, ok, warning
 from payonce_tools.terminal.exits import Failure
 from payonce_tools.terminal.options import DEFAULT_STACK
 from payonce_wire import media_types
+
+_NOT_TRIGGERED = (
+    "If it has none, check that the bucket sends events to EventBridge, and that the FileArrived rule and "
+    "the inbox queue's trigger are enabled. A new bucket can need 15 minutes, so try again then."
+)
 
 
 @contextmanager
@@ -43,35 +47,48 @@ def _stack_at(url: str) -> Stack | None:
 
 
 def through_the_inbox(trial: Trial, stack: Stack) -> Iterator[Finding]:
+    try:
+        with explaining_aws_errors():
+            _drop_a_file(trial, stack)
+    except Failure as error:
+        yield _not_checked("inbox", error, "list, read, write and delete versions in both buckets")
+    else:
+        yield ok("inbox", "A file in the inbox bucket started a job, which succeeded.")
+
+
+def _drop_a_file(trial: Trial, stack: Stack) -> None:
     key, content = f"{INBOX_PREFIX}{STAND_IN}/{secrets.token_hex(8)}", secrets.token_bytes(64)
+    stack.inbox.write(key, [content], media_types.UNKNOWN)
     try:
-        stack.inbox.write(key, [content], media_types.UNKNOWN)
-    except TransientError as error:
-        raise Broken("inbox", str(error), "Use AWS credentials that may write to the inbox bucket.") from None
-    try:
-        if not soon(lambda: stack.results.head(report_key(key)), bool):
+        # A listing raises if it is denied, while a HEAD would make that look like a missing report.
+        if not soon(lambda: list(stack.results.versions(report_key(key))), bool):
             message = f"A file in the inbox bucket had no report after {end_to_end.PATIENCE_SECONDS} seconds."
-            cause = (
-                "If it has none, check that the bucket sends events to EventBridge, and that the FileArrived "
-                "rule and the inbox queue's trigger are enabled. A new bucket can need 15 minutes."
-            )
-            raise Broken("inbox", message, f"{trial.log('inbox')} {cause}")
+            raise Broken("inbox", message, trial.advice("inbox", _NOT_TRIGGERED))
         report = json.loads(b"".join(stack.results.read(report_key(key))))
         if not report["accepted"]:
-            raise Broken("inbox", f"The file was refused: {report['error']['message']}", trial.log("inbox"))
+            raise Broken(
+                "inbox", f"The file was refused: {report['error']['message']}", trial.advice("inbox")
+            )
         with trial.part("inbox", "api"):
             job = trial.client.get(report["job_id"])
         with trial.removing(job):
             list(trial.workflow_steps(trial.wait(job), content))
-        yield ok("inbox", "A file in the inbox bucket started a job, which succeeded.")
     finally:
         for bucket, name in ((stack.inbox, key), (stack.results, report_key(key))):
             bucket.delete(bucket.versions(name))
 
 
+def _not_checked(check: str, error: Failure, needed: str) -> Finding:
+    """A call with the user's own credentials failed, which says nothing about the deployment."""
+    return warning(check, f"This was not checked. {error.message}", f"Use AWS credentials that may {needed}.")
+
+
 def alarms(stack: Stack) -> Finding:
-    with explaining_aws_errors():
-        confirmed, pending = stack.alarm_subscriptions()
+    try:
+        with explaining_aws_errors():
+            confirmed, pending = stack.alarm_subscriptions()
+    except Failure as error:
+        return _not_checked("alarms", error, "list the subscriptions of the alarms' topic")
     if confirmed:
         return ok("alarms", f"Subscribers to the alarms: {confirmed}.")
     if pending:
