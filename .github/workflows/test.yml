@@ -29,6 +29,8 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+      # The container runs as root, and git refuses to read a checkout that another user owns.
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - uses: actions/setup-node@v5
         with:
           node-version: 22
