@@ -193,3 +193,8 @@ def test_a_rehearsal_bills_the_list_price_and_its_ledger_agrees_with_the_job(kin
     finally:
         simulator.stop()
     assert (charge["usd"], stated) == (usd, None if kind == "replicate" else usd)
+
+
+def test_starting_asks_for_no_name_since_that_can_stall_on_macos(monkeypatch):
+    monkeypatch.setattr("socket.gethostbyaddr", lambda address: pytest.fail("It looked up its own name."))
+    Simulator("sume").start().stop()

@@ -5,7 +5,8 @@ import socket
 import threading
 import time
 from collections.abc import Callable
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 from typing import Any
 
 from payonce.net.transport import HttpReply, HttpRequest
@@ -14,7 +15,10 @@ from payonce_tools.simulator.faults import Drip, Fault, Truncate
 Serve = Callable[[HttpRequest], tuple[HttpReply | None, Fault | None]]
 
 
-class SimulatorServer(ThreadingHTTPServer):
+class SimulatorServer(ThreadingTCPServer):
+    """It is no HTTPServer, which looks up its own name as it starts. On macOS that can take 35 seconds."""
+
+    daemon_threads = True
     request_queue_size = 256
 
     def __init__(self, serve: Serve) -> None:
