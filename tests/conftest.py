@@ -3,6 +3,7 @@ import io
 import os
 import shutil
 import signal
+import time
 
 import pytest
 from hypothesis import settings
@@ -60,6 +61,17 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if not item.get_closest_marker("xdist_group"):  # a file's tests share its servers
             item.add_marker(pytest.mark.xdist_group(item.nodeid.partition("::")[0]))
+
+
+@pytest.fixture(autouse=True)
+def _within_one_utc_day(request):
+    """Caps and reports start afresh at midnight UTC, so a test that could run into it waits until then.
+
+    `World` has a clock of its own, on which tests/finding/test_spend.py crosses midnight on purpose.
+    """
+    lasts = request.node.get_closest_marker("lasts")
+    if (left := -time.time() % 86_400) < (lasts.args[0] if lasts else 60):
+        time.sleep(left + 1)
 
 
 @pytest.fixture(autouse=True)

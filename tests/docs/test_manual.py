@@ -25,6 +25,7 @@ def reader(tmp_path):
         yield reader
 
 
+@pytest.mark.lasts(150)
 @pytest.mark.parametrize("guide", GUIDES)
 def test_a_guide_does_what_it_says(reader, guide):
     reader.follow(guide)
