@@ -236,14 +236,16 @@ def test_serve_answers_with_the_page_and_runs_a_job_and_keeps_its_port(project):
 def test_a_download_succeeds_though_another_command_saves_and_opens_the_file_meanwhile(project):
     _, outputs = project.serve()
     job = Client(outputs["api_url"], outputs["api_key"]).run(key="a", preset="luma", params={"prompt": "a"})
-    (file,), path = job.files, project.path / "a.jpg"
+    (file,), path, interruptions = job.files, project.path / "a.jpg", []
     with ExitStack() as opened:
 
         def save_and_open(*_):
+            interruptions.append(path)
             path.write_bytes(requests.get(file.url, timeout=60).content)
             opened.enter_context(path.open("rb"))
 
         downloads.download(file, path, reread=lambda: job, overwrite=False, on_progress=save_and_open)
+    assert interruptions
     assert path.stat().st_size == file.bytes
 
 

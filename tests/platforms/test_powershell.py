@@ -81,6 +81,13 @@ def test_the_example_of_dev_works_even_with_windows_powershells_way_of_passing_q
     assert [charge.body["prompt"] for charge in stack.ledger] == ["A cat"]
 
 
+def test_the_aws_guides_way_to_set_the_two_variables_works(paste, tmp_path):
+    (line,) = re.findall(r"`(payonce [^`]+\| Invoke-Expression)`", (ROOT / "docs/guides/aws.md").read_text())
+    (tmp_path / "printed").write_text(f"{shell.set_variable('A', 'one')}\n{shell.set_variable('B', 'two')}\n")
+    printed = paste("function payonce { /bin/cat printed }", line, '"$env:A $env:B"')
+    assert printed.split() == ["one", "two"]
+
+
 def test_no_message_is_written_for_a_posix_shell_alone():
     posix_only = re.compile(r"shlex\.(quote|join)|\bexport [A-Z{]")
     sources = (path for folder in ("functions", "tools", "clients") for path in (ROOT / folder).rglob("*.py"))

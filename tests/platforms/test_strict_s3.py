@@ -18,6 +18,7 @@ from payonce.homes.interfaces import UploadPolicy
 from payonce_client import Client
 from payonce_tools.dev import emulator
 from payonce_tools.simulator import encoders
+from tests.cli.terminal import run_json
 from tests.harness import eventually
 from tests.platforms.programs import free_ports, installed, is_listening, server
 from tests.stack.driver import SUME
@@ -167,3 +168,29 @@ def test_a_form_takes_only_the_file_that_it_was_made_for(stack, changed, data):
 
     assert post(form["url"], form["fields"], PHOTO).status_code == 204
     assert b"".join(inbox.read(form["fields"]["key"])) == PHOTO
+
+
+@pytest.mark.parametrize(
+    ("bucket", "change", "part"),
+    [
+        ("inbox", {}, None),
+        ("inbox", {"AllowedMethods": ["PUT"]}, "upload CORS"),
+        ("results", {"AllowedOrigins": ["https://other.example"]}, "result CORS"),
+        ("results", {"AllowedHeaders": ["Accept"]}, "result CORS"),
+    ],
+)
+def test_the_doctor_passes_the_constructs_cors_rules_and_names_a_wrong_one(
+    stack, monkeypatch, tmp_path, bucket, change, part
+):
+    monkeypatch.chdir(tmp_path)
+    for name, method, header in (("inbox", "POST", "*"), ("results", "GET", "Range")):
+        rule = {"AllowedOrigins": [stack.api_url], "AllowedMethods": [method], "AllowedHeaders": [header]}
+        rules = {"CORSRules": [rule | (change if name == bucket else {})]}
+        stack.aws.client("s3").put_bucket_cors(
+            Bucket=getattr(stack.settings, f"{name}_bucket"), CORSConfiguration=rules
+        )
+
+    findings = run_json("doctor --end-to-end", stack, exits=int(bool(part)))["findings"]
+
+    assert [it["check"] for it in findings if it["status"] != "ok"] == ([part] if part else [])
+    assert findings[-1]["check"] == "erase"
