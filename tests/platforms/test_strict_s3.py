@@ -174,12 +174,12 @@ def test_a_form_takes_only_the_file_that_it_was_made_for(stack, changed, data):
     ("bucket", "change", "part"),
     [
         ("inbox", {}, None),
-        ("inbox", {"AllowedMethods": ["PUT"]}, "upload CORS"),
+        ("inbox", {"AllowedOrigins": ["https://other.example"]}, "upload CORS"),
         ("results", {"AllowedOrigins": ["https://other.example"]}, "result CORS"),
         ("results", {"AllowedHeaders": ["Accept"]}, "result CORS"),
     ],
 )
-def test_the_doctor_passes_the_constructs_cors_rules_and_names_a_wrong_one(
+def test_the_doctor_passes_sound_cors_rules_and_names_a_wrong_one(
     stack, monkeypatch, tmp_path, bucket, change, part
 ):
     monkeypatch.chdir(tmp_path)
