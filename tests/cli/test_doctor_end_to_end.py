@@ -108,7 +108,7 @@ def test_the_broken_part_is_named_and_its_job_needs_nobody(deploy, monkeypatch, 
 
 def test_an_upload_that_outlives_its_erasure_is_noticed(deploy, monkeypatch):
     stack = deploy(SELFIE)
-    monkeypatch.setattr(type(stack.home.uploads), "delete", lambda self, versions: None)
+    monkeypatch.setattr(type(stack.home.inbox), "delete", lambda self, versions: None)
     assert list(problems(doctor(stack, exits=1))) == ["erase"]
 
 
@@ -122,11 +122,11 @@ def test_without_an_admin_key_it_asks_for_one_and_stores_nothing(deploy):
 
 def test_a_key_that_was_stored_a_moment_ago_is_not_taken_for_unreadable(deploy, monkeypatch):
     stack = deploy("[providers.replicate]\n")
-    kind = type(stack.services.secrets)
+    kind = type(stack.services.home.secrets)
     read = kind.credentials
 
     def cached_as_missing(self, name, *, fresh=False):
-        return read(self, name, fresh=fresh) if fresh or name == STAND_IN else Credentials("")
+        return read(self, name, fresh=fresh) if fresh else Credentials("")
 
     monkeypatch.setattr(kind, "credentials", cached_as_missing)
     assert doctor(stack, exits=0)["submit"].startswith("ok")
