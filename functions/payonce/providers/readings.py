@@ -82,7 +82,9 @@ def from_answer(description: Description, answer: Answer) -> Reading | Unreadabl
     if not isinstance(filled := _filled(description, poll, answer, reading), Reading):
         return filled
     if failure:
-        filled = replace(filled, error_code=failure.code, error_message=failure.message)
+        reason = answer.label(answer.pick(failure.reason))
+        message = f"{failure.message} The provider's reason is {reason}." if reason else failure.message
+        filled = replace(filled, error_code=failure.code, error_message=message)
     elif filled.state != "failed" and not has_result(description, filled):
         return Unreadable(
             "no_result", answer.summary("The response has no result. It was"), cost_usd=filled.cost_usd

@@ -43,6 +43,7 @@ class Failure(DescriptionTable, frozen=True, kw_only=True):
     when: Expression
     code: str
     message: str
+    reason: Expression | None = None  # This finds the provider's own word, which is added to the message.
 
 
 class AnswerKeys(DescriptionTable, frozen=True, kw_only=True):
