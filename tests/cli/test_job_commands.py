@@ -136,6 +136,7 @@ def test_a_file_in_doubt_is_flagged_where_it_is_shown_and_saved(deploy):
     assert warning in run(f"download {job}", stack, exits=4).stderr
     with pytest.raises(PayonceError, match="is gave_up, so it has no result"):
         Client(stack.api_url, stack.api_key).read(job)
+    assert "cannot limit --accept" in run(f"resolve {job} --accept --max-usd 0", stack, exits=2).stderr
     assert run_json(f"resolve {job} --accept --wait", stack)["status"] == "succeeded"
 
     stack.until(stack.submit({"provider": "selfie", "input": {}}, key="another"), "gave_up")

@@ -130,6 +130,8 @@ def resolve(
         raise misuse("Give exactly one of --provider-job-id, --resubmit, --accept, --abandon and --unlink.")
     if dry_run and not provider_job_id:
         raise misuse("--dry-run goes only with --provider-job-id.")
+    if accept and max_usd is not None:
+        raise misuse("--max-usd cannot limit --accept, which lets a chain go on with its reserved steps.")
     if job_id is None and not (resubmit or accept or abandon):
         raise misuse("A provider's id belongs to one job, so give that job's id.")
     client = connect_for(job_id, filters)
