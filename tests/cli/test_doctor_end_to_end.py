@@ -229,6 +229,16 @@ def test_aws_credentials_are_enough_and_no_key_or_file_is_left(on_aws):
 
 
 @pytest.mark.emulator
+def test_a_stack_whose_api_is_down_points_to_its_log_and_not_to_a_variable(on_aws, monkeypatch):
+    def bad_gateway(self):
+        raise transport.error_for(502, b"", self.url)
+
+    monkeypatch.setattr(doctor_on_aws.Connection, "me", bad_gateway)
+    said = doctor(exits=1, options=f"--stack {on_aws.name}")["api"]
+    assert ("`payonce: api`" in said, "PAYONCE_URL" in said) == (True, False)
+
+
+@pytest.mark.emulator
 def test_a_bucket_that_sends_no_events_is_named(on_aws, monkeypatch):
     bucket, put = on_aws.settings.inbox_bucket, doctor_on_aws.through_the_inbox
     on_aws.s3.put_bucket_notification_configuration(Bucket=bucket, NotificationConfiguration={})

@@ -22,7 +22,7 @@ from payonce.providers import usual_keys
 from payonce_client import PayonceError, Unavailable
 from payonce_tools.connection import connect
 from payonce_tools.connection.remote import Connection
-from payonce_tools.doctor.end_to_end import Trial, until_broken
+from payonce_tools.doctor.end_to_end import Trial, lambda_log, until_broken
 from payonce_tools.doctor.findings import Finding, ok, problem, warning
 from payonce_tools.doctor.models import check_models
 from payonce_tools.doctor.prices import check_prices
@@ -64,7 +64,8 @@ def checkup(*, end_to_end: bool, stack_name: str | None) -> Iterator[Finding]:
     except Failure as error:
         yield problem("aws", error.message, _CREDENTIALS)
     except Unavailable as error:
-        yield problem("api", error.message, "Check PAYONCE_URL, the network, and that the deployment is up.")
+        at_url = "Check PAYONCE_URL, the network, and that the deployment is up."
+        yield problem("api", error.message, at_url if has_url else f"Check the network. {lambda_log('api')}")
     except PayonceError as error:
         if error.code == "no_such_route":
             yield problem("version", *OLDER_DEPLOYMENT)

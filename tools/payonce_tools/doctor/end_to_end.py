@@ -161,9 +161,7 @@ class Trial:
         """Says which log to read. `on_aws` adds the causes that only AWS has."""
         if not self._is_on_aws:
             return "Look for an error above, or in the output of `payonce serve`."
-        return (
-            f"See the log of the Lambda function that is described as `payonce: {function}`. {on_aws}".strip()
-        )
+        return f"{lambda_log(function)} {on_aws}".strip()
 
     def _cors(
         self, part: str, method: str, url: str, headers: Sequence[str], origins: Sequence[str], where: str
@@ -175,6 +173,10 @@ class Trial:
                     fix = f"{again}, with that origin in `cors_origins` in payonce.toml."
                     return problem(part, f"A browser at {origin} is not allowed to use {where}.", fix)
         return ok(part, f"Browsers at {', '.join(origins)} may use {where}.")
+
+
+def lambda_log(function: str) -> str:
+    return f"See the log of the Lambda function that is described as `payonce: {function}`."
 
 
 def _is_let_in(origin: str, method: str, url: str, headers: Sequence[str]) -> bool:
