@@ -82,10 +82,21 @@ def test_only_an_id_that_a_person_could_have_mistaken_is_unlinked():
     assert (job.status, job.provider_job_id, job.attempt.hook_token) == ("unconfirmed", None, "hook")
 
 
+def test_an_unlinked_job_still_knows_the_key_that_it_was_sent_under():
+    job = unconfirmed().with_attempt(refusals=1)
+    unlinked = people.unlink(accept(job), NOW, provider_job_id="theirs-1")
+    assert provider_key("deployment", unlinked) == provider_key("deployment", job)
+
+
 def test_erasure_takes_the_content_of_an_ended_job_and_leaves_its_key_spent():
     assert refusal(people.begin_erasure, running(), NOW, folder="f/") == "job_not_ended"
     job = people.begin_erasure(succeeded(), NOW, folder="f/")
     assert (job.blobs, job.key, job.request.fingerprint, job.provider_job_id) == ((), "key", "f", "theirs-1")
+
+
+def test_erasure_takes_the_providers_reason_why_a_file_was_lost():
+    job = succeeded().with_result(lost="The provider answered HTTP 410: 'a zebra' has expired.")
+    assert "zebra" not in records.encode(people.begin_erasure(job, NOW, folder="f/"))
 
 
 @pytest.mark.parametrize("status", EVERY_STATUS)

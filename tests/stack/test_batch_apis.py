@@ -39,11 +39,11 @@ LINES = b'{"custom_id": "a", "response": {"status_code": 200}}\n{"custom_id": "b
 REQUEST = {"provider": "batches", "input": {"input_file_id": "file-1"}}
 
 
-def ends(stack, status, *files):
+def ends(stack, status, *files, **more):
     """The provider ends its next job so, and serves `LINES` for each file that it names."""
     names = dict.fromkeys(files, "file-00000000-0000-4000-8000-000000000000")
     stack.provider.clear_faults()
-    stack.provider.inject("poll", Canned(200, {"status": status, **names}), times=None)
+    stack.provider.inject("poll", Canned(200, {"status": status, **names, **more}), times=None)
     headers = {
         "content-type": "application/octet-stream",
         "content-disposition": 'attachment; filename="a.jsonl"',
@@ -92,3 +92,15 @@ def test_a_retry_does_not_overwrite_what_a_failed_attempt_left_and_erasing_delet
     assert [stack.read_result(key) for key in keys] == [LINES, LINES]
     stack.call("DELETE", f"/v1/jobs/{failed['id']}").raise_for_status()
     assert stack.stored("results") == []
+
+
+def test_erasure_takes_the_providers_words_from_a_failed_job_that_left_files(deploy):
+    stack = deploy(BATCHES)
+    ends(stack, "failed", "output_file_id", error={"message": "The prompt 'a zebra' is not allowed."})
+    job = stack.until(stack.submit(REQUEST), "failed")
+    assert job["files"]
+    assert "zebra" in job["error"]["message"]
+
+    stack.call("DELETE", f"/v1/jobs/{job['id']}").raise_for_status()
+
+    assert "zebra" not in stack.table_text()

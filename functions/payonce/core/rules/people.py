@@ -169,6 +169,7 @@ def unlink(job: Job, now: float, *, provider_job_id: str) -> Job:
         slot_shard=old.slot_shard,
         reservation=old.reservation and replace(old.reservation, settled_micros=None),
         busy_since=old.busy_since,
+        refusals=old.refusals,
         hook_token=old.hook_token,
     )
     noted = Unlinked(old.number, provider_job_id, now, job.subfolder)
@@ -222,8 +223,10 @@ def begin_erasure(job: Job, now: float, *, folder: str) -> Job:
         )
     if job.erasure:
         return job
-    # A provider's message may quote the prompt.
+    # A provider's message may quote the prompt, so it goes from every place that holds one.
     attempts = tuple(replace(past, error=_without_text(past.error)) for past in job.attempts)
+    ending = job.result.ending and replace(job.result.ending, error=None)
+    job = job.with_result(ending=ending, lost=None)
     job = replace(clear_content(job, now), error=_without_text(job.error), attempts=attempts)
     return replace(job, erasure="pending", erased_folder=folder)
 
