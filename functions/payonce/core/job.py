@@ -416,6 +416,11 @@ class Job(Stored, frozen=True, kw_only=True):
         """The preset that the present attempt runs: a fallback, or else the request's own."""
         return self.attempt.fallback or self.request.preset
 
+    @property
+    def is_doctors(self) -> bool:
+        """Whether `payonce doctor` made it at the stand-in provider, so that it is free and nobody's work."""
+        return self.provider == STAND_IN
+
     def attempt_numbered(self, number: int) -> Attempt | PastAttempt:
         return next((it for it in self.attempts if it.number == number and it.provider), self.attempt)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from payonce.core import money
-from payonce.core.job import STAND_IN, Attempt, Job, PastAttempt, Reservation
+from payonce.core.job import Attempt, Job, PastAttempt, Reservation
 
 
 class Amounts(NamedTuple):
@@ -26,7 +26,7 @@ def total(parts: Iterable[Amounts]) -> Amounts:
 
 def charges(job: Job) -> dict[int, Charge]:
     """Gives each attempt's charge by its number. A chain has none, since its steps have them."""
-    if job.chain or job.provider == STAND_IN:
+    if job.chain or job.is_doctors:
         return {}
     past = {it.number: _charge(job, it, it.provider_job_id) for it in job.attempts}
     return past | {job.attempt.number: _charge(job, job.attempt, job.provider_job_id)}

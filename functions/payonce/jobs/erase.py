@@ -1,6 +1,6 @@
 """Erasing what a job holds of its user, on request or when its time is up."""
 
-from payonce.core.job import STAND_IN, Job
+from payonce.core.job import Job
 from payonce.core.rules import chains, people, upkeep
 from payonce.jobs import inputs, pausing
 from payonce.jobs.chain_steps import steps_left, steps_of
@@ -31,7 +31,7 @@ def finish(svc: Services, job: Job) -> Job:
 
 def expire(svc: Services, job: Job) -> Job:
     """Deletes the job and its records. Result files are the user's, and stay until they are erased."""
-    if job.provider == STAND_IN and not job.erasure:  # A check that was cut short left files of nobody's.
+    if job.is_doctors and not job.erasure:  # A check that was cut short left files of nobody's.
         job = finish(svc, job)
     version = job.version
     # A pick may be weeks away, and a chain cannot go on without its takes and the steps before them.

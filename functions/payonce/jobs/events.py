@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from payonce.core import limits
-from payonce.core.job import STAND_IN, Job, Notice
+from payonce.core.job import Job, Notice
 from payonce.core.rules import upkeep
 from payonce.core.rules.due import due_work
 from payonce.homes.telemetry import Metric, logger
@@ -54,7 +54,7 @@ def publish(svc: Services, job: Job, notice: Notice) -> None:
         if len(msgspec.json.encode(smaller)) > _EVENT_BYTES:
             smaller["data"] = msgspec.structs.replace(smaller["data"], metadata=None)
         detail = msgspec.json.encode(smaller)
-    if job.provider != STAND_IN:  # The user's rules would act on a job that none of their code started.
+    if not job.is_doctors:  # The user's rules would act on a job that none of their code started.
         svc.home.publish(event_type(notice), detail)
     if notice.status in _METRICS:
         svc.count(_METRICS[notice.status])

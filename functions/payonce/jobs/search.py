@@ -72,7 +72,7 @@ class Filter(Struct, frozen=True, kw_only=True):
         )
         return (
             self.reaches(job)
-            and (job.provider != STAND_IN or self.provider == STAND_IN)
+            and (not job.is_doctors or self.provider == STAND_IN)
             and all(wanted is None or wanted == found for wanted, found in exact)
             and (self.since is None or job.created_at >= self.since)
             and (self.before is None or job.created_at < self.before)

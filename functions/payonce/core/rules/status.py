@@ -5,18 +5,7 @@ import math
 from msgspec.structs import replace
 
 from payonce.core import limits, money
-from payonce.core.job import (
-    ACTIVE,
-    NEEDS_ATTENTION,
-    STAND_IN,
-    Job,
-    JobError,
-    Moment,
-    Notice,
-    Status,
-    Watch,
-    digest,
-)
+from payonce.core.job import ACTIVE, NEEDS_ATTENTION, Job, JobError, Moment, Notice, Status, Watch, digest
 from payonce.core.outcomes import Handle
 
 # How long an execution may be overdue before the sweeper asks whether it is alive.
@@ -26,7 +15,7 @@ _TIMELINE_MOMENTS = 20
 
 
 def move(job: Job, status: Status, now: float, error: JobError | None = None) -> Job:
-    if job.provider == STAND_IN and status in NEEDS_ATTENTION:
+    if job.is_doctors and status in NEEDS_ATTENTION:
         # Nothing was paid, so a person would have nothing to settle, and no list would show them the job.
         return end(job, "failed", now, error)
     moment = Moment(round(now, 3), status, error.code if error else None)
