@@ -28,7 +28,7 @@ from payonce.homes.aws.bucket import PART_BYTES, S3Bucket
 from payonce.homes.aws.clients import Aws
 from payonce.homes.embedded.bucket import FolderBucket
 from payonce.homes.embedded.folder import Folder
-from payonce.net.copy import CheckedFile
+from payonce.net.checked_file import CheckedFile
 from payonce.net.parallel import as_finished
 from payonce.net.web import Web
 

@@ -14,7 +14,7 @@ from typing import Any
 import msgspec.inspect as types
 import typer
 
-from payonce.api import catalog, provider_routes
+from payonce.api import main_routes, provider_routes
 from payonce.config.model import Access, Account, Cap, Caps, Oidc, Retention, Uploads
 from payonce.config.prices import Price
 from payonce.core import permissions
@@ -116,7 +116,7 @@ def _row(param: Any) -> tuple[str, str]:
 def _routes() -> Iterator[str]:
     yield "[Owners, users and permissions](users.md) explains the roles, and whose jobs each one reaches."
     routes = {
-        f"{route.method} {route.path}": route for route in (*catalog.API_ROUTES, *provider_routes.ROUTES)
+        f"{route.method} {route.path}": route for route in (*main_routes.ROUTES, *provider_routes.ROUTES)
     }
     for roles, names in _by_roles(permissions.ROUTES).items():
         yield f"## Routes for {_CALLERS[roles]}"

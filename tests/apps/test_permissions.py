@@ -6,7 +6,7 @@ from typing import get_args
 import pytest
 from msgspec import inspect
 
-from payonce.api import catalog, provider_routes
+from payonce.api import main_routes, provider_routes
 from payonce.core import permissions
 from payonce.core.permissions import KEYS, OWNERS, REPLY_FIELDS, REQUEST_FIELDS, Role
 from payonce.core.request import JobRequest
@@ -16,7 +16,7 @@ from tests.chains.studio import shot
 
 ROLES = get_args(Role)
 TOKENS = [role for role in ROLES if role not in KEYS]
-ROUTES = {f"{route.method} {route.path}": route for route in (*catalog.API_ROUTES, *provider_routes.ROUTES)}
+ROUTES = {f"{route.method} {route.path}": route for route in (*main_routes.ROUTES, *provider_routes.ROUTES)}
 GUARDED = [line for line, route in ROUTES.items() if route.roles]
 ALICE = {"visitor": "alice", "tier": "unlimited"}
 LABELS = {"metadata": {"margin": "servers-note"}, "tags": {"risk": "servers-tag"}}

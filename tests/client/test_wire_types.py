@@ -7,7 +7,7 @@ import pytest
 
 import payonce_client
 import payonce_wire as wire
-from payonce.api import catalog, openapi, provider_routes
+from payonce.api import main_routes, openapi, provider_routes
 from payonce.core.request import JobRequest
 from payonce_client.job_request import auto_key
 from scripts import typescript_replies
@@ -28,7 +28,7 @@ def test_no_reply_type_refuses_a_value_or_a_field_that_a_newer_deployment_adds()
 
 
 def test_the_openapi_document_names_todays_values_and_the_fields_that_may_be_absent():
-    document = openapi.document([*catalog.API_ROUTES, *provider_routes.ROUTES], "https://api.example")
+    document = openapi.document([*main_routes.ROUTES, *provider_routes.ROUTES], "https://api.example")
     job = document["components"]["schemas"]["Job"]
 
     assert job["properties"]["status"]["enum"] == list(get_args(wire.Status))

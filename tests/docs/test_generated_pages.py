@@ -3,7 +3,7 @@
 import msgspec.inspect as types
 import pytest
 
-from payonce.api import catalog
+from payonce.api import main_routes
 from payonce.config.model import Config
 from payonce.providers.schema import Description
 from scripts import reference
@@ -16,7 +16,7 @@ def test_the_generated_pages_are_current():
 
 
 def test_no_page_is_made_while_something_lacks_a_description(monkeypatch):
-    monkeypatch.setattr(catalog.openapi_document, "__doc__", None)
+    monkeypatch.setattr(main_routes.openapi_document, "__doc__", None)
     with pytest.raises(ValueError, match=r"openapi\.json has no description"):
         reference.pages()
 

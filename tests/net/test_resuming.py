@@ -8,7 +8,7 @@ import pytest
 from payonce.core import limits
 from payonce.core.errors import TransientError
 from payonce.net import resuming
-from payonce.net.copy import TooLarge
+from payonce.net.checked_file import TooLarge
 from payonce.net.guard import AddressRefused
 from payonce.net.web import Web
 from tests.net.downloads import assert_fails_without_secrets, fetch, redirect, reply

@@ -9,7 +9,7 @@ import pytest
 
 from payonce.core import limits
 from payonce.core.errors import TransientError
-from payonce.net.copy import TooLarge
+from payonce.net.checked_file import TooLarge
 from payonce.net.guard import AddressRefused
 from payonce.net.transport import HttpRequest, HttpTransport, NeverConnected
 from payonce.net.web import MAX_REDIRECTS, LinkDead, Web

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from payonce.core import inspection
-from payonce.net.copy import CheckedFile
+from payonce.net.checked_file import CheckedFile
 from payonce_tools.simulator import encoders
 from tests.providers.rig import Rig
 

@@ -11,7 +11,7 @@ import pytest
 import requests
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from payonce.api import catalog, oidc, provider_routes
+from payonce.api import main_routes, oidc, provider_routes
 from payonce.config.model import Oidc
 from payonce.net.transport import HttpReply
 from tests.harness import eventually
@@ -87,7 +87,7 @@ def assert_gets_nothing(stack, job, token, statuses=(404,)):
 
 
 def test_no_route_that_spends_or_reads_is_open(stack):
-    routes = [*catalog.API_ROUTES, *provider_routes.ROUTES]
+    routes = [*main_routes.ROUTES, *provider_routes.ROUTES]
     open_paths = {route.path for route in routes if route.roles is None and route.path.startswith("/v1")}
     assert open_paths <= {"/v1/openapi.json", "/v1/payonce.js", "/v1/hooks/{id}/{token}"}
     wrong_key = stack.api_key[:-1] + ("a" if stack.api_key[-1] != "a" else "b")

@@ -6,13 +6,13 @@ import pytest
 import requests
 from hypothesis import HealthCheck, Phase, given, settings
 
-from payonce.api import catalog, provider_routes
+from payonce.api import main_routes, provider_routes
 from payonce.core.batches import Location
 from payonce_tools.simulator import Canned, Drop
 from tests.sizes import size
 from tests.stack.driver import ANALYSIS, SELFIE, SUME, VIDEO, Driver
 
-ROUTES = [route for route in (*catalog.API_ROUTES, *provider_routes.ROUTES) if route.replies]
+ROUTES = [route for route in (*main_routes.ROUTES, *provider_routes.ROUTES) if route.replies]
 # A route that takes nothing has nothing to get wrong.
 CASES = [
     pytest.param(route, mode, id=f"{route.function.__name__}-{mode}")

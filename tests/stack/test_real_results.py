@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 from payonce.core import limits
-from payonce.net.copy import TooLarge
+from payonce.net.checked_file import TooLarge
 from payonce_tools.simulator import Canned
 from tests.chains.studio import ALL_THREE, config_text, shot
 from tests.media.samples import IMAGE, VIDEO

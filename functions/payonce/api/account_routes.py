@@ -10,7 +10,7 @@ from payonce.config.model import Config
 from payonce.core import chains, money, presets
 from payonce.core.errors import Rejected
 from payonce.core.presets import Preset
-from payonce.jobs import models, new_jobs, pausing, pricing, queues, resolve
+from payonce.jobs import models, new_jobs, pausing, pricing, provider_view, resolve
 
 ROUTES = Routes()
 
@@ -73,9 +73,11 @@ def list_providers(call: Call) -> wire.ProviderList:
     `refusing` is set if a provider turned down the last few jobs for a reason that does not pause it.
     """
     svc, is_admin = call.svc, call.caller.may("see_why_providers_refused")
-    refused = queues.refused_for_now(svc)
+    refused = provider_view.refused_for_now(svc)
     return wire.ProviderList(
-        tuple(queues.view(svc, name, refused[name], for_admin=is_admin) for name in svc.config.providers)
+        tuple(
+            provider_view.view(svc, name, refused[name], for_admin=is_admin) for name in svc.config.providers
+        )
     )
 
 
@@ -84,7 +86,7 @@ def continue_provider(call: Call) -> wire.Provider:
     """End a provider's pause, so that its waiting jobs are sent."""
     svc, name = call.svc, call.provider_name
     pausing.end_all(svc, name)
-    return queues.view(svc, name, queues.refused_for_now(svc)[name], for_admin=True)
+    return provider_view.view(svc, name, provider_view.refused_for_now(svc)[name], for_admin=True)
 
 
 def _steps(config: Config, chain: Preset) -> tuple[wire.PresetStep, ...]:

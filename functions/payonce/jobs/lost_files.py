@@ -10,7 +10,7 @@ from payonce.core.rules import results as rules
 from payonce.jobs import result_files, watch
 from payonce.jobs.results import files_of
 from payonce.jobs.services import Services
-from payonce.net.copy import CheckedFile, Damaged, TooLarge
+from payonce.net.checked_file import CheckedFile, Damaged, TooLarge
 from payonce.net.guard import AddressRefused
 from payonce.net.web import LinkDead
 

@@ -19,7 +19,7 @@ from payonce.core.job import Job, SavedFile
 from payonce.core.outcomes import Reading, RemoteFile
 from payonce.jobs import watch
 from payonce.jobs.services import Services
-from payonce.net.copy import CheckedFile, Damaged
+from payonce.net.checked_file import CheckedFile, Damaged
 from payonce.net.web import Download, LinkDead
 from payonce.store.blobs import records_prefix
 

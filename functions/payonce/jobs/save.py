@@ -14,7 +14,7 @@ from payonce.jobs import events, result_files, watch
 from payonce.jobs.pace import learn_from
 from payonce.jobs.results import files_of, own_folder
 from payonce.jobs.services import Services
-from payonce.net.copy import TooLarge
+from payonce.net.checked_file import TooLarge
 from payonce.net.guard import AddressRefused
 from payonce.net.parallel import as_finished
 

@@ -8,8 +8,8 @@ from email.utils import parsedate_to_datetime
 from urllib3 import HTTPResponse
 
 from payonce.core.errors import TransientError
+from payonce.net.checked_file import check_size
 from payonce.net.connection import FAILURES
-from payonce.net.copy import check_size
 
 MAX_RESUMES = 50
 FRUITLESS_RESUMES = 2  # A download is given up after this many resumes in a row that bring nothing.

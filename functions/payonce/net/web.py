@@ -18,8 +18,8 @@ from urllib3.exceptions import ReadTimeoutError
 from payonce.core import limits
 from payonce.core.errors import TransientError
 from payonce.net import connection, guard, origins
+from payonce.net.checked_file import TooLarge, check_size
 from payonce.net.connection import Connector, Deadline, Dialer, NetworkSettings, OutgoingCall, Resolver
-from payonce.net.copy import TooLarge, check_size
 from payonce.net.resuming import ResumingBody
 
 if TYPE_CHECKING:

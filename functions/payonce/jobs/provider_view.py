@@ -1,4 +1,4 @@
-"""How many jobs wait for a provider, and why, in words."""
+"""A provider as callers see it: its slots, how many jobs wait for it, and why."""
 
 from collections import Counter
 

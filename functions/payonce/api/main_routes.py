@@ -1,4 +1,4 @@
-"""Every route of the main API function."""
+"""Every route of the main API function. Those that need a provider's secret are in provider_routes.py."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from payonce.api import access_routes, account_routes, batch_routes, file_routes
 from payonce.api.page import routes as web_routes
 from payonce.api.routing import Call, Routes
 
-API_ROUTES = Routes(
+ROUTES = Routes(
     [
         *job_routes.ROUTES,
         *batch_routes.ROUTES,
@@ -19,9 +19,9 @@ API_ROUTES = Routes(
 )
 
 
-@API_ROUTES.add("GET /v1/openapi.json", {200: dict[str, Any]})
+@ROUTES.add("GET /v1/openapi.json", {200: dict[str, Any]})
 def openapi_document(call: Call) -> dict[str, Any]:
     """Get the OpenAPI document."""
     from payonce.api import openapi, provider_routes  # No other request to this function needs them.
 
-    return openapi.document([*API_ROUTES, *provider_routes.ROUTES], call.svc.home.api_url)
+    return openapi.document([*ROUTES, *provider_routes.ROUTES], call.svc.home.api_url)

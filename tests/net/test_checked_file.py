@@ -8,7 +8,7 @@ from payonce.core import limits
 from payonce.core.errors import TransientError
 from payonce.homes.aws.bucket import PART_BYTES, S3Bucket
 from payonce.homes.aws.clients import Aws
-from payonce.net.copy import CheckedFile, TooLarge
+from payonce.net.checked_file import CheckedFile, TooLarge
 
 pytestmark = pytest.mark.emulator
 
