@@ -46,6 +46,20 @@ def test_a_tiers_monthly_cap_gives_its_notice():
     assert near == ["visitor:app:alice"]
 
 
+def test_a_token_whose_tier_was_removed_is_not_told_the_other_tiers(shop):
+    token = shop.mint(**PRO)
+    tiers = {name: cap for name, cap in shop.config.caps.tiers.items() if name != "pro"}
+    shop.config = replace(shop.config, caps=replace(shop.config.caps, tiers=tiers))
+    shop.functions = shop.functions_type(shop.outside, shop._services)
+
+    (plan,) = shop.call("POST /v1/plans", {"jobs": [{"key": "k", "request": OPEN}]}, token).json["plans"]
+    refused = shop.post("k", OPEN, token).json
+
+    assert (plan["refusal"]["code"], refused["code"]) == ("unknown_tier", "unknown_tier")
+    assert plan["refusal"]["message"] == refused["detail"]
+    assert "unlimited" not in refused["detail"]
+
+
 def test_a_key_is_one_job_for_each_visitor_whoever_sends_it_and_in_whatever_tier(shop):
     first = shop.post("k", OPEN | ALICE).json
     assert (first["owner"], first["visitor"]) == ("visitor:app:alice", "alice")

@@ -8,22 +8,13 @@ import payonce_wire as wire
 from payonce.api.routing import Reply
 from payonce.core.clock import utc_text
 from payonce.core.errors import Rejected, Stalled, TransientError
-from payonce.core.permissions import KEYS, Role
+from payonce.core.permissions import KEYS, Role, worded_for_token
 from payonce.homes.telemetry import logger
 from payonce.store.usage import CapReached
 
 MEDIA_TYPE = "application/problem+json"
 
 _REPEAT = "Send the same request again with the same idempotency key, which cannot pay twice."
-_NOT_SET_UP = "The service is not set up to run this yet. Your request was not the cause."
-# An app shows these to its users, who can neither edit payonce.toml nor call the API.
-_FOR_TOKENS = {
-    "missing_upload": "This needs a file. Choose one, and try again.",
-    "unused_upload": "This takes no file.",
-    "no_estimate": _NOT_SET_UP,
-    "no_provider_key": _NOT_SET_UP,
-    "unknown_provider": _NOT_SET_UP,
-}
 
 
 def reply_for(error: Exception, role: Role | None = None) -> Reply:
@@ -51,7 +42,7 @@ def reply_for(error: Exception, role: Role | None = None) -> Reply:
 def _for_token(rejected: Rejected) -> str:
     if isinstance(rejected, CapReached):
         return rejected.without_dollars
-    return _FOR_TOKENS.get(rejected.code, rejected.message)
+    return worded_for_token(rejected.code, rejected.message)
 
 
 def _our_fault(error: Exception) -> Rejected:

@@ -170,6 +170,20 @@ REPLY_FIELDS: dict[str, dict[str, Roles]] = {
 _TEXT_IF_HIDDEN = {
     ("JobError", "message"): "Something went wrong. Whoever runs this app can see the details."
 }
+_NOT_SET_UP = "The service is not set up to run this yet. Your request was not the cause."
+# An app shows these refusals to its users, who can neither edit payonce.toml nor call the API.
+_FOR_TOKENS = {
+    "missing_upload": "This needs a file. Choose one, and try again.",
+    "unused_upload": "This takes no file.",
+    "no_estimate": _NOT_SET_UP,
+    "no_provider_key": _NOT_SET_UP,
+    "unknown_provider": _NOT_SET_UP,
+    "unknown_tier": _NOT_SET_UP,
+}
+
+
+def worded_for_token(code: str, message: str) -> str:
+    return _FOR_TOKENS.get(code, message)
 
 
 def visible(reply: Any, role: Role) -> Any:
@@ -182,6 +196,8 @@ def visible(reply: Any, role: Role) -> Any:
         return {name: visible(item, role) for name, item in reply.items()}
     if not isinstance(reply, Struct):
         return reply
+    if isinstance(reply, wire.Refusal):
+        reply = replace(reply, message=worded_for_token(reply.code, reply.message))
     kind = type(reply).__name__
     allowed = REPLY_FIELDS.get(kind, {})
     shown = {
