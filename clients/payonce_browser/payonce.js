@@ -348,6 +348,7 @@ const sorted = (_, value) =>
     : value;
 
 // The key comes from the request itself, so tabs agree on it with no lock and no storage.
+// A field that is no part of the key is named twice: in the parameters, and in `unhashed` to be sent.
 async function prepare({ file, tags, tier, file_names, download_name, pick_step, ...body }) {
   const [files, sizes] = [[], {}];
   async function idOf(blob) {

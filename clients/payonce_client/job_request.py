@@ -27,6 +27,7 @@ class Auto(enum.Enum):
 
 AUTO: Final = Auto.AUTO
 
+# These are the fields that the service's `JobRequest.fingerprint` clears, except for `lineage`.
 _NO_PART_OF_A_KEY = (
     "tags",
     "visitor",

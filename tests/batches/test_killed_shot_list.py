@@ -75,7 +75,7 @@ def test_a_shot_costs_three_charges_through_kills_and_three_new_motions_cost_six
             config.write(PRESETS.replace("PROVIDER", "sume"))
         write_sheet(it)
 
-        kill_in(it, "payonce_tools.batch.run:Run", "_pay")  # with only some rows recorded
+        kill_in(it, "payonce_tools.batch.run:Run", "_submit_or_retry")  # with only some rows recorded
         kill_at_provider(it, "submit", Drop(after_work=False))  # sent, and not charged
         kill_at_provider(it, "submit")  # charged, and not answered
         kill_at_provider(it, "download")  # done, and not saved

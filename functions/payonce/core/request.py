@@ -61,6 +61,7 @@ class JobRequest(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
         return owners.is_end_user(owner) and not self.visitor
 
     def set_by_end_user(self, owner: str) -> tuple[str, ...]:
+        """Names the fields that the user wrote. request_view.py hides from tokens those that a server did."""
         names = ("metadata", "tags", "file_names") if self.is_by_end_user(owner) else ()
         return tuple(name for name in names if getattr(self, name) is not None)
 

@@ -150,7 +150,7 @@ def _paid_job(
         reservation=reservation,
     )
     to_reserve = [reservation] if reservation and not is_reserved else []
-    job = _record(svc, name, replace(wanted, order=order), first, to_reserve).with_request(
+    job = _build_job(svc, name, replace(wanted, order=order), first, to_reserve).with_request(
         max_polls=request.max_polls or configured.polling.max_polls,
         deadline_seconds=request.deadline_seconds or configured.polling.deadline_seconds,
     )
@@ -187,12 +187,12 @@ def _chain(
     )
     held = _to_make(wanted.order, prices, reused)
     known = all(it.estimate_micros is not None for it in prices)
-    job = _record(svc, name, wanted, Attempt(provider=wanted.provider, queued_at=now), list(held.values()))
+    job = _build_job(svc, name, wanted, Attempt(provider=wanted.provider, queued_at=now), list(held.values()))
     chain = Chain(steps, sum(it.micros for it in prices) if known else None, advance_at=now, held=held)
     return status.move(replace(job, chain=chain), "running", now)
 
 
-def _record(
+def _build_job(
     svc: Services, name: Name, wanted: Resolved, first: Attempt, to_reserve: Sequence[Reservation]
 ) -> Job:
     """Builds the job from its request, and stores any large part of it. The job itself is not written."""

@@ -23,7 +23,10 @@ from payonce_wire import media_types
 def view(
     svc: Services, job: Job, *, with_output: bool = True, with_links: bool = True, steps: Steps | None = None
 ) -> wire.Job:
-    """Shows the job without anything of its request. `steps` are a chain's, if they have been read."""
+    """Shows the job as events and callbacks may: with its `metadata` and `tags`, but not its input.
+
+    `steps` are a chain's, if they have been read.
+    """
     shown = _own_view(svc, job, with_output, with_links)
     if not job.chain:
         return shown

@@ -60,7 +60,7 @@ class Run:
         return self.troubles.get(row.key, of_job or doubts or None)
 
     def record(self) -> None:
-        """Saves the record of each preset's batch.
+        """Saves the record of each preset's batch, which lists its rows. `start` makes their jobs.
 
         Dropped rows are withdrawn first, so that they free their room under the caps.
         """
@@ -99,7 +99,7 @@ class Run:
 
     def _start_row(self, row: PlannedRow) -> None:
         try:
-            self._pay_with_files(row)
+            self._submit_with_files(row)
         except Refused as error:
             if error.code == "not_ended" and error.job_id:
                 self.awaited[row.key] = self.client.get(error.job_id)
@@ -113,16 +113,16 @@ class Run:
         else:
             self.client.take_on([self.jobs[row.key]] if row.key in self.jobs else [])
 
-    def _pay_with_files(self, row: PlannedRow) -> None:
+    def _submit_with_files(self, row: PlannedRow) -> None:
         try:
-            self._pay(row)
+            self._submit_or_retry(row)
         except Refused as error:
             if error.code not in ("upload_not_found", "request_gone") or not row.row.files:
                 raise
             # An earlier row's job has ended since, and let the upload go.
             for file in self.plan.files_of(row):
                 file.upload(self.client)
-            self._pay(row)
+            self._submit_or_retry(row)
 
     def _request(self, row: PlannedRow) -> JobRequest | None:
         """A row that has its job is also sent if its file or download has another name now, which is free."""
@@ -133,7 +133,8 @@ class Run:
             request = None if had_name and row.request.file_names in (None, job.file_names) else row.request
         return request and msgspec.structs.replace(request, download_name=name)
 
-    def _pay(self, row: PlannedRow) -> None:
+    def _submit_or_retry(self, row: PlannedRow) -> None:
+        """Asks the API for the row's job or its next attempt. The workflow sends it and pays later."""
         action, seen = self.plan.batch.action(row), self.jobs.get(row.key)
         if request := self._request(row):
             job = unthrottled(self.client.submit, key=row.key, **msgspec.to_builtins(request))
