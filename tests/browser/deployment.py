@@ -1,12 +1,12 @@
 """The local stack that the browser tests share. Its jobs run until a test finishes them."""
 
-from importlib.resources import files
+from pathlib import Path
 
 from payonce_tools.simulator import Drop
 from tests.harness import eventually
 from tests.stack.driver import ANALYSIS, SELFIE, Driver
 
-PHOTO = files("payonce_tools.simulator") / "samples" / "result.jpg"
+PHOTO = Path(__file__).parents[1] / "media/result.jpg"
 VIDEO = {"preset": "video", "params": {"prompt": "a cat"}}
 RUNWAY = {"provider": "runway", "endpoint": "text_to_video", "input": {"promptText": "a cat"}}
 
