@@ -2,6 +2,7 @@
 
 from playwright.sync_api import expect
 
+from payonce.core import pauses
 from payonce_tools.simulator import Canned, Drop
 from tests.browser.deployment import RUNWAY
 from tests.stack.driver import ANALYSIS
@@ -137,10 +138,12 @@ def test_a_cancel_is_offered_only_where_there_is_one_and_force_only_while_it_is_
     screen.has_status("Canceled")
 
 
-def test_a_paused_provider_is_explained_with_its_queue_and_continued(screen, stack):
+def test_a_paused_provider_is_explained_with_its_queue_and_continued(screen, stack, monkeypatch):
+    # On this fast clock, the pause's own trials would move the jobs, and could end it before the person does.
+    monkeypatch.setitem(pauses._FIRST_AND_LONGEST_WAITS, "funds", (86_400, 86_400))
     stack.runway.inject("submit", Canned(400, {"error": "You do not have enough credits."}), times=None)
     unwanted, other, waiting = (stack.submit(RUNWAY) for _ in range(3))
-    screen.until(lambda: all(job["blocker"] for job in stack.jobs("status=queued")))
+    screen.until(lambda: sum(bool(job["blocker"]) for job in stack.jobs("status=queued")) == 3)
     screen.sign_in(stack.api_url, stack.new_key("onlooker"), "#/providers")
     screen.shows("runway is paused because the account there is out of funds")
     expect(screen.page.get_by_role("link", name="3", exact=True)).to_be_visible()
