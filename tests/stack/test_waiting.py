@@ -203,7 +203,7 @@ def test_a_fault_of_ours_is_not_retried_and_never_fails_a_paid_job(deploy, monke
 
 def test_a_fault_of_ours_before_sending_fails_the_job_unpaid(deploy, monkeypatch):
     stack = deploy(POLLED_SUME)
-    monkeypatch.setitem(stack.functions.services["submit"].home.__dict__, "secrets", None)
+    monkeypatch.setattr("payonce.jobs.services.Services.credentials", None)
     job = stack.until(stack.submit(), "failed")
     assert (job["error"]["code"], stack.provider.requests) == ("internal_error", [])
 
