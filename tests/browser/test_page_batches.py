@@ -73,6 +73,7 @@ def saved_name(screen, button):
     return download.value.suggested_filename
 
 
+@pytest.mark.timeout(600)
 @on_both_homes
 def test_a_director_swipes_through_each_shot_and_picks_on_a_phone(screen, studio):
     stack, page = studio(), screen.page
