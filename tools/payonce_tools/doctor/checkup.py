@@ -19,7 +19,7 @@ from payonce.homes.embedded.secrets import variable
 from payonce.homes.embedded.table import SqliteTable
 from payonce.net.guard import is_loopback
 from payonce.providers import usual_keys
-from payonce_client import PayonceError, Unavailable
+from payonce_client import PayonceError, Unavailable, homes
 from payonce_tools.connection import connect
 from payonce_tools.connection.remote import Connection
 from payonce_tools.doctor.end_to_end import Trial, lambda_log, until_broken
@@ -52,7 +52,7 @@ def checkup(*, end_to_end: bool, stack_name: str | None) -> Iterator[Finding]:
         return
     # A deployment's config is inside it, so there need not be one here.
     config = (yield from _check_config(_CONFIG, load_config)) if _CONFIG.exists() else None
-    has_url = stack_name is None and bool(os.environ.get("PAYONCE_URL", "").strip())
+    has_url = stack_name is None and homes.url_is_set()
     if not (has_url or stack_name or end_to_end):
         message = "PAYONCE_URL is not set, and there is no data folder here or above."
         yield problem("home", message, f"Run `payonce init --local`. Or, for a deployment: {_EXPORT}")
