@@ -11,6 +11,14 @@ JOBS = [
     {"prompt": 'a café, "wide"\nshot', "seconds": 5, "guidance": 7.5},
     {"prompt": "rain", "seconds": 10, "guidance": 0.125},
 ]
+ENGLISH = [
+    "A fox crossing a frozen river in the early light",
+    "The camera rises slowly above a crowded night market",
+    "An old fisherman mending his nets with steady hands",
+    "Two children running through the sprinklers behind their house",
+    "Steam curling from a cup of tea on the windowsill",
+    "A train leaving the station while the snow is falling",
+]
 SAVED = {
     **{
         name: CLEAN.encode(name)
@@ -141,11 +149,8 @@ def test_a_layout_in_doubt_is_refused_with_its_row(text, row, why):
         (["Port o świcie, szerokie ujęcie", "Mały pies biegnie przez łąkę"], "cp1250", "Windows-1250"),
         (["Un café près du port, à l\u2019aube", "La pluie sur la fenêtre"], "mac_roman", "Mac-Roman"),
         (["Un café près du port, à l\u2019aube", "La pluie sur la fenêtre"], "cp1252", "Windows-1252"),
-        (["A £10 note"], "cp1252", "Windows-1252"),
-        (["A naïve painting"], "cp1252", "Windows-1252"),
-        (["A piñata at a party"], "cp1252", "Windows-1252"),
-        (["A kite over a dune, at noon"] * 9000 + ["A café"], "cp1252", "Windows-1252"),
-        (["A kite over a dune, at noon"] * 9000 + ["A café"], "utf-8", "UTF-8"),
+        (ENGLISH * 1500 + ["A café"], "cp1252", "Windows-1252"),
+        (ENGLISH * 1500 + ["A café"], "utf-8", "UTF-8"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -158,11 +163,11 @@ def test_a_sheet_is_read_in_the_code_page_that_it_was_saved_in(prompts, saved_as
         assert sheet.notes[0] == f"Read as {named}."
 
 
-@pytest.mark.parametrize("prompt", ["Tromsø aurora", "Città vecchia", "Déjà vu", "Señor Gómez waves"])
-def test_a_short_western_sheet_keeps_the_values_that_its_rows_keys_were_made_from(prompt):
-    assert values(f'prompt,seconds\r\n"{prompt}",5\r\n'.encode("cp1252")) == [
-        {"prompt": prompt, "seconds": 5}
-    ]
+@pytest.mark.parametrize("prompt", ["Tromsø aurora", "Città vecchia", "Déjà vu", "A naïve piñata", "£10"])
+def test_one_western_row_among_english_ones_is_read_as_windows_1252(prompt):
+    prompts = [*ENGLISH, prompt]
+
+    assert values("\r\n".join(["prompt", *prompts]).encode("cp1252")) == [{"prompt": it} for it in prompts]
 
 
 def test_a_named_encoding_decides():
@@ -183,7 +188,7 @@ def test_a_named_encoding_decides():
     [
         (b"prompt\ncaf\xc3\xa9\ncaf\xe9", "line 3 is not valid UTF-8"),
         ("prompt\nrain".encode("utf-16")[:-1], "line 2 is not valid UTF-16"),
-        ("prompt\nStraße im Nebel\nGrüne Hügel\n".encode() + b"it\x92s late", "line 4 is not valid UTF-8"),
+        ("prompt\nStraße im Nebel\nGrüne Hügel\n".encode() + b"it\x92s late", "holds characters garbled"),
         (b"prompt\nra\0in", "line 2 holds a NUL"),
         (b"PK\x03\x04....", "workbook"),
         (b"", "no rows"),

@@ -41,6 +41,7 @@ def test_a_cell_becomes_a_value_of_its_type(column, cell, value):
         ("aspect_ratio", "square", "one of wide, Tall"),
         *(("image", cell, "missing value") for cell in ("#REF!", "#N/A", "NULL", "nan")),
         *(("image", cell, "garbled") for cell in ("caf\xc3\xa9.png", "caf\ufffd.png")),
+        *(("image", cell, "garbled") for cell in ("SÃ£o Paulo", "A Â£10 note", "Itâ€™s late", "Z√ºrich")),
         *(
             ("image", cell, "inside the sheet's folder")
             for cell in (

@@ -20,8 +20,6 @@ _ROUNDED = re.compile(r"\d([.,]\d{1,14})?E\+(1[1-9]|[2-9]\d)")
 _TEXT_FORMULA = re.compile(r'="([^"]*)"')
 # Spreadsheets in East Asia take the full-width signs too.
 _FORMULA_SIGNS = tuple("=+@-\uff1d\uff0b\uff20\uff0d")
-# This is what an accent or a curly quote becomes once a program has opened UTF-8 as something else.
-_GARBLED = re.compile("\ufffd|\xe2\u20ac|(?<![A-Z])\xc3[\xa1-\xbf]")
 _NOT_RELATIVE = re.compile(r"/|~/|[a-z]:|[a-z][a-z0-9+.-]*://", re.I)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _LONGEST = 60
@@ -76,7 +74,7 @@ def read_value(cell: str, param: Param, decimal_mark: str | None) -> Value:
     text = normal(cell)
     if "\0" in text:  # JSON can spell a NUL, but a results file could not hold it.
         raise ValueError("holds a NUL character; remove it")
-    if _GARBLED.search(text):
+    if not text.isascii() and _is_garbled(text):
         raise ValueError("holds characters garbled by a wrong encoding; retype them and save as UTF-8")
     value: Value | None
     if param.type == "file":
@@ -159,3 +157,10 @@ def _read_number(text: str, *, mark: str | None, exact: bool) -> int | float | N
         return None
     whole = number == number.to_integral_value() and number.adjusted() < _LONGEST
     return int(number) if whole else float(number)
+
+
+def _is_garbled(text: str) -> bool:
+    """Whether some program has opened this text in the wrong encoding, so that `é` became `Ã©`, say."""
+    import ftfy  # It is slow to import, and most calls of the API read no sheet.
+
+    return "\ufffd" in text or ftfy.fix_encoding(text) != text

@@ -20,6 +20,7 @@ class Row(Struct, frozen=True):
     sources: dict[str, str] = {}  # This maps each parameter to the column that gives it.
     tags: dict[str, str] = {}
     take: int = 1
+    encoding: str = "UTF-8"  # This is the encoding that its file was read in.
 
 
 class Sheet(Struct, frozen=True):

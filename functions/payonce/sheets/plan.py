@@ -14,6 +14,7 @@ from payonce.core.batches import BatchRecord, Location, RecordedRow
 from payonce.core.plans import Wanted
 from payonce.core.request import IfOutdated, JobRequest, upload_id_for
 from payonce.sheets import edits, files
+from payonce.sheets.identity import as_first_released, row_keys
 from payonce.sheets.jobs import (
     RowJob,
     SheetPreset,
@@ -223,6 +224,12 @@ def plan_sheet(
         wanted = [_wanted(job, named) for job in changed.values()]
         return dict(zip(changed, books.plans(wanted).plans if wanted else [], strict=True))
 
+    # A row keeps the job that version 0.1 made of it, which is outdated if its text is now read otherwise.
+    released = _under_released_keys(jobs, preset, named)
+    for place, plan in plan_again({it: released[it] for it in released if plans[it].state == "new"}).items():
+        if plan.state != "new":
+            jobs[place], plans[place] = released[place], plan
+
     # A row that only spells out a default gets a new key, and yet keeps the job that it had before.
     gone = edits.dropped(stored, jobs)
     new = [place for place, plan in plans.items() if gone and plan.state == "new"]
@@ -265,6 +272,17 @@ def _with_aliases(jobs: Sequence[RowJob], aliases: Mapping[str, str]) -> Iterato
         else:
             taken.add(key)
             yield structs.replace(job, key=key)
+
+
+def _under_released_keys(jobs: Sequence[RowJob], preset: SheetPreset, named: Files) -> dict[int, RowJob]:
+    """Returns, by position, each job to which version 0.1 gave a key that no row has now."""
+    rows = [as_first_released(job.row) for job in jobs]
+    if rows == [job.row for job in jobs]:
+        return {}
+    keys, taken = row_keys(preset.name, rows, named.hashes, preset.revisions), {job.key for job in jobs}
+    return {
+        place: structs.replace(jobs[place], key=key) for place, key in enumerate(keys) if key not in taken
+    }
 
 
 def _dropped_rows(

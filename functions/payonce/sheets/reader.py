@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from payonce.core import limits, tags
 from payonce.core.presets import Param, Value
@@ -45,7 +46,7 @@ def read_sheet(
         table = read_delimited(text, "\t" if suffix == ".tsv" else ",", matcher)
     else:
         table = read_json(text, matcher, named_lines=suffix == ".jsonl")
-    return sheet_of(table, matcher, f"Read as {encoding}.")
+    return sheet_of_text(table, matcher, encoding)
 
 
 def suffix_of(name: str) -> str:
@@ -78,6 +79,11 @@ def sheet_of(table: RawTable, matcher: Matcher, how_read: str) -> Sheet:
         raise SheetError(Problem("the file has no rows"))
     notes = (how_read, *table.notes, *_notes(table, mark))
     return Sheet(tuple(table.columns), rows, notes, table.delimiter, matcher.chosen)
+
+
+def sheet_of_text(table: RawTable, matcher: Matcher, encoding: str) -> Sheet:
+    sheet = sheet_of(table, matcher, f"Read as {encoding}.")
+    return replace(sheet, rows=tuple(replace(row, encoding=encoding) for row in sheet.rows))
 
 
 def _row(

@@ -46,7 +46,7 @@ def read(
     text, encoding = decode(data, encoding)
     is_table = chosen or _has_header(text, matcher)
     table = read_delimited(text, "\t", matcher) if is_table else _one_a_line(text, matcher)
-    return reader.sheet_of(table, matcher, f"Read as {encoding}.")
+    return reader.sheet_of_text(table, matcher, encoding)
 
 
 def columns_for(pairs: Sequence[str], params: Mapping[str, Param], of_all: Mapping[str, Param]) -> list[str]:
