@@ -77,3 +77,18 @@ def test_a_migration_carries_batches_redos_and_keeps(workshop, monkeypatch):
     request = {"preset": "image", "params": {"prompt": "fox"}, "if_outdated": "refuse"}
     assert aws.start(key, request)["id"] == redone["rows"][0]["job_id"]
     assert aws.paid_for == []
+
+
+def test_withdraw_reads_a_sheets_path_as_the_other_commands_do(deploy, monkeypatch, tmp_path):
+    stack = connected(deploy(ONE_SLOT), monkeypatch, tmp_path)
+    stack.provider.duration_seconds = 10**6
+    run("submit --preset clip -p prompt=elk --key elk", stack)
+    eventually(lambda: stack.provider.ledger)
+    for number, name in enumerate(("ep1/shots.csv", "ep2/shots.csv", "extras.csv"), 1):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        batch("prompt\n" + "".join(f"{name} {row}\n" for row in range(number)), "--preset clip -y", name)
+
+    assert "ep2/shots.csv" in run("withdraw --batch ep3/shots.csv --yes", stack, exits=2).stderr
+    assert "Withdrew 3 jobs." in run("withdraw --batch ./extras.csv --yes", stack).stdout
+    assert "Withdrew 2 jobs." in run("withdraw --batch ./ep2/shots.csv --yes", stack).stdout
+    assert "Withdrew 1 job." in run("withdraw --batch shots.csv --yes", stack).stdout

@@ -113,7 +113,8 @@ def _refuse_namesakes(given: str) -> None:
     if others:
         raise misuse(
             f"--batch goes by file name here, so it would also take the jobs of {sheets.listed(others)}. "
-            f"To take them all, give only {path.name}. The page's Batches acts on one sheet."
+            f"To take them all, give only {path.name}. For one sheet, use the page's Batches, or `export` "
+            "to see what its rows cost."
         )
 
 

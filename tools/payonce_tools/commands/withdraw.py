@@ -1,5 +1,6 @@
 """`payonce withdraw`."""
 
+from pathlib import PurePath
 from typing import Annotated
 
 import typer
@@ -65,6 +66,9 @@ def _chosen(client: BatchClient, wanted: str | None, name: str | None) -> tuple[
     if name is None:
         plans = [plan for _, plan in found if (wanted in plan.batches if wanted else not plan.batches)]
         return plans, [wanted] if wanted else []
-    named = {it.id for it in client.batches() if sheets.ends_with(it.name, name)}
-    plans = [plan for job, plan in found if job.tags.get(tags.BATCH) == name or named & set(plan.batches)]
-    return plans, sorted(named)
+    meant, namesakes = sheets.named(client.batches(), name)
+    batch_ids = {batch.id for batch in meant}
+    # The tag also finds jobs that the sheet has let go, but it cannot tell namesakes apart.
+    tag = "" if namesakes else tags.of_sheet(PurePath(name).name)
+    plans = [plan for job, plan in found if job.tags.get(tags.BATCH) == tag or batch_ids & set(plan.batches)]
+    return plans, sorted(batch_ids)
