@@ -13,13 +13,15 @@ from payonce_tools.simulator.account import Charge
 T = TypeVar("T")
 
 
-def eventually(check: Callable[[], T], seconds: float = 120) -> T:
+def eventually(
+    check: Callable[[], T], seconds: float = 120, sleep: Callable[[float], object] = time.sleep
+) -> T:
     """Returns the first true value of `check`. The limit only keeps a failure from hanging."""
     give_up_at = time.monotonic() + seconds
     while not (value := check()):
         if time.monotonic() > give_up_at:
             raise TimeoutError("what was waited for never happened")
-        time.sleep(0.02)
+        sleep(0.02)
     return value
 
 

@@ -11,8 +11,8 @@ from bench.faults import rivals, sdks
 from bench.tables import print_table
 from tests.faults import ours, policies
 from tests.faults.storm import RATE
-from tests.faults.tally import Tally
 from tests.providers.vendor_sdks import VENDORS
+from tests.tally import Tally
 
 PROVIDERS = {"sume": "Keys (Sume)", "luma": "No keys (Luma)", "fal": "No keys, webhook (fal)"}
 RIVALS = {"Retry loop": False, "Powertools decorator": True}

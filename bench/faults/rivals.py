@@ -26,7 +26,7 @@ from payonce.core import limits
 from payonce.core.errors import TransientError
 from payonce.core.outcomes import Accepted, Credentials
 from tests.faults.storm import job_request, storm
-from tests.faults.tally import Tally, tally
+from tests.tally import Tally, tally
 from tests.world import Crash, World
 from tests.world.calls import Invocation
 

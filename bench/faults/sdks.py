@@ -6,8 +6,8 @@ from contextlib import suppress
 from payonce_tools.simulator import Canned, Drop, Fault, Simulator
 from tests.faults import ours
 from tests.faults.storm import RATE
-from tests.faults.tally import Tally, prompt, tally
 from tests.providers.vendor_sdks import sdk_for
+from tests.tally import Tally, prompt, tally
 from tests.world import World
 
 LOSSES: dict[str, Fault] = {"connection closed": Drop(), "HTTP 500": Canned(500, after_work=True)}

@@ -17,10 +17,10 @@ from payonce_tools.agents.budget import AgentBudget
 from payonce_tools.agents.shared_folder import SharedFolder
 from payonce_tools.agents.tools import Tools
 from payonce_tools.simulator import Canned, Simulator
-from tests.cli.terminal import PAYONCE, environment, run
-from tests.client.network import Relay
-from tests.media import samples
+from tests.samples import media
+from tests.stack.command_line import PAYONCE, environment, run
 from tests.stack.driver import SELFIE, Driver, on_both_homes
+from tests.stack.relay import Relay
 
 DRAW = """
 [presets.draw]
@@ -185,7 +185,7 @@ async def test_a_repeat_is_the_same_job_and_another_take_is_asked_for_by_name(de
 
 
 async def test_a_job_that_failed_or_is_in_doubt_is_not_sent_again(desk):
-    (desk.folder / "me.jpg").write_bytes(samples.IMAGE.data)
+    (desk.folder / "me.jpg").write_bytes(media.IMAGE.data)
     async with desk.agent() as agent:
         for word, status in [("[drop]", "unconfirmed"), ("[fail]", "failed")] * 2:
             result = await agent("run_colors", file="me.jpg", params={"lang": word})
@@ -228,7 +228,7 @@ async def test_a_job_holds_the_most_that_it_could_cost_until_it_has_ended(desk):
 
 
 async def test_an_unknown_price_a_refusal_and_a_damaged_file_pay_nothing(desk):
-    (desk.folder / "me.jpg").write_bytes(samples.IMAGE.data)
+    (desk.folder / "me.jpg").write_bytes(media.IMAGE.data)
     async with desk.agent("100") as agent:
         assert code(await agent("run_unpriced")) == "unknown_cost"
         assert code(await agent("run_draw", params={"prompt": "a", "image": "job:job_0"})) == "job_not_found"
@@ -264,7 +264,7 @@ async def test_no_file_outside_the_folder_is_read_or_written(desk, tmp_path):
     inside, outside = desk.folder, tmp_path / "outside"
     for path in (outside / "a.jpg", inside / "me.jpg", inside / ".env/a.jpg", inside / "data/a.jpg"):
         path.parent.mkdir(exist_ok=True)
-        path.write_bytes(samples.IMAGE.data)
+        path.write_bytes(media.IMAGE.data)
     (inside / "link.jpg").symlink_to(outside / "a.jpg")
     (inside / "door").symlink_to(outside)
     (inside / "trap").mkdir()
@@ -292,7 +292,7 @@ async def test_no_file_outside_the_folder_is_read_or_written(desk, tmp_path):
             assert code(await agent("fetch", job_id=job["job_id"], to=name)) == "outside_folder", name
         assert code(await agent("fetch", job_id=job["job_id"], to="mine")) == "file_exists"
 
-    assert job["output"]["input_sha256"] == hashlib.sha256(samples.IMAGE.data).hexdigest()
+    assert job["output"]["input_sha256"] == hashlib.sha256(media.IMAGE.data).hexdigest()
     assert (os.listdir(outside), len(desk.charges)) == (["a.jpg"], 1)
 
 

@@ -1,6 +1,6 @@
 """An app with users, on the model of AWS."""
 
-from tests.chains.studio import config_text
+from tests.samples.chain_presets import config_text
 from tests.world import World
 
 CAPS = """

@@ -9,9 +9,9 @@ from payonce.jobs import erase_user
 from payonce_client import Client, Refused
 from payonce_tools.simulator import Canned, Drop
 from tests.apps.shop import IMAGE, OPEN, Shop
-from tests.chains.studio import shot
-from tests.cli.terminal import run, run_json
-from tests.media import samples
+from tests.samples import media
+from tests.samples.chain_presets import shot
+from tests.stack.command_line import run, run_json
 from tests.stack.driver import SELFIE, on_both_homes
 
 ALICE = {"visitor": "alice", "tier": "unlimited", "tags": {"email": "alice@example.com"}}
@@ -21,7 +21,7 @@ ALICE = {"visitor": "alice", "tier": "unlimited", "tags": {"email": "alice@examp
 def test_nothing_of_the_user_is_left_and_their_keys_stay_spent(deploy):
     stack = deploy(SELFIE)
     app = Client(stack.api_url, stack.new_key("app"))
-    photo = {"preset": "colors", "file": samples.IMAGE.data}
+    photo = {"preset": "colors", "file": media.IMAGE.data}
     app.run(key="selfie of alice", visitor="alice", tags={"name": "alice"}, **photo)
     bobs = app.run(key="selfie", visitor="bob", **photo)
     browser = Client(stack.api_url, app.create_token(visitor="alice").token)
@@ -162,7 +162,7 @@ def test_only_an_end_user_can_be_named():
 
 def test_the_commands_act_for_a_visitor(deploy, tmp_path):
     stack = deploy(f"{SELFIE}[caps.tiers.pro]\njobs_per_day = 1")
-    (photo := tmp_path / "me.jpg").write_bytes(samples.IMAGE.data)
+    (photo := tmp_path / "me.jpg").write_bytes(media.IMAGE.data)
     submit = f"submit --preset colors --file {photo} --visitor alice --tier pro --tag kind=selfie"
     job = run_json(f"{submit} --auto-key", stack)
     assert job["id"] in run(f"{submit} --auto-key --dry-run", stack).stderr

@@ -12,7 +12,7 @@ from payonce.core.permissions import KEYS, OWNERS, REPLY_FIELDS, REQUEST_FIELDS,
 from payonce.core.request import JobRequest
 from payonce_tools.simulator import Canned
 from tests.apps.shop import IMAGE, OPEN, Shop
-from tests.chains.studio import shot
+from tests.samples.chain_presets import shot
 
 ROLES = get_args(Role)
 TOKENS = [role for role in ROLES if role not in KEYS]

@@ -7,7 +7,7 @@ from payonce.config.model import Retention
 from payonce.homes.interfaces import Delete
 from payonce.store.jobs import job_key
 from tests.apps.shop import IMAGE, Shop
-from tests.chains.studio import shot
+from tests.samples.chain_presets import shot
 
 DAY = 86_400
 A_WEEK = "[retention]\njob_days = 7"

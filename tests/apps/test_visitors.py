@@ -11,8 +11,8 @@ from payonce_client import Client
 from payonce_tools.simulator import Canned
 from payonce_tools.simulator.server import SimulatorServer
 from tests.apps.shop import IMAGE, OPEN, Shop
-from tests.chains.studio import config_text, shot, step_ids
 from tests.harness import eventually
+from tests.samples.chain_presets import config_text, shot, step_ids
 from tests.stack.driver import SELFIE, SUME
 from tests.world.world import configure
 

@@ -1,4 +1,4 @@
-from tests.batches.sheets import STUDIO
+from tests.samples.sheets import STUDIO
 
 CHECK = "/v1/presets/clip/check"
 

@@ -13,8 +13,9 @@ from payonce_tools.batch import command
 from payonce_tools.cli.app import app
 from payonce_tools.connection.api import BatchClient
 from payonce_tools.terminal.progress import Meter
-from tests.batches.sheets import ONE_SLOT, SHEET, STUDIO, charges, job_ids, upload
 from tests.harness import eventually
+from tests.samples.sheets import ONE_SLOT, SHEET, STUDIO
+from tests.stack.sheets import charges, job_ids, upload
 
 
 @pytest.fixture

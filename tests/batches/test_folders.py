@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.batches.command import batch, connected, rows, said, table
-from tests.batches.sheets import RIVALS, charges
+from tests.samples.sheets import RIVALS
+from tests.stack.command_line import batch, connected, rows, said, table
 from tests.stack.driver import on_both_homes
+from tests.stack.sheets import charges
 
 RUN = "--preset describe -y --wait"
 

@@ -4,7 +4,7 @@ import unicodedata
 
 import pytest
 
-from tests.batches.sheets import ONE_SLOT, SHEET, STUDIO
+from tests.samples.sheets import ONE_SLOT, SHEET, STUDIO
 from tests.world import World
 from tests.world.world import configure
 

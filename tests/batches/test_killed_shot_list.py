@@ -6,11 +6,11 @@ from collections import Counter
 from contextlib import closing
 
 from payonce_tools.simulator import Drop
-from tests.chains.studio import ALL_THREE, PRESETS
 from tests.harness import eventually
 from tests.homes.forks import import_ahead
 from tests.homes.project import Project
-from tests.sheets.workbooks import xlsx
+from tests.samples.chain_presets import ALL_THREE, PRESETS
+from tests.samples.workbooks import xlsx
 from tests.sizes import size
 
 SHOTS = size(30, sample=9)

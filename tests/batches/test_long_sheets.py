@@ -5,7 +5,8 @@ import itertools
 import pytest
 
 from payonce.core import limits
-from tests.batches.sheets import ONE_SLOT, STUDIO, Watcher
+from tests.batches.watcher import Watcher
+from tests.samples.sheets import ONE_SLOT, STUDIO
 from tests.sizes import size
 from tests.world import World
 

@@ -1,6 +1,6 @@
 import hashlib
 
-from tests.batches.sheets import STUDIO
+from tests.samples.sheets import STUDIO
 from tests.world import World
 
 

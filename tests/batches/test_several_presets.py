@@ -10,11 +10,12 @@ import pytest
 from payonce_client import Client
 from payonce_tools.connection.api import BatchClient
 from payonce_tools.terminal import hidden_rows
-from tests.batches.command import batch, connected, rows, said, table
-from tests.batches.sheets import RIVALS, charges
-from tests.chains import studio
-from tests.sheets.workbooks import xlsx
+from tests.samples import chain_presets
+from tests.samples.sheets import RIVALS
+from tests.samples.workbooks import xlsx
+from tests.stack.command_line import batch, connected, rows, said, table
 from tests.stack.driver import on_both_homes
+from tests.stack.sheets import charges
 from tests.world import World
 
 BOTH = "--preset fast --preset slow"
@@ -128,9 +129,9 @@ def test_downloads_say_their_preset_and_one_presets_run_leaves_the_others_alone(
 
 
 def test_a_step_that_two_presets_share_is_paid_for_and_counted_once(deploy, monkeypatch, tmp_path):
-    chain = studio.PRESETS[studio.PRESETS.index("[presets.shot]") :]
+    chain = chain_presets.PRESETS[chain_presets.PRESETS.index("[presets.shot]") :]
     rival = chain.replace("presets.shot", "presets.rival").replace("{{motion}}", "slowly {{motion}}")
-    stack = connected(deploy(studio.config_text(more=rival)), monkeypatch, tmp_path)
+    stack = connected(deploy(chain_presets.config_text(more=rival)), monkeypatch, tmp_path)
 
     flags = "--preset shot --preset rival -y --wait --max-usd 2.82"
     output = said(batch("prompt,motion\nfox,pan\nowl,zoom", flags))
@@ -150,9 +151,9 @@ def test_a_step_that_two_presets_share_is_paid_for_and_counted_once(deploy, monk
 def test_the_steps_that_are_priced_are_those_that_are_paid_for(
     deploy, monkeypatch, tmp_path, old, new, steps
 ):
-    chain = studio.PRESETS[studio.PRESETS.index("[presets.shot]") :]
+    chain = chain_presets.PRESETS[chain_presets.PRESETS.index("[presets.shot]") :]
     rival = chain.replace("presets.shot", "presets.rival").replace(old, new)
-    stack = connected(deploy(studio.config_text(more=rival)), monkeypatch, tmp_path)
+    stack = connected(deploy(chain_presets.config_text(more=rival)), monkeypatch, tmp_path)
 
     output = said(batch("prompt,motion\nfox,pan", "--preset shot --preset rival -y --wait"))
 

@@ -5,9 +5,9 @@ from decimal import Decimal
 import pytest
 
 from payonce.jobs import sheet_grid
-from tests.batches.command import batch, connected
-from tests.chains.studio import TAKES, config_text
 from tests.harness import eventually
+from tests.samples.chain_presets import TAKES, config_text
+from tests.stack.command_line import batch, connected
 from tests.stack.driver import on_both_homes
 
 # Its still is the same step as a shot's, so a row that is run with both pays for one.

@@ -8,20 +8,17 @@ import pytest
 
 from payonce.core import limits
 from payonce_tools.simulator import Canned
-from tests.batches.command import batch, connected, rows
-from tests.batches.sheets import Watcher, charges, job_ids, upload
-from tests.chains.studio import ALL_THREE, THREE_STEPS, config_text
-from tests.sheets.workbooks import xlsx
+from tests.batches.watcher import Watcher
+from tests.samples.chain_presets import ALL_THREE, THREE_STEPS, config_text
+from tests.samples.workbooks import xlsx
+from tests.stack.command_line import batch, connected, rows, said
+from tests.stack.sheets import charges, job_ids, upload
 from tests.world import World
 
 
 @pytest.fixture
 def stack(deploy, monkeypatch, tmp_path):
     return connected(deploy(config_text()), monkeypatch, tmp_path)
-
-
-def said(result):
-    return " ".join(result.output.split())
 
 
 def listing(folder="out"):

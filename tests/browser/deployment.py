@@ -1,12 +1,11 @@
 """The local stack that the browser tests share. Its jobs run until a test finishes them."""
 
-from pathlib import Path
-
 from payonce_tools.simulator import Drop
 from tests.harness import eventually
+from tests.programs import ROOT
 from tests.stack.driver import ANALYSIS, SELFIE, Driver
 
-PHOTO = Path(__file__).parents[1] / "media/result.jpg"
+PHOTO = ROOT / "tests/samples/result.jpg"
 VIDEO = {"preset": "video", "params": {"prompt": "a cat"}}
 RUNWAY = {"provider": "runway", "endpoint": "text_to_video", "input": {"promptText": "a cat"}}
 

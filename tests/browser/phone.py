@@ -4,6 +4,8 @@ import json
 import time
 from contextlib import contextmanager
 
+from tests.harness import eventually
+
 CORS = {"Access-Control-Allow-Origin": "*"}
 
 _SET_HIDDEN = """hidden => {
@@ -13,12 +15,8 @@ _SET_HIDDEN = """hidden => {
 
 
 def until(page, check, seconds=60):
-    """Like `eventually`, but Playwright keeps delivering the page's requests meanwhile."""
-    give_up_at = time.monotonic() + seconds
-    while not (value := check()):
-        assert time.monotonic() < give_up_at, "what the test waits for never happened"
-        page.wait_for_timeout(20)
-    return value
+    """Waits by Playwright's own sleep, which keeps delivering the page's requests meanwhile."""
+    return eventually(check, seconds, sleep=lambda pause: page.wait_for_timeout(1000 * pause))
 
 
 def stop_clock(page):

@@ -1,12 +1,11 @@
 """The product's own page, used through its labels and roles as a person would."""
 
-from pathlib import Path
-
 from playwright.sync_api import expect
 
 from tests.browser.phone import script, set_hidden, until
+from tests.programs import ROOT
 
-_AXE = Path(__file__).parents[2] / "node_modules" / "axe-core" / "axe.min.js"
+_AXE = ROOT / "node_modules" / "axe-core" / "axe.min.js"
 
 
 class Screen:

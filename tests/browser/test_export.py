@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from typer.testing import CliRunner
 
 from payonce_tools.cli.app import app
-from tests.batches.command import batch, connected
+from tests.stack.command_line import batch, connected
 
 MODELS = "[providers.sume]\n" + "".join(
     f"""

@@ -3,30 +3,20 @@
 import hashlib
 import json
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.chains.studio import AFTER_A_PICK, STILLS, TAKES, config_text, scene
-from tests.cli.terminal import environment
-from tests.media import samples
+from tests.programs import ROOT, run
+from tests.samples import media
+from tests.samples.chain_presets import AFTER_A_PICK, STILLS, TAKES, config_text, scene
+from tests.stack.command_line import environment
 from tests.stack.driver import SELFIE
-
-ROOT = Path(__file__).parents[2]
-
-
-def run(folder, *command, env=None):
-    done = subprocess.run(
-        command, cwd=folder, env=env, timeout=120, capture_output=True, text=True, check=False
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def compile_typescript(project, file, lib="es2022,dom", module="nodenext"):
     options = ["--noEmit", "--strict", "--module", module, "--target", "es2022", "--lib", lib]
-    run(project, ROOT / "node_modules" / ".bin" / "tsc", *options, file)
+    run(ROOT / "node_modules" / ".bin" / "tsc", *options, file, cwd=project)
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +25,7 @@ def project(tmp_path_factory):
     (folder / "package.json").write_text('{"type": "module"}')
     # A copy and not a link, so that it has only the files that the package lists.
     options = ["--install-links", "--offline", "--no-audit", "--no-fund"]
-    run(folder, "npm", "install", *options, ROOT / "clients" / "payonce_browser")
+    run("npm", "install", *options, ROOT / "clients" / "payonce_browser", cwd=folder)
     return folder
 
 
@@ -49,7 +39,7 @@ def test_the_declarations_name_exactly_what_the_module_has(project):
         const classes = [module.Payonce, Object.getPrototypeOf(module.Payonce)];
         const methods = classes.flatMap((it) => Object.getOwnPropertyNames(it.prototype));
         console.log(JSON.stringify([Object.keys(module), methods]));"""
-    exports, methods = json.loads(run(project, "node", "--input-type=module", "--eval", program))
+    exports, methods = json.loads(run("node", "--input-type=module", "--eval", program, cwd=project).stdout)
     names = {
         "keyof typeof it": exports,
         "keyof it.Payonce": set(methods) - {"constructor"},
@@ -72,10 +62,13 @@ def test_the_declarations_need_nothing_that_only_a_browser_has(project):
 
 def test_a_server_uses_it_in_node(project, deploy):
     stack = deploy(f"{SELFIE}[caps.tiers.pro]")
-    (project / "me.jpg").write_bytes(photo := samples.IMAGE.data + bytes(300_000))
+    (project / "me.jpg").write_bytes(photo := media.IMAGE.data + bytes(300_000))
 
     run(
-        project, "node", shutil.copy(Path(__file__).with_name("in_node.mjs"), project), env=environment(stack)
+        "node",
+        shutil.copy(Path(__file__).with_name("in_node.mjs"), project),
+        cwd=project,
+        env=environment(stack),
     )
 
     sent = [it.fetched["input_sha256"] for it in stack.provider.books.jobs.values()]
@@ -96,6 +89,6 @@ def test_a_wait_in_node_ends_at_a_pick_and_the_chain_goes_on_from_it(project, de
         assert.equal((await payonce.wait(chains[0])).status, "succeeded");
     """)
 
-    run(project, "node", "pick.mjs", env=environment(stack))
+    run("node", "pick.mjs", cwd=project, env=environment(stack))
 
     assert [charge.body["model"] for charge in stack.provider.ledger] == STILLS + AFTER_A_PICK

@@ -6,11 +6,11 @@ import pytest
 from playwright.sync_api import expect
 
 from payonce_tools.simulator import Drop
-from tests.batches.command import batch, connected
 from tests.browser.deployment import PHOTO
 from tests.browser.phone import lose_reply
-from tests.chains.studio import TAKES, config_text, picked, scene, take_ids
 from tests.harness import eventually
+from tests.samples.chain_presets import TAKES, config_text, picked, scene, take_ids
+from tests.stack.command_line import batch, connected
 from tests.stack.driver import SELFIE, on_both_homes
 
 MARKUP = "<img src=x onerror=alert(1)> & 猫"

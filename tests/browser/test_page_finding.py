@@ -13,7 +13,7 @@ from payonce.jobs import search
 from payonce_tools.simulator import Canned
 from tests.browser.deployment import PHOTO, VIDEO
 from tests.browser.phone import CORS, altered
-from tests.media.samples import VIDEO as SAMPLE
+from tests.samples.media import VIDEO as SAMPLE
 from tests.stack.driver import ANALYSIS
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"

@@ -11,8 +11,8 @@ from playwright.sync_api import expect
 from payonce_tools.simulator import Simulator
 from tests.browser.deployment import PHOTO
 from tests.browser.phone import until
-from tests.cli.terminal import PAYONCE
 from tests.harness import eventually
+from tests.stack.command_line import PAYONCE
 
 CONFIG = """
 [providers.sume]

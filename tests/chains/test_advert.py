@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.batches.command import connected, said, table
-from tests.cli.terminal import run, run_json
+from tests.stack.command_line import connected, run, run_json, said, table
 from tests.stack.driver import on_both_homes
 
 EXAMPLE = Path(__file__).parents[2] / "examples/advert"

@@ -5,7 +5,7 @@ import pytest
 from payonce.config.load import parse_config
 from payonce.core import chains
 from payonce.core.errors import ConfigError
-from tests.chains.studio import config_text
+from tests.samples.chain_presets import config_text
 
 ONE_MORE = '[[presets.shot.steps]]\nname = "s{}"\npreset = "image"\nparams = {{ prompt = "x" }}\n'
 

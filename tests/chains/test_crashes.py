@@ -2,7 +2,7 @@ from itertools import count, takewhile
 
 import pytest
 
-from tests.chains.studio import (
+from tests.samples.chain_presets import (
     AFTER_A_PICK,
     ALL_THREE,
     STILLS,
@@ -13,8 +13,7 @@ from tests.chains.studio import (
     shot,
     take_ids,
 )
-from tests.faults.breaking import one_of_each
-from tests.sizes import size
+from tests.sizes import one_of_each, size
 from tests.world import World
 
 _FAULTS = ("crash_before", "crash_after", "fail_after", "twin")

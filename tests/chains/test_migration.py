@@ -8,9 +8,9 @@ import pytest
 from payonce.core.errors import TransientError
 from payonce_tools.host import migration
 from payonce_tools.simulator import Drop
-from tests.chains.studio import ALL_THREE, PRESETS, config_text, shot, step_ids
-from tests.cli.terminal import run, run_json
 from tests.homes.project import Project
+from tests.samples.chain_presets import ALL_THREE, PRESETS, config_text, shot, step_ids
+from tests.stack.command_line import run, run_json
 from tests.world import World, clock
 
 

@@ -5,9 +5,9 @@ import pytest
 import requests
 
 from payonce_tools.simulator import Canned
-from tests.chains.studio import ALL_THREE, PRESETS, config_text, shot, statuses
 from tests.harness import eventually
 from tests.homes.project import Project
+from tests.samples.chain_presets import ALL_THREE, PRESETS, config_text, shot, statuses
 from tests.stack.driver import on_both_homes
 
 SHOT = "submit --preset shot -p prompt=fox -p motion=pan --key one --json"

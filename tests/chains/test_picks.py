@@ -9,7 +9,16 @@ from payonce.core.errors import ConfigError
 from payonce.core.request import upload_id_for
 from payonce.jobs import inputs
 from payonce_tools.simulator import Canned, Drop
-from tests.chains.studio import AFTER_A_PICK, STILLS, TAKES, config_text, picked, scene, statuses, take_ids
+from tests.samples.chain_presets import (
+    AFTER_A_PICK,
+    STILLS,
+    TAKES,
+    config_text,
+    picked,
+    scene,
+    statuses,
+    take_ids,
+)
 from tests.world import World
 
 DAY = 86_400

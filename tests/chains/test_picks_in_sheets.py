@@ -9,9 +9,9 @@ import pytest
 
 from payonce_tools.host import migration
 from payonce_tools.simulator import Canned
-from tests.chains.studio import AFTER_A_PICK, STILLS, TAKES, config_text, take_ids
-from tests.cli.terminal import run
-from tests.plans.workshop import PRESETS, open_workshop, origin_of, said
+from tests.homes.workshop import PRESETS, open_workshop, origin_of, said
+from tests.samples.chain_presets import AFTER_A_PICK, STILLS, TAKES, config_text, take_ids
+from tests.stack.command_line import run
 from tests.world import World, clock
 
 BATCH = "batch a.csv --preset shot --download out --name {key} --yes"

@@ -1,8 +1,8 @@
 """Chains whose steps have policies, or are in doubt."""
 
 from payonce_tools.simulator import Canned, Drop
-from tests.chains.studio import step_ids
-from tests.unattended.night import FALLBACK, RESUBMIT, Night, config_text
+from tests.samples.chain_presets import step_ids
+from tests.world.night import FALLBACK, RESUBMIT, Night, config_text
 
 PAIR = """
 [presets.pair]

@@ -2,7 +2,7 @@ import hashlib
 
 import pytest
 
-from tests.chains.studio import THREE_STEPS, config_text, shot
+from tests.samples.chain_presets import THREE_STEPS, config_text, shot
 from tests.world import World
 
 IMAGE = {"preset": "image", "params": {"prompt": "a fox"}}

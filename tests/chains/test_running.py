@@ -5,7 +5,7 @@ import pytest
 from payonce.core import owners
 from payonce.jobs import inputs
 from payonce_tools.simulator import Canned, Drop
-from tests.chains.studio import ALL_THREE, THREE_STEPS, config_text, shot, statuses, step_ids
+from tests.samples.chain_presets import ALL_THREE, THREE_STEPS, config_text, shot, statuses, step_ids
 from tests.world import World
 
 PUBLIC = config_text(more="[caps]\nend_user.jobs_per_day = 20\ndeployment.jobs_per_day = 99\n").replace(

@@ -3,7 +3,7 @@
 import pytest
 
 from payonce_tools.simulator import Canned, Drop
-from tests.chains.studio import ALL_THREE, config_text, shot, statuses, step_ids
+from tests.samples.chain_presets import ALL_THREE, config_text, shot, statuses, step_ids
 from tests.world import World
 
 

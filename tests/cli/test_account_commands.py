@@ -6,8 +6,8 @@ import pytest
 from payonce_client import Client
 from payonce_tools.dev import emulator
 from payonce_tools.simulator import Canned
-from tests.cli.terminal import run, run_json
 from tests.harness import eventually
+from tests.stack.command_line import run, run_json
 from tests.stack.driver import ANALYSIS, SELFIE, SUME
 
 

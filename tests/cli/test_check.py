@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.terminal import environment, run, run_json
+from tests.stack.command_line import environment, run, run_json
 from tests.stack.driver import SELFIE
 
 CONFIG = SELFIE.replace("interval_seconds = 3", 'base_url = "http://127.0.0.1:1"')
@@ -91,7 +91,7 @@ def test_an_empty_file_is_valid_but_not_silently():
 def test_text_that_the_terminal_cannot_encode_is_spelled_out(spawn):
     Path("reply.json").write_bytes(DONE.encode())
     check = spawn(READ, environment(PYTHONIOENCODING="ascii"))
-    assert check.end() == 0
+    assert check.wait() == 0
     assert "\\xe9t\\xe9" in check.text
 
 

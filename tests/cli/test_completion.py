@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.terminal import run
+from tests.stack.command_line import run
 
 # The `true` keeps bash from replacing itself with payonce, which looks for the shell among its parents.
 PRESS_TAB = """

@@ -8,7 +8,7 @@ import pytest
 from payonce_tools.demo import story
 from payonce_tools.simulator import encoders
 from payonce_tools.terminal.exits import Failure
-from tests.cli.terminal import environment
+from tests.stack.command_line import environment
 
 pytestmark = pytest.mark.emulator
 
@@ -19,7 +19,7 @@ def test_the_demo_saves_both_results_and_shows_one_charge_each(spawn):
     # The simulator would refuse this key.
     demo = spawn("demo", environment(SELFIE_API_KEY="must-not-be-used"))
 
-    assert demo.end() == 0, demo.text
+    assert demo.wait() == 0, demo.text
     assert "kill -9" in demo.text
     assert re.findall(r"(sume|selfie) +(\d) +(\d) ", demo.text) == [("sume", "2", "1"), ("selfie", "1", "1")]
     video = Path("payonce-demo/sume-video-1.mp4").read_bytes()

@@ -14,7 +14,7 @@ from payonce.providers.description import builtin_names
 from payonce_client import Client
 from payonce_tools.dev import providers
 from payonce_tools.simulator import Delay, Simulator
-from tests.cli.terminal import environment, run, run_json
+from tests.stack.command_line import environment, run, run_json
 from tests.stack.driver import VIDEO
 
 OUTPUTS = Path("run/outputs.json")
@@ -43,7 +43,8 @@ def test_an_empty_folder_gets_the_starter_config_and_every_provider_simulated(sp
     run(example, outputs, input=piped)
     assert len(requests.get(ledgers["sume"], timeout=60).json()["charges"]) == 2
 
-    assert dev.end(signal.SIGINT) == 0
+    dev.send_signal(signal.SIGINT)
+    assert dev.wait() == 0
     assert f"{job['id']} Job is succeeded" in dev.text
     assert '"level"' not in dev.text
     assert "No job was unfinished" in dev.text
@@ -62,7 +63,8 @@ def test_stopping_names_what_providers_still_have_and_waits_for_no_slow_call(spa
         in_the_air = client.submit(key="in the air", **VIDEO)
         dev.until(lambda: len(sume.ledger) == 2)
 
-        assert dev.end(signal.SIGTERM) == 0
+        dev.send_signal(signal.SIGTERM)
+        assert dev.wait() == 0
 
     assert f"{accepted.id} running: sume has it as {sume.ledger[0].provider_job_id}" in dev.text
     assert f"{in_the_air.id} submitting: sume may have it" in dev.text
@@ -99,7 +101,7 @@ def test_a_busy_port_is_a_clear_error(spawn):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         dev = spawn(f"dev --port {port} --outputs-file {OUTPUTS}")
-        assert dev.end() == 1
+        assert dev.wait() == 1
     assert dev.text.startswith(f"Error: Port {port} is in use.")
     assert not OUTPUTS.exists()
 

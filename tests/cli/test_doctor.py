@@ -11,8 +11,8 @@ from payonce.providers.description import builtin_names
 from payonce_client import transport
 from payonce_tools.simulator import Simulator
 from payonce_tools.simulator.models import SimulatedModel
-from tests.cli.terminal import run, run_json
 from tests.harness import eventually
+from tests.stack.command_line import run, run_json
 from tests.stack.driver import SELFIE, on_both_homes
 
 PRESET = '[presets.p]\nprovider = "replicate"\nendpoint = "{}"\ninput = {{}}\n'

@@ -21,8 +21,8 @@ from payonce_tools.connection import aws
 from payonce_tools.doctor import end_to_end
 from payonce_tools.doctor import on_aws as doctor_on_aws
 from payonce_tools.host import files
-from tests.cli.terminal import run, run_json
 from tests.harness import eventually
+from tests.stack.command_line import run, run_json
 from tests.stack.driver import ANALYSIS, SELFIE, SUME
 
 PATH = ["upload", "upload CORS", "create", "submit", "poll", "save", "link", "result CORS", "erase"]

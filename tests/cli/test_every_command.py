@@ -7,7 +7,7 @@ import typer
 
 from payonce_tools.cli.app import app
 from payonce_tools.terminal import output
-from tests.cli.terminal import run, run_json
+from tests.stack.command_line import run, run_json
 
 
 def single_valued(command, words=()):

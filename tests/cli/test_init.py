@@ -13,7 +13,7 @@ from payonce.providers import usual_keys
 from payonce.providers.description import builtin_names
 from payonce_tools.commands import starter
 from payonce_tools.doctor.prices import unpriced_presets
-from tests.cli.terminal import environment, run
+from tests.stack.command_line import environment, run
 
 
 def test_every_built_in_provider_has_starter_presets():

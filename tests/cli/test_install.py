@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from tests.cli.terminal import environment
+from tests.stack.command_line import environment
 from tests.stack.driver import SUME
 
 SLOW_OR_OPTIONAL = ("moto", "aws_cdk", "boto3", "mcp")

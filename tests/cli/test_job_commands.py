@@ -11,8 +11,8 @@ from payonce_tools.simulator import Canned
 from payonce_tools.terminal.job_text import print_job
 from payonce_tools.terminal.progress import estimate
 from payonce_wire import JobError
-from tests.cli.terminal import environment, run, run_json
-from tests.client.sample import sample_job
+from tests.samples.jobs import sample_job
+from tests.stack.command_line import environment, run, run_json
 from tests.stack.driver import SELFIE, SUME, VIDEO
 
 FOREVER = 10**9
@@ -52,7 +52,7 @@ def test_a_resubmit_warns_and_is_sent_only_after_a_yes(deploy, spawn):
     for answer, exits, charges in [(b"\n", 1, 1), (b"y\n", 0, 2)]:
         keyboard, terminal = pty.openpty()
         os.write(keyboard, answer)
-        assert spawn(f"resolve {job} --resubmit --wait", environment(stack), stdin=terminal).end() == exits
+        assert spawn(f"resolve {job} --resubmit --wait", environment(stack), stdin=terminal).wait() == exits
         assert len(stack.provider.ledger) == charges
         os.close(keyboard)
         os.close(terminal)
@@ -103,7 +103,8 @@ def test_a_stopped_wait_says_so_and_leaves_the_job_running(deploy, spawn):
 
     watch = spawn(f"watch {job['id']}", environment(stack))
     watch.until(lambda: "running" in watch.text)
-    assert watch.end(signal.SIGINT) == 130
+    watch.send_signal(signal.SIGINT)
+    assert watch.wait() == 130
     assert f"payonce watch {job['id']}" in watch.text
     assert stack.get(job)["status"] == "running"
 
@@ -215,7 +216,7 @@ def test_an_id_is_shown_before_it_is_linked_and_can_be_unlinked(deploy, spawn):
     keyboard, terminal = pty.openpty()
     os.write(keyboard, b"\n")
     asked = spawn(link, environment(stack), stdin=terminal)
-    assert (asked.end(), stack.get({"id": job})["status"]) == (1, "unconfirmed")
+    assert (asked.wait(), stack.get({"id": job})["status"]) == (1, "unconfirmed")
     assert asked.text.index("Provider says") < asked.text.index("Link it to")
     os.close(keyboard)
     os.close(terminal)

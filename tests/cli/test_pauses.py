@@ -9,17 +9,13 @@ from payonce_client import Client, ProviderPaused
 from payonce_tools.agents.tools import shown
 from payonce_tools.host.runner import active_job_ids
 from payonce_tools.simulator import Canned
-from tests.batches.sheets import STUDIO
-from tests.cli.terminal import run
 from tests.harness import eventually
+from tests.samples.sheets import STUDIO
+from tests.stack.command_line import run, said
 from tests.stack.driver import VIDEO, on_both_homes
 
 NO_FUNDS = Canned(402, {"error": {"code": "insufficient_funds", "message": "Top up."}})
 SUBMIT = "submit --preset clip -p prompt=kite --key one --wait"
-
-
-def said(result):
-    return " ".join((result.stdout + result.stderr).split())
 
 
 def is_being_sent(job):

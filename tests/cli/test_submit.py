@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from payonce_tools.simulator import Drop
-from tests.cli.terminal import run, run_json
-from tests.client.network import Relay, skip_pauses
+from tests.stack.command_line import run, run_json
 from tests.stack.driver import SELFIE, SUME, Driver
+from tests.stack.relay import Relay, skip_pauses
 
 TYPED = """
 [presets.typed]

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from payonce_client import Client
-from tests.client.network import Relay, skip_pauses
 from tests.stack.driver import SELFIE, SUME, Driver
+from tests.stack.relay import Relay, skip_pauses
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ import uuid
 import pytest
 
 from payonce_client import AUTO, AsyncClient, Client, JobFailed, async_client
-from tests.client.sample import sample_job
+from tests.samples.jobs import sample_job
 from tests.stack.driver import VIDEO
 
 

@@ -8,9 +8,9 @@ import pytest
 import payonce_client.client
 from payonce_client import Client, PayonceError, Refused, Unavailable, transport, waiting
 from payonce_tools.simulator import Canned, Drop, Truncate
-from tests.client.network import HANG, Relay
 from tests.harness import eventually
 from tests.stack.driver import VIDEO
+from tests.stack.relay import HANG, Relay
 
 
 def start(client, word="", provider="sume"):

@@ -3,8 +3,8 @@ import sys
 from pathlib import Path
 
 from payonce_tools.simulator import Simulator
-from tests.cli.terminal import run
-from tests.media import samples
+from tests.samples import media
+from tests.stack.command_line import run
 
 EXAMPLE = Path(__file__).parents[2] / "examples/from_replicate"
 
@@ -24,7 +24,7 @@ def test_run_twice_the_sdk_pays_twice_and_payonce_once_for_the_same_request(tmp_
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["script", "me.jpg"])
-    Path("me.jpg").write_bytes(samples.IMAGE.data)
+    Path("me.jpg").write_bytes(media.IMAGE.data)
     with Simulator("replicate", one_origin=True, duration_seconds=0) as simulator:
         sdk = replicate.Client(simulator.api_key, base_url=simulator.url)
         monkeypatch.setattr(replicate, "run", sdk.run)

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from payonce_client import PayonceError, Refused, Unavailable, transport
 from payonce_client.downloads import safe_name
 from payonce_tools.simulator import Canned, Drop, Truncate, encoders
-from tests.client.network import HANG
 from tests.stack.driver import VIDEO
+from tests.stack.relay import HANG
 
 
 @pytest.fixture

@@ -7,10 +7,9 @@ import tomllib
 import pytest
 from uv import find_uv_bin
 
-from tests.cli.terminal import environment
-from tests.infra.commands import run
-from tests.infra.templates import ROOT
-from tests.media import samples
+from tests.programs import ROOT, commit_all, run
+from tests.samples import media
+from tests.stack.command_line import environment
 from tests.stack.driver import SELFIE
 
 UV = find_uv_bin()
@@ -22,9 +21,7 @@ def python(tmp_path_factory):
     folder = tmp_path_factory.mktemp("alone")
     source, python = folder / "source", folder / "venv/bin/python"
     shutil.copytree(ROOT / "clients", source / "clients", ignore=shutil.ignore_patterns("__pycache__"))
-    git = ("git", "-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
-    for command in (("init",), ("add", "."), ("commit", "--message", "All")):
-        run(*git, *command, cwd=source)
+    commit_all(source)
     run(UV, "venv", "--python", sys.executable, folder / "venv", cwd=folder)
     wanted = f"payonce-client @ git+{source.as_uri()}#subdirectory=clients"
     run(
@@ -51,7 +48,7 @@ def test_it_brings_only_a_few_packages(python, tmp_path):
 
 def test_it_uploads_runs_and_reads_a_job_at_a_deployment(python, deploy, tmp_path):
     stack = deploy(SELFIE)
-    (tmp_path / "photo").write_bytes(samples.IMAGE.data)
+    (tmp_path / "photo").write_bytes(media.IMAGE.data)
     program = (
         "from payonce_client import AsyncClient, Client; client = Client();"
         "print(len(client.read(client.run(key='order-1', preset='colors', file='photo'))))"

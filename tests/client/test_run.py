@@ -13,7 +13,7 @@ import requests
 import payonce_client
 from payonce_client import AUTO, Client, PayonceError, Refused, WaitStopped
 from payonce_tools.simulator import encoders
-from tests.cli.terminal import run_json
+from tests.stack.command_line import run_json
 from tests.stack.driver import SELFIE, Driver
 
 TOML = f"""{SELFIE}

@@ -3,7 +3,7 @@
 import pytest
 
 from payonce_client import Refused, Unavailable, WaitStopped, waiting
-from tests.client.sample import sample_job as job
+from tests.samples.jobs import sample_job as job
 
 ERROR = Unavailable("unreachable", "No answer.")
 

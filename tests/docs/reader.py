@@ -9,7 +9,6 @@ after it. The one departure is that each provider is pointed at a simulator.
 import os
 import re
 import signal
-import socket
 import subprocess
 import sys
 import tomllib
@@ -22,6 +21,7 @@ from payonce_tools.dev.list_prices import list_price
 from payonce_tools.simulator import simulator_for
 from tests.docs import pages
 from tests.harness import Harness, eventually
+from tests.programs import ROOT, free_port
 
 _KEPT = ("LANG", "TMPDIR", "PAYONCE_SAVER", "AWS_")  # conftest.py has made the AWS variables dummies.
 _STAYS_RUNNING = re.compile(r"(payonce serve|uvicorn) ?")
@@ -33,9 +33,9 @@ _VARIES = re.compile(r"\b\d+(\.\d+)? s\b|\d{4}-\d\d(-\d\d([ T][\d:]+)?)?")
 class Reader(Harness):
     def __init__(self, home):
         self.home = self.folder = home
-        (home / "payonce").symlink_to(pages.ROOT)
+        (home / "payonce").symlink_to(ROOT)
         self.simulators, self._servers = {}, []
-        self._ports = {usual: str(_free_port()) for usual in ("8787", "8000")}
+        self._ports = {usual: str(free_port()) for usual in ("8787", "8000")}
         self._environment = {name: value for name, value in os.environ.items() if name.startswith(_KEPT)}
         self._environment |= {"HOME": str(home), "PATH": f"{Path(sys.executable).parent}:{os.defpath}"}
 
@@ -43,7 +43,7 @@ class Reader(Harness):
         for block in pages.blocks(page):
             if name := block.settings.get("title") or block.settings.get("append"):
                 with (self.folder / name).open("w" if "title" in block.settings else "a") as file:
-                    file.write("\n" * ("append" in block.settings) + self._on_free_ports(block.text))
+                    file.write("\n" * ("append" in block.settings) + self._onfree_ports(block.text))
             elif block.language == "console":
                 *earlier, last = pages.session(block)
                 for command, printed in earlier:
@@ -71,7 +71,7 @@ class Reader(Harness):
             self._environment[key[1]] = self.simulators[key[2].lower()].api_key
             return
         log, state = self.home / f".log-{len(self._servers)}", self.home / ".shell"
-        line = self._on_free_ports(command.replace("payonce serve", "payonce serve --port 8787"))
+        line = self._onfree_ports(command.replace("payonce serve", "payonce serve --port 8787"))
         with log.open("wb") as output:
             shell = subprocess.Popen(
                 ["bash", "-c", f"{line}\nstatus=$?; env -0 > {state}; exit $status"],
@@ -95,12 +95,12 @@ class Reader(Harness):
         """The first of the manual's lines that the command did not print in its turn."""
         lines = map(_plain, log.read_text().replace(str(self.home), "/home/you").splitlines())
         for expected in printed:
-            pattern = ".*".join(map(re.escape, _plain(self._on_free_ports(expected)).split("…")))
+            pattern = ".*".join(map(re.escape, _plain(self._onfree_ports(expected)).split("…")))
             if pattern != ".*" and not any(re.fullmatch(pattern, line) for line in lines):
                 return expected
         return None
 
-    def _on_free_ports(self, text):
+    def _onfree_ports(self, text):
         return re.sub(r"\b(8787|8000)\b", lambda usual: self._ports[usual[0]], text)
 
     def _point_at_simulators(self):
@@ -123,8 +123,3 @@ class Reader(Harness):
 
 def _plain(line):
     return _VARIES.sub("?", " ".join(line.split()))
-
-
-def _free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]

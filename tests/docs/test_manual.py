@@ -14,6 +14,7 @@ import typer
 from payonce_tools.cli.app import app
 from tests.docs import pages
 from tests.docs.reader import Reader
+from tests.programs import ROOT
 
 AWS = "docs/guides/aws.md"
 GUIDES = ["README.md", *(page for page in pages.PAGES if page.startswith("docs/guides/") and page != AWS)]
@@ -47,7 +48,7 @@ def test_the_aws_guide_does_what_it_says_after_the_deploy(reader, deploy):
 def test_every_link_leads_to_a_file_and_a_heading(page):
     def is_broken(link):
         path, _, anchor = link.partition("#")
-        target = ((pages.ROOT / page).parent / path if path else pages.ROOT / page).resolve()
+        target = ((ROOT / page).parent / path if path else ROOT / page).resolve()
         return not target.exists() or (anchor and anchor not in pages.anchors(target))
 
     assert [link for link in pages.links(page) if "://" not in link and is_broken(link)] == []
@@ -59,7 +60,7 @@ def test_every_page_of_the_manual_is_in_the_readme_and_every_page_that_the_code_
     sources = (
         path
         for folder in ("functions", "tools", "infra", "clients")
-        for path in (pages.ROOT / folder).rglob("*.py")
+        for path in (ROOT / folder).rglob("*.py")
     )
     named = {name for path in sources for name in re.findall(r"docs/[\w/-]+\.md", path.read_text("utf-8"))}
     assert named - set(pages.PAGES) == set()
@@ -78,7 +79,7 @@ def test_every_example_parses(page):
 
 @pytest.mark.parametrize("page", [page for page in pages.PAGES if page != "CHANGELOG.md"])
 def test_every_command_and_option_that_a_page_shows_exists(page):
-    text = (pages.ROOT / page).read_text("utf-8").replace("\\\n", "")
+    text = (ROOT / page).read_text("utf-8").replace("\\\n", "")
     inline = re.findall(r"`payonce ([^`]+)`", text)
     in_blocks = (
         line

@@ -1,7 +1,6 @@
 """Plays a scenario once for each way in which each of its calls can break."""
 
 import itertools
-import random
 
 from payonce.core import limits
 from tests.faults.stage import Stage
@@ -49,13 +48,3 @@ def faults_for(call):
 def breakages(scenario, calls):
     also = ["meanwhile"] if scenario.meanwhile else []
     return [(place, fault) for place, call in enumerate(calls) for fault in (*also, *faults_for(call))]
-
-
-def one_of_each(cases, *kinds):
-    """A seeded sample, with a case for each value that each of `kinds` gives."""
-    shuffled, chosen = random.Random(0).sample(cases, len(cases)), []
-    for kind in kinds:
-        covered = {kind(*it) for it in chosen}
-        candidates = {kind(*it): it for it in shuffled}
-        chosen += [case for value, case in candidates.items() if value not in covered]
-    return sorted(chosen)

@@ -5,7 +5,7 @@ from functools import partial
 from payonce.jobs.view import saved_files
 from payonce_tools.simulator.media import has_expired
 from tests.faults.storm import job_request, run_to_rest, stormy_world
-from tests.faults.tally import Tally, tally
+from tests.tally import Tally, tally
 from tests.world import World
 from tests.world.functions import Concurrency
 

@@ -8,7 +8,7 @@ from payonce.core.job import Job
 from payonce.core.rules.ids import provider_job_ids
 from payonce_tools.simulator import Canned
 from tests.faults.storm import SECONDS_BETWEEN_JOBS, run_to_rest, stormy_world
-from tests.faults.tally import prompt, prompt_of
+from tests.tally import prompt, prompt_of
 from tests.world import World
 
 MAX_RESUBMITS = 2

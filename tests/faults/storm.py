@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from payonce.core.job import Job
-from tests.faults.tally import prompt
 from tests.providers.vendor_sdks import SAME_JOB, same_input
+from tests.tally import prompt
 from tests.world import Call, Fault, World
 
 RATE = 0.1

@@ -1,9 +1,9 @@
 import pytest
 
 from payonce.core import limits
-from tests.faults.breaking import breakages, one_of_each, play
+from tests.faults.breaking import breakages, play
 from tests.faults.scenarios import SCENARIOS
-from tests.sizes import size
+from tests.sizes import one_of_each, size
 
 pytestmark = pytest.mark.timeout(900)
 

@@ -15,10 +15,9 @@ from payonce.sheets.model import SheetError
 from payonce.sheets.reader import read_sheet
 from payonce_client import Amounts
 from payonce_tools.terminal import spend_text
-from tests.batches.command import said
-from tests.cli.terminal import run, run_json
 from tests.finding.shop import config_text
 from tests.harness import eventually
+from tests.stack.command_line import run, run_json, said
 from tests.stack.driver import SUME
 from tests.world import World
 

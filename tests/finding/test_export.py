@@ -13,10 +13,11 @@ from typer.testing import CliRunner
 from payonce_client import Client
 from payonce_tools.cli.app import app
 from payonce_tools.export.contents import without_links
-from tests.batches.command import batch, connected, rows, said, table
-from tests.batches.sheets import RIVALS, charges
-from tests.chains.studio import config_text
+from tests.samples.chain_presets import config_text
+from tests.samples.sheets import RIVALS
+from tests.stack.command_line import batch, connected, rows, said, table
 from tests.stack.driver import on_both_homes
+from tests.stack.sheets import charges
 
 ADVERT = Path(__file__).parents[2] / "examples/advert/payonce.toml"
 

@@ -10,11 +10,12 @@ from typer.testing import CliRunner
 from payonce.config.load import ConfigError, parse_config
 from payonce_client import AUTO, Client
 from payonce_tools.cli.app import app
-from tests.batches.command import batch, connected, rows, table
-from tests.batches.sheets import RIVALS, charges
-from tests.chains.studio import config_text as chains_config
 from tests.finding.shop import clip, config_text, keys_found
+from tests.samples.chain_presets import config_text as chains_config
+from tests.samples.sheets import RIVALS
+from tests.stack.command_line import batch, connected, rows, table
 from tests.stack.driver import on_both_homes
+from tests.stack.sheets import charges
 from tests.world import World
 
 COLUMNS = """

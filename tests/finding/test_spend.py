@@ -10,9 +10,9 @@ from payonce.jobs.inputs import upload_key
 from payonce.store.jobs import job_key
 from payonce_client import Client
 from payonce_tools.simulator import Canned, Drop
-from tests.chains import studio
 from tests.finding.shop import clip, config_text, pages_of, raw
 from tests.harness import eventually
+from tests.samples import chain_presets
 from tests.stack.driver import POLLED_SUME, VIDEO, on_both_homes
 from tests.world import World
 
@@ -283,8 +283,8 @@ def test_a_job_that_needs_most_shards_of_a_cap_never_overfills_its_transaction(f
 @pytest.fixture(scope="module")
 def production():
     """Two chains that share their first step, and a job that is retried in the following month."""
-    world, spring = World(studio.config_text()), {"project": "spring"}
-    chain = world.run("one", studio.shot(tags=spring), new=True)
+    world, spring = World(chain_presets.config_text()), {"project": "spring"}
+    chain = world.run("one", chain_presets.shot(tags=spring), new=True)
     image = {"preset": "image", "params": {"prompt": "[fail] a boat"}}
     failed = world.run("retried", image | {"tags": spring}, new=True)
     world.clock.spend(40 * 86_400)

@@ -20,6 +20,7 @@ from typing import IO, Any, cast
 
 from tests.harness import eventually
 from tests.homes.commands import Command
+from tests.programs import ROOT
 
 _IMPORTED = (
     *("payonce_tools.connection.embedded", "payonce_tools.host.files", "payonce.providers.files"),
@@ -63,7 +64,7 @@ def import_ahead(module: str) -> None:
 @cache
 def _parent() -> subprocess.Popen[str]:
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    parent = subprocess.Popen([sys.executable, "-m", __name__], cwd=Path(__file__).parents[2], **pipes)
+    parent = subprocess.Popen([sys.executable, "-m", __name__], cwd=ROOT, **pipes)
     atexit.register(parent.communicate)
     return parent
 

@@ -7,10 +7,10 @@ from contextlib import closing
 from pathlib import Path
 
 from payonce_tools.simulator import Delay
-from tests.faults.tally import Tally, prompt, tally
 from tests.harness import eventually
 from tests.homes.commands import Command
 from tests.homes.project import Project
+from tests.tally import Tally, prompt, tally
 
 
 def under_kills(

@@ -20,8 +20,9 @@ from payonce_tools.simulator import Simulator
 from tests.harness import Harness, eventually
 from tests.homes.commands import Command
 from tests.homes.forks import Forked
+from tests.programs import ROOT
 
-SERVERS_PYTHON = Path(__file__).parents[2] / ".tools/servers/bin/python"
+SERVERS_PYTHON = ROOT / ".tools/servers/bin/python"
 _ENDPOINTS = {"sume": "video-router/generate", "luma": "generations", "fal": "fal-ai/flux/dev"}
 
 
@@ -97,7 +98,7 @@ class Project(Harness):
     def serve(self, flags: str = "", **options: Any) -> tuple[Command, dict[str, str]]:
         outputs = self.path / f"outputs-{len(self._commands)}.json"
         command = self.start(f"serve --port 0 --outputs-file {outputs.name} {flags}", **options)
-        eventually(lambda: outputs.exists() or (command.poll() is not None and command.ends(-1)))
+        command.until(outputs.exists)
         return command, json.loads(outputs.read_text())
 
     def stopped(self, line: str, at_submit: int = 1, by: int = signal.SIGINT) -> Command:

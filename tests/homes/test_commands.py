@@ -12,9 +12,9 @@ from payonce.core.job import job_id
 from payonce.homes.embedded.folder import Folder
 from payonce_tools.host.host import Host, open_home, read_config
 from payonce_tools.host.server import Server
-from tests.cli.terminal import run
 from tests.harness import eventually
 from tests.homes.submits import SUBMIT, stopped_in_mid_submit
+from tests.stack.command_line import run
 
 
 def test_a_command_stays_until_its_job_is_saved_and_a_second_run_pays_nothing(project):

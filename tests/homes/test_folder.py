@@ -15,7 +15,7 @@ from payonce_client import Client
 from payonce_tools.demo.story import PHOTO
 from payonce_tools.dev import emulator
 from payonce_tools.host.migration import Destination
-from tests.cli.terminal import run, run_json
+from tests.stack.command_line import run, run_json
 
 
 @pytest.fixture(autouse=True)

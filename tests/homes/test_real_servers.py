@@ -16,6 +16,7 @@ import requests
 from tests.harness import eventually
 from tests.homes.commands import Command
 from tests.homes.project import SERVERS_PYTHON
+from tests.programs import free_port
 
 EXAMPLE = Path(__file__).parents[2] / "examples/bentoml"
 RUNPOD_HANDLER = """
@@ -43,8 +44,7 @@ def start_server(tmp_path):
     started = []
 
     def start(line, ready_path):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
+        port = free_port()
         environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
         environment |= {"BENTOML_DO_NOT_TRACK": "true", "BENTOML_HOME": str(tmp_path / "bentoml")}
         arguments = [str(SERVERS_PYTHON), *line.format(port=port).split()]

@@ -13,8 +13,8 @@ from payonce.homes.embedded.folder import Folder
 from payonce_tools.commands import submit
 from payonce_tools.host.host import open_home, read_config
 from payonce_tools.simulator import Delay
-from tests.cli.terminal import run
 from tests.harness import eventually
+from tests.stack.command_line import run
 
 SUBMIT = "submit --preset luma -p prompt=fox"
 

@@ -6,7 +6,7 @@ import pytest
 
 from payonce_client import AsyncClient, Client, waiting
 from payonce_tools.connection.waiting import WaitForMany
-from tests.cli.terminal import run
+from tests.stack.command_line import run
 
 # Every pause here lasts an hour, so a wait that is not woken runs into this limit.
 pytestmark = pytest.mark.timeout(90)

@@ -1,11 +1,10 @@
-"""Runs real command lines, in an environment from which no AWS account can be reached."""
+"""The real `cdk` and `payonce` commands, and an environment from which no AWS account can be reached."""
 
 import os
-import subprocess
 import sys
 from pathlib import Path
 
-from tests.infra.templates import ROOT
+from tests.programs import ROOT
 
 CDK = [ROOT / "node_modules/.bin/cdk", "--no-notices", "--no-version-reporting"]
 PAYONCE = Path(sys.executable).with_name("payonce")
@@ -25,19 +24,5 @@ def sealed_environment(folder, endpoint):
         "CDK_HOME": str(folder / "cdk-home"),
         "CDK_DISABLE_CLI_TELEMETRY": "true",
         "CDK_DISABLE_VERSION_CHECK": "true",
-        "CDK_VALIDATION": os.environ["CDK_VALIDATION"],
+        "CDK_VALIDATION": "false",  # templates.py says why.
     }
-
-
-def run(*command, cwd, env=None, input="", succeeds=True):
-    done = subprocess.run(
-        [str(it) for it in command],
-        cwd=cwd,
-        env=env,
-        input=input,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert (done.returncode == 0) == succeeds, f"{command}\n{done.stdout[-4000:]}\n{done.stderr[-4000:]}"
-    return done

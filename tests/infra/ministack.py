@@ -1,14 +1,11 @@
 """ministack on loopback. It pins botocore, so `make install` gives it an environment of its own."""
 
-import os
-import signal
-import socket
 import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from tests.harness import eventually
 from tests.infra.commands import sealed_environment
-from tests.infra.templates import ROOT
+from tests.programs import ROOT, free_port, is_listening, server
 
 PYTHON = ROOT / ".tools/ministack/bin/python"
 
@@ -17,8 +14,7 @@ PYTHON = ROOT / ".tools/ministack/bin/python"
 def ministack(folder):
     """Yields the environment for its clients. Its log, the functions' included, is in `folder`."""
     assert PYTHON.exists(), "ministack is not installed: run `make install`"
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     environment = sealed_environment(folder, f"http://127.0.0.1:{port}")
     (scratch := folder / "ministack").mkdir()
     own = {
@@ -30,26 +26,11 @@ def ministack(folder):
         # It would otherwise look for containers of its own to remove from a developer's Docker.
         "DOCKER_HOST": f"unix://{scratch}/no-docker",
     }
-    with (folder / "ministack.log").open("w") as log:
-        server = subprocess.Popen(
-            [PYTHON, "-m", "ministack"],
-            cwd=scratch,
-            env=environment | own,
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        )
-    try:
-        eventually(lambda: _listens(server, port), 120)
+    options = {"cwd": scratch, "env": environment | own, "stdin": subprocess.DEVNULL}
+    with (
+        (folder / "ministack.log").open("w") as log,
+        server(PYTHON, "-m", "ministack", stdout=log, stderr=log, **options) as process,
+    ):
+        eventually(lambda: process.poll() is not None or is_listening(port))
+        assert process.poll() is None, "ministack stopped; see ministack.log"
         yield environment
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(server.pid, signal.SIGKILL)  # with the functions, which are its children
-        server.wait()
-
-
-def _listens(server, port):
-    assert server.poll() is None, "ministack stopped; see ministack.log"
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0

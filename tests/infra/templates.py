@@ -9,7 +9,6 @@ os.environ.setdefault("JSII_SILENCE_WARNING_END_OF_LIFE_NODE_VERSION", "20")
 # The CDK's own validator takes ten seconds to start in each process, and only ever warns. cfn-lint does fail.
 os.environ["CDK_VALIDATION"] = "false"
 
-ROOT = Path(__file__).parents[2]
 CONFIG = """
 [providers.sume]
 [providers.replicate]

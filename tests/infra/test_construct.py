@@ -8,6 +8,7 @@ import pytest
 from payonce.core.errors import ConfigError
 from tests.infra import templates
 from tests.infra.templates import PSEUDO, Template, add_payonce, new_stack
+from tests.programs import ROOT
 
 pytestmark = pytest.mark.xdist_group("cdk")  # which takes seconds to start
 
@@ -210,7 +211,7 @@ def test_a_bundle_that_cannot_be_built_says_why_and_is_not_kept_for_the_next_syn
 def test_the_bundle_has_the_versions_that_the_tests_run_with():
     from payonce_cdk.bundle import REQUIREMENTS
 
-    tested = {it.partition(" ")[0] for it in (templates.ROOT / "constraints.txt").read_text().splitlines()}
+    tested = {it.partition(" ")[0] for it in (ROOT / "constraints.txt").read_text().splitlines()}
     assert set(REQUIREMENTS.read_text().split()) <= tested, "run `make lock`"
 
 

@@ -23,9 +23,10 @@ import requests
 from payonce.core import limits
 from payonce_tools.simulator import Simulator
 from tests.harness import eventually
-from tests.infra.commands import CDK, PAYONCE, run
+from tests.infra.commands import CDK, PAYONCE
 from tests.infra.ministack import PYTHON, ministack
-from tests.infra.templates import ROOT, Template
+from tests.infra.templates import Template
+from tests.programs import ROOT, run
 from tests.stack.driver import VIDEO
 
 pytestmark = [pytest.mark.emulator, pytest.mark.timeout(900)]

@@ -10,8 +10,8 @@ import pytest
 from payonce.core.errors import InternalError
 from payonce.homes.aws.bucket import PART_BYTES
 from tests.harness import eventually
-from tests.media.samples import IMAGE
-from tests.net.album import ALBUM
+from tests.samples.album import ALBUM
+from tests.samples.media import IMAGE
 from tests.stack.driver import POLLED_SUME
 
 # Enough that the lists of links and of files each outgrow the job's item.

@@ -15,8 +15,8 @@ from payonce.homes.schema import TTL_ATTRIBUTE
 from payonce.homes.telemetry import Metric
 from tests.infra import least_privilege, templates
 from tests.infra.aws_calls import Need
-from tests.infra.commands import PAYONCE, run
-from tests.infra.templates import ROOT
+from tests.infra.commands import PAYONCE
+from tests.programs import ROOT, run
 
 DEFINITION = ROOT / "infra/payonce_cdk/workflow.asl.json"
 

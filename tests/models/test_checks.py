@@ -7,8 +7,8 @@ from payonce_client import Client, PayonceError
 from payonce_tools.agents.budget import AgentBudget
 from payonce_tools.agents.tools import Tools
 from payonce_tools.simulator import Canned, Drop
-from tests.cli.terminal import run, run_json
 from tests.models.shelf import CLIP, FAL, IMAGE, VIDEO, at_fal, plan, refusal, throttle
+from tests.stack.command_line import run, run_json
 from tests.stack.driver import on_both_homes
 
 MISSPELT = "`duraton` is not a field of this model; did you mean duration?"

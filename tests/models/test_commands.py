@@ -11,9 +11,9 @@ from payonce.config.load import load_config
 from payonce.homes.embedded.secrets import variable
 from payonce_client import Client, Refused
 from payonce_tools.simulator import Simulator
-from tests.cli.terminal import run, run_json
-from tests.media import samples
 from tests.models.shelf import FAL, IMAGE, UPSCALER, VIDEO
+from tests.samples import media
+from tests.stack.command_line import run, run_json
 from tests.stack.driver import SUME, on_both_homes
 
 ADD = f"presets add hero --provider fal --endpoint {IMAGE}"
@@ -58,7 +58,7 @@ def test_two_commands_lead_from_init_to_a_result(project, tmp_path, provider, us
 
 def test_a_model_that_needs_a_version_and_a_file_gets_both(project, tmp_path):
     simulator = project("replicate")
-    (tmp_path / "a.jpg").write_bytes(samples.IMAGE.data)
+    (tmp_path / "a.jpg").write_bytes(media.IMAGE.data)
     assert "-p image_url=FILE" in run(f"presets add big --provider replicate --endpoint {UPSCALER}").stderr
     run("submit --preset big -p image_url=a.jpg --wait")
     assert simulator.ledger[0].body["version"] == hashlib.sha256(UPSCALER.encode()).hexdigest()

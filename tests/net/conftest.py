@@ -1,7 +1,5 @@
 import socket
 import ssl
-import threading
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -11,47 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from payonce.net.connection import NetworkSettings
 from payonce.net.web import Web
-
-PUBLIC = "93.184.216.34"
-
-
-class Server:
-    """Answers each loopback connection with the next reply: bytes, or a function of the socket."""
-
-    def __init__(self, replies, tls):
-        self.requests = []
-        self.stopping = threading.Event()
-        self._listener = socket.create_server(("127.0.0.1", 0))
-        self._listener.settimeout(0.02)
-        self.port = self._listener.getsockname()[1]
-        self.url = f"http://127.0.0.1:{self.port}"
-        self._thread = threading.Thread(target=self._serve, args=(replies, tls))
-        self._thread.start()
-
-    def stop(self):
-        self.stopping.set()
-        self._thread.join()
-        self._listener.close()
-
-    def _serve(self, replies, tls):
-        while not self.stopping.is_set():
-            with suppress(OSError):
-                plain, _ = self._listener.accept()
-                plain.settimeout(10)
-                with tls.wrap_socket(plain, server_side=True) if tls else plain as client:
-                    self.requests.append(read_request(client))
-                    reply = replies[min(len(self.requests), len(replies)) - 1]
-                    reply(client) if callable(reply) else client.sendall(reply)
-
-
-def read_request(client):
-    with client.makefile("rb") as stream:
-        head, length = b"", 0
-        while (line := stream.readline()).strip():
-            head += line
-            if line.lower().startswith(b"content-length:"):
-                length = int(line.partition(b":")[2])
-        return (head + b"\r\n" + stream.read(length)).decode()
+from tests.net.servers import PUBLIC, RawServer
 
 
 @pytest.fixture
@@ -59,7 +17,7 @@ def serve():
     servers = []
 
     def start(*replies, tls=None):
-        servers.append(Server(replies, tls))
+        servers.append(RawServer(replies, tls))
         return servers[-1]
 
     yield start

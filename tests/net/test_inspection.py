@@ -5,7 +5,7 @@ import random
 import pytest
 
 from payonce.core.inspection import Claims, Ends, inspect
-from tests.media.samples import IMAGE, VIDEO
+from tests.samples.media import IMAGE, VIDEO
 
 MP4, JPEG = VIDEO.data, IMAGE.data
 PNG = b"\x89PNG\r\n\x1a\n\0\0\0\x20IDAT" + bytes(36) + b"\0\0\0\0IEND\xaeB`\x82"

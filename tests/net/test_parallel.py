@@ -7,8 +7,8 @@ import pytest
 
 from payonce.core import limits
 from payonce.net.parallel import as_finished
-from tests.media.samples import IMAGE
-from tests.net.album import ALBUM
+from tests.samples.album import ALBUM
+from tests.samples.media import IMAGE
 
 FILES = 2 * limits.DOWNLOADS_AT_ONCE
 

@@ -13,8 +13,8 @@ from payonce.net.checked_file import TooLarge
 from payonce.net.guard import AddressRefused
 from payonce.net.transport import HttpRequest, HttpTransport, NeverConnected
 from payonce.net.web import MAX_REDIRECTS, LinkDead, Web
-from tests.net.conftest import PUBLIC, read_request
 from tests.net.downloads import SIGNED, assert_fails_without_secrets, fetch, redirect, reply
+from tests.net.servers import PUBLIC, read_request
 
 ZIPPED = gzip.compress(b"video" * 1000)
 

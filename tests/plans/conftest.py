@@ -2,7 +2,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from tests.plans.workshop import open_workshop
+from tests.homes.workshop import open_workshop
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """Edits to the three-step config, for the tests of what an edit makes outdated."""
 
-from tests.chains.studio import config_text
+from tests.samples.chain_presets import config_text
 
 IMAGE = {"preset": "image", "params": {"prompt": "a fox"}}
 NEW_PAINTER = ('"painter"', '"painter-2"')

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.plans.workshop import origin_of, price, shown
+from tests.homes.workshop import origin_of, price, shown
 from tests.sizes import size
 
 ROUNDS = size(12, sample=6)

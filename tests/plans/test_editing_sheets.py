@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from payonce_tools.simulator import Canned
 from tests.harness import eventually
-from tests.plans.workshop import PRESETS, price, said, shown
+from tests.homes.workshop import PRESETS, price, said, shown
 
 IMAGES = "batch a.csv --preset image --yes --download out"
 SHOTS = "batch a.csv --preset shot --yes --download out"

@@ -5,12 +5,12 @@ import time
 import pytest
 
 from payonce_tools.host import migration
-from tests.batches.command import batch, connected, rows
-from tests.batches.sheets import ONE_SLOT, charges, upload
-from tests.cli.terminal import run
 from tests.harness import eventually
-from tests.plans.workshop import PRESETS
+from tests.homes.workshop import PRESETS
+from tests.samples.sheets import ONE_SLOT
+from tests.stack.command_line import batch, connected, rows, run
 from tests.stack.driver import on_both_homes
+from tests.stack.sheets import charges, upload
 from tests.world import World, clock
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.chains.studio import config_text
+from tests.samples.chain_presets import config_text
 from tests.world import World
 
 PUBLIC = config_text(more="[caps.end_user]\njobs_per_day = 9\n[caps.deployment]\njobs_per_day = 99\n")

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.harness import eventually
-from tests.plans.workshop import said
+from tests.homes.workshop import said
 
 FOX = "submit --preset image -p prompt=fox"
 

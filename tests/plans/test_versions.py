@@ -3,8 +3,8 @@
 import pytest
 
 from payonce_tools.simulator import Canned, Drop
-from tests.chains.studio import ALL_THREE, THREE_STEPS, config_text, shot, step_ids
 from tests.plans.edits import IMAGE, NEW_PAINTER, edited, settle
+from tests.samples.chain_presets import ALL_THREE, THREE_STEPS, config_text, shot, step_ids
 from tests.world import World
 
 AUTO = "auto-" + "a" * 40

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from payonce_tools.simulator import Canned
-from tests.chains.studio import ALL_THREE, THREE_STEPS, config_text, shot, step_ids
 from tests.plans.edits import IMAGE, NEW_PAINTER, edited, settle
+from tests.samples.chain_presets import ALL_THREE, THREE_STEPS, config_text, shot, step_ids
 from tests.world import World
 
 A, B = ("batch_" + it * 32 for it in "ab")

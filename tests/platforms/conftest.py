@@ -5,9 +5,8 @@ import sys
 
 import pytest
 
-from tests.infra.commands import run
-from tests.infra.templates import ROOT
 from tests.platforms.programs import UV
+from tests.programs import ROOT, commit_all, run
 
 
 @pytest.fixture(scope="session")
@@ -16,9 +15,7 @@ def source(tmp_path_factory):
     folder = tmp_path_factory.mktemp("repository")
     ignored = [it.rstrip("/") for it in (ROOT / ".gitignore").read_text().split()]
     source = shutil.copytree(ROOT, folder / "source", ignore=shutil.ignore_patterns(".git", *ignored))
-    git = ("git", "-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
-    for command in (("init",), ("add", "."), ("commit", "--message", "All")):
-        run(*git, *command, cwd=source)
+    commit_all(source)
     return source
 
 

@@ -23,10 +23,10 @@ from payonce_client import Client, downloads
 from payonce_tools.host import savers
 from payonce_tools.simulator import Delay, encoders
 from payonce_tools.terminal.exits import Exit
-from tests.chains.studio import AFTER_A_PICK, STILLS, TAKES, config_text
 from tests.harness import eventually
 from tests.homes.project import Project
 from tests.homes.submits import SUBMIT
+from tests.samples.chain_presets import AFTER_A_PICK, STILLS, TAKES, config_text
 
 # Windows forbids some of these characters and names, and its disks and macOS's ignore case.
 AWKWARD_KEYS = ["CON", "nul.txt", 'a:b*c?"d"<e>|f', "ends in a dot.", "Shot", "shot", "..\\up", "猫の写真 🐈"]

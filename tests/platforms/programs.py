@@ -1,14 +1,12 @@
-"""The programs that scripts/platform-tools.sh installs, and a way to run one as a server."""
+"""The programs that scripts/platform-tools.sh installs."""
 
 import os
-import signal
 import socket
-import subprocess
 import sys
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from tests.infra.templates import ROOT
+from tests.programs import ROOT
 
 UV = Path(sys.executable).with_name("uv")
 TOOLS = ROOT / ".tools/platforms"
@@ -23,7 +21,7 @@ def installed(path):
 
 
 def free_ports(count):
-    """They are below the range that Linux gives to other sockets, so none is taken before it is used."""
+    """Returns ports below the range that Linux gives to other sockets, so none is taken before its use."""
     found = []
     with ExitStack() as held:
         for port in range(10_000 + os.getpid() % 1000 * 20, 32_000):
@@ -33,19 +31,3 @@ def free_ports(count):
             if len(found) == count:
                 break
     return found
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-@contextmanager
-def server(*command, **options):
-    """Runs it in a process group of its own, so that whatever it starts ends with it."""
-    with subprocess.Popen([str(it) for it in command], start_new_session=True, **options) as process:
-        try:
-            yield process
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)

@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.infra.commands import CDK, run
+from tests.infra.commands import CDK
 from tests.infra.ministack import ministack
-from tests.infra.templates import ROOT
 from tests.platforms import programs
 from tests.platforms.programs import MAIN_JOBS, TEST_PACKAGES, UV
+from tests.programs import ROOT, run
 
 pytestmark = [pytest.mark.emulator, pytest.mark.timeout(900)]
 

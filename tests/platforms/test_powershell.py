@@ -10,9 +10,9 @@ import pytest
 
 from payonce.core import shell
 from payonce_tools.commands import dev_session
-from tests.infra.commands import PAYONCE, run
-from tests.infra.templates import ROOT
+from tests.infra.commands import PAYONCE
 from tests.platforms.programs import installed
+from tests.programs import ROOT, run
 from tests.stack.driver import SUME
 
 AWKWARD = [

@@ -18,9 +18,10 @@ from payonce.homes.interfaces import UploadPolicy
 from payonce_client import Client
 from payonce_tools.dev import emulator
 from payonce_tools.simulator import encoders
-from tests.cli.terminal import run_json
 from tests.harness import eventually
-from tests.platforms.programs import free_ports, installed, is_listening, server
+from tests.platforms.programs import free_ports, installed
+from tests.programs import is_listening, server
+from tests.stack.command_line import run_json
 from tests.stack.driver import SUME
 from tests.stack.emulated import EmulatedDriver
 

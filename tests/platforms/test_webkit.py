@@ -4,12 +4,12 @@ import uuid
 
 import pytest
 
-from tests.batches.command import batch, connected
 from tests.browser.app import Site
 from tests.browser.deployment import PHOTO, VIDEO, Deployment
-from tests.chains.studio import AFTER_A_PICK, STILLS, TAKES, config_text, picked
 from tests.harness import eventually
 from tests.platforms import webkit
+from tests.samples.chain_presets import AFTER_A_PICK, STILLS, TAKES, config_text, picked
+from tests.stack.command_line import batch, connected
 
 CREATE = "POST /v1/jobs"
 LOAD_CLIENT = """import(`${it.url}/v1/payonce.js`).then(({ Payonce }) => {

@@ -5,9 +5,8 @@ import subprocess
 
 import pytest
 
-from tests.infra.commands import run
-from tests.infra.templates import ROOT
 from tests.platforms.programs import MAIN_JOBS, TEST_PACKAGES, UV, installed
+from tests.programs import ROOT, run
 
 pytestmark = pytest.mark.timeout(1800)
 

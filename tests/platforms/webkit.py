@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 import requests
 
 from tests.harness import eventually
-from tests.infra.commands import run
-from tests.platforms.programs import free_ports, is_listening, server
+from tests.platforms.programs import free_ports
+from tests.programs import is_listening, run, server
 
 _NOT_READY = ("stale element reference", "element not interactable", "element click intercepted")
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.cli.terminal import run, run_json
+from tests.stack.command_line import run, run_json
 
 CONFIG = """
 [presets.clip]

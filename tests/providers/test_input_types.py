@@ -3,7 +3,7 @@
 import pytest
 
 from payonce_wire import media_types
-from tests.media.samples import IMAGE, VIDEO
+from tests.samples.media import IMAGE, VIDEO
 
 M4A = b"\0\0\0\x18ftypM4A \0\0\0\0M4A "
 

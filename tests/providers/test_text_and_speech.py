@@ -14,8 +14,8 @@ from payonce.core.errors import ConfigError
 from payonce.net.transport import HttpReply
 from payonce_tools.commands import starter
 from payonce_tools.simulator import Canned, answers, media
-from tests.media import samples
 from tests.providers.rig import Rig
+from tests.samples.media import IMAGE as SAMPLE_IMAGE
 from tests.world import World
 
 MODELS = {"openai": "gpt-6.1-terra", "anthropic": "claude-haiku-4-5"}  # Both cost $1 and $5 a million.
@@ -233,7 +233,7 @@ def narrating(provider, blank):
 @pytest.mark.parametrize("provider", MODELS)
 def test_a_field_of_a_json_answer_feeds_the_next_step(provider, deploy):
     stack = deploy(narrating(provider, "output.json.description"), speed=1000)
-    job = stack.submit({"preset": "narrate", "upload_id": stack.upload(samples.IMAGE.data, "image/png")})
+    job = stack.submit({"preset": "narrate", "upload_id": stack.upload(SAMPLE_IMAGE.data, "image/png")})
     done = stack.until(job, "succeeded")
     (looked,), (spoken,) = stack.simulators[provider].ledger, stack.simulators["elevenlabs"].ledger
     assert spoken.body["text"] == media.words(looked.provider_job_id)

@@ -2,12 +2,12 @@
 
 from payonce.core.outcomes import Attachment
 from payonce_tools.simulator import media
-from tests.media import samples
 from tests.providers.comparing import essence
 from tests.providers.rig import Rig
 from tests.providers.vendor_sdks import openai_client
+from tests.samples.media import IMAGE as SAMPLE_IMAGE
 
-PHOTO, SOUND = samples.IMAGE, media.made("audio", "seed")
+PHOTO, SOUND = SAMPLE_IMAGE, media.made("audio", "seed")
 MARKER = "payonce-file-1"
 
 

@@ -6,7 +6,6 @@ import pytest
 
 from payonce.core.outcomes import Attachment
 from payonce_tools.simulator import Canned, Drop, Simulator
-from tests.media.samples import IMAGE
 from tests.providers.comparing import decoded, distinct, essence, ticking
 from tests.providers.rig import HOOK, Rig
 from tests.providers.vendor_sdks import (
@@ -18,6 +17,7 @@ from tests.providers.vendor_sdks import (
     sdk_for,
     vertex_video,
 )
+from tests.samples.media import IMAGE
 
 
 @pytest.fixture(autouse=True)

@@ -9,8 +9,8 @@ from payonce.core.errors import Rejected
 from payonce.core.outcomes import Reading, Unknown
 from payonce.net.transport import HttpReply
 from payonce.providers.description import builtin_names
-from tests.media.samples import IMAGE
 from tests.providers.rig import Rig, own
+from tests.samples.media import IMAGE
 
 LINK = "https://files.invalid/a.mp4"
 DATA = base64.b64encode(IMAGE.data).decode()

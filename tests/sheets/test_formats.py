@@ -14,8 +14,8 @@ from payonce.sheets.jobs import row_jobs
 from payonce.sheets.model import SheetError
 from payonce_tools.batch import formats, results
 from payonce_tools.terminal.hidden_rows import HiddenRows
+from tests.samples.workbooks import ods, ods_cell, ods_row, xlsx, zipped
 from tests.sheets.reading import PARAMS
-from tests.sheets.workbooks import ods, ods_cell, ods_row, xlsx, zipped
 
 
 def read(data, name="a.xlsx", params=PARAMS, **options):

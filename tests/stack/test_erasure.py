@@ -9,8 +9,8 @@ import requests
 
 from payonce.store.jobs import job_key
 from payonce_tools.simulator import Canned, Drop
-from tests.cli.terminal import run
 from tests.harness import eventually
+from tests.stack.command_line import run
 from tests.stack.driver import SELFIE, on_both_homes
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from payonce_client import Client, PayonceError
 from payonce_tools.simulator import Canned
-from tests.chains.studio import ALL_THREE, THREE_STEPS, config_text, shot, step_ids
+from tests.samples.chain_presets import ALL_THREE, THREE_STEPS, config_text, shot, step_ids
 from tests.stack.driver import on_both_homes
 from tests.world import World
 

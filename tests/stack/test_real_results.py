@@ -11,8 +11,8 @@ import pytest
 from payonce.core import limits
 from payonce.net.checked_file import TooLarge
 from payonce_tools.simulator import Canned
-from tests.chains.studio import ALL_THREE, config_text, shot
-from tests.media.samples import IMAGE, VIDEO
+from tests.samples.chain_presets import ALL_THREE, config_text, shot
+from tests.samples.media import IMAGE, VIDEO
 from tests.world import World
 
 PAGE = Canned(200, "<!doctype html><title>Just a moment</title>", {"content-type": "text/html"})

@@ -14,7 +14,7 @@ from payonce.providers import readings
 from payonce.store.jobs import job_key
 from payonce_tools.simulator import Canned, Truncate
 from tests.harness import eventually
-from tests.media import samples
+from tests.samples import media
 from tests.stack.driver import ANALYSIS, POLLED_SUME, SELFIE, VIDEO, on_both_homes
 from tests.world import World
 
@@ -147,7 +147,7 @@ def test_a_result_that_is_a_page_is_served_as_a_download(deploy):
 @pytest.mark.emulator
 def test_a_result_of_many_parts_is_saved_whole_and_a_broken_try_leaves_nothing(deploy):
     stack = deploy(SELFIE)
-    data = samples.VIDEO.data + bytes(range(256)) * (36 * 1024)
+    data = media.VIDEO.data + bytes(range(256)) * (36 * 1024)
     stack.provider.inject("poll", done({}, f"{stack.provider.files_url}/a/large.mp4"))
     stack.provider.inject("download", Canned(200, data, {"content-type": "video/mp4"}), times=None)
     failures = ["once"]

@@ -7,7 +7,7 @@ import pytest
 import requests
 
 from payonce_tools.simulator import Canned, Drop, media
-from tests.media import samples
+from tests.samples.media import IMAGE as SAMPLE_IMAGE
 from tests.stack.driver import ANALYSIS, SELFIE, on_both_homes
 
 RUNPOD = """
@@ -102,7 +102,7 @@ def test_a_large_file_joined_from_a_base64_field_is_saved_and_leaves_the_output(
     stack = deploy(
         SELFIE.replace('files = "data.image_url"', joined.replace("join(", "data.image_url || join("))
     )
-    data = samples.IMAGE.data + bytes(9_000_000) + b"\xff\xd9"
+    data = SAMPLE_IMAGE.data + bytes(9_000_000) + b"\xff\xd9"
     report = {"image": base64.b64encode(data).decode(), "seed": 7}
     stack.provider.inject("poll", Canned(200, {"data": {"status": "done", "report": report}}), times=None)
     job = stack.until(stack.submit(ANALYSIS), "succeeded")

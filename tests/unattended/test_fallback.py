@@ -11,7 +11,7 @@ from payonce.store import provider_ids
 from payonce_tools.simulator import Canned, Drop, Unreachable
 from tests.harness import eventually
 from tests.stack.driver import on_both_homes
-from tests.unattended.night import FALLBACK, RESUBMIT, THUMB, Night, config_text
+from tests.world.night import FALLBACK, RESUBMIT, THUMB, Night, config_text
 
 BUSY, NO_FUNDS = Canned(429), Canned(402)
 

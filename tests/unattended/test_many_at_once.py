@@ -6,10 +6,10 @@ import pytest
 
 from payonce_tools.commands import bulk
 from payonce_tools.simulator import Canned, Drop
-from tests.chains import studio
-from tests.cli.terminal import run, run_json
 from tests.harness import eventually
-from tests.unattended.night import RESUBMIT, THUMB, config_text
+from tests.samples import chain_presets
+from tests.stack.command_line import run, run_json
+from tests.world.night import RESUBMIT, THUMB, config_text
 
 
 @pytest.fixture(autouse=True)
@@ -80,11 +80,11 @@ def test_another_owners_blocked_jobs_do_not_hide_that_a_later_one_has_ended(depl
 
 
 def test_chains_that_stopped_at_one_step_pay_for_it_once(deploy):
-    stack = deploy(studio.config_text())
+    stack = deploy(chain_presets.config_text())
     stack.provider.inject("submit", Canned(400))
-    first = stack.until(stack.submit(studio.shot()), "failed")
+    first = stack.until(stack.submit(chain_presets.shot()), "failed")
     lineage = {step["name"]: step["lineage"] for step in first["steps"]}
-    stack.until(stack.submit(studio.shot(motion="zoom", lineage=lineage)), "failed")
+    stack.until(stack.submit(chain_presets.shot(motion="zoom", lineage=lineage)), "failed")
 
     result = run("retry --status failed --yes --wait", stack)
 
@@ -97,9 +97,9 @@ def test_chains_that_stopped_at_one_step_pay_for_it_once(deploy):
 
 
 def test_a_batch_canceled_twice_still_spares_the_step_that_another_chain_uses(deploy):
-    stack = deploy(studio.config_text())
+    stack = deploy(chain_presets.config_text())
     stack.provider.duration_seconds = 10**6
-    first = stack.submit(studio.shot(tags={"batch": "a.csv"}))
+    first = stack.submit(chain_presets.shot(tags={"batch": "a.csv"}))
     eventually(lambda: stack.provider.ledger)
     other = stack.submit({"like": first["id"], "params": {"motion": "zoom"}})
     eventually(lambda: stack.get(other)["steps"][0]["job_id"])
@@ -155,7 +155,7 @@ def test_a_pause_for_unknown_outcomes_is_not_called_a_refusal_and_says_if_no_tri
 
 
 def test_a_batch_of_chains_that_has_just_begun_does_not_call_its_cost_final(deploy):
-    stack = deploy(studio.config_text())
+    stack = deploy(chain_presets.config_text())
     stack.provider.duration_seconds = 10**6
     Path("shots.csv").write_text("prompt,motion\nfox,pan")
 
@@ -163,7 +163,7 @@ def test_a_batch_of_chains_that_has_just_begun_does_not_call_its_cost_final(depl
 
 
 def test_a_batch_says_when_its_cost_includes_rows_that_are_still_queued(deploy):
-    stack = deploy(studio.config_text(settings="max_in_flight = 1"))
+    stack = deploy(chain_presets.config_text(settings="max_in_flight = 1"))
     stack.provider.duration_seconds = 10**6
     Path("stills.csv").write_text("prompt\nfox\nowl")
 

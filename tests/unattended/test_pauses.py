@@ -5,10 +5,10 @@ import pytest
 from bench import outage
 from payonce.providers.description import builtin_names
 from payonce_tools.simulator import Canned
-from tests.chains import studio
-from tests.chains.studio import THREE_STEPS
-from tests.unattended.night import FALLBACK, THUMB, Night
+from tests.samples import chain_presets
+from tests.samples.chain_presets import THREE_STEPS
 from tests.world import World
+from tests.world.night import FALLBACK, THUMB, Night
 
 DOWN = Canned(503, {"error": {"message": "Back soon."}})
 NO_FUNDS = Canned(402, {"error": {"message": "Top up."}})
@@ -229,11 +229,11 @@ def test_a_busy_provider_is_not_paused_and_its_words_are_shown():
 def test_a_chain_shows_what_holds_its_step():
     world = World(THREE_STEPS)
     world.provider.inject("submit", NO_FUNDS)
-    chain = world.start("one", studio.shot())
+    chain = world.start("one", chain_presets.shot())
     world.clock.run_for(5)
 
     assert world.get(chain)["blocker"]["needs_person"]
-    assert (world.at_rest(chain)["status"], world.paid_for) == ("succeeded", studio.ALL_THREE)
+    assert (world.at_rest(chain)["status"], world.paid_for) == ("succeeded", chain_presets.ALL_THREE)
 
 
 def test_reads_that_all_fail_stop_the_rest_from_being_bought_until_one_works():

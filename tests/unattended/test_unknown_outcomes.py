@@ -1,7 +1,7 @@
 import pytest
 
 from payonce_tools.simulator import Canned, Drop
-from tests.unattended.night import RESUBMIT, THUMB, Night
+from tests.world.night import RESUBMIT, THUMB, Night
 
 
 def test_a_job_is_resubmitted_after_the_wait_and_needs_nobody_meanwhile():

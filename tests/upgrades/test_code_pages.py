@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from tests.batches.command import batch, connected, rows, said
-from tests.batches.sheets import STUDIO, charges, job_ids
+from tests.samples.sheets import STUDIO
+from tests.stack.command_line import batch, connected, rows, said
+from tests.stack.sheets import charges, job_ids
 from tests.world import World
 
 SHEETS = {

@@ -1,3 +1,5 @@
+"""A job as a client decodes it, for tests that need no deployment."""
+
 from typing import get_origin
 
 from msgspec.structs import fields
@@ -6,7 +8,7 @@ from payonce_client import Job
 
 
 def sample_job(status="running", advice=10):
-    """Every other field is empty."""
+    """Returns a job in this status, whose other fields are empty."""
     given = {
         "id": "job_1",
         "key": "k",

@@ -1,12 +1,34 @@
-"""Runs `payonce batch` in this process, against a running deployment."""
+"""Runs payonce's commands in the test's process, usually against a `Driver`."""
 
 import csv
 import json
+import os
+import shlex
+import sys
 from pathlib import Path
 
 from typer.testing import CliRunner
 
 from payonce_tools.cli.app import app
+
+PAYONCE = [sys.executable, "-m", "payonce_tools.cli"]
+
+
+def run(line, stack=None, *, exits=0, **options):
+    env = {"PAYONCE_URL": stack and stack.api_url, "PAYONCE_API_KEY": stack and stack.api_key}
+    result = CliRunner().invoke(app, shlex.split(line), env=env, catch_exceptions=False, **options)
+    assert result.exit_code == exits, result.output
+    return result
+
+
+def run_json(line, stack=None, **options):
+    return json.loads(run(f"{line} --json", stack, **options).stdout)
+
+
+def environment(stack=None, **more):
+    """Returns the variables for a command in a process of its own, with none of this machine's keys."""
+    kept = {name: value for name, value in os.environ.items() if not name.endswith("_API_KEY")}
+    return kept | ({"PAYONCE_URL": stack.api_url, "PAYONCE_API_KEY": stack.api_key} if stack else {}) | more
 
 
 def connected(stack, monkeypatch, tmp_path):
