@@ -80,7 +80,7 @@ function aboutSomeone(query) {
   return query;
 }
 
-const isFile = (it) => it instanceof Blob || it instanceof ArrayBuffer || ArrayBuffer.isView(it);
+const isFile = (value) => value instanceof Blob || value instanceof ArrayBuffer || ArrayBuffer.isView(value);
 
 function blobOf(source) {
   if (!isFile(source)) throw new TypeError("A file is a Blob or bytes. For a path, use `fs.openAsBlob`.");

@@ -28,7 +28,7 @@ export class Payonce {
   #me;
   #memory = {};
 
-  // node.js overrides this upload.
+  // node.js replaces this, since Node.js has no XMLHttpRequest.
   static post = post;
 
   constructor({ url, token, storage, onContact }) {
@@ -46,11 +46,12 @@ export class Payonce {
     if (again && !again.key) throw new TypeError("`again` takes the job to run again.");
     await this.me({ signal });
     const { body, files, stem } = await prepare(request);
-    // Counting on from the job that was seen makes a double tap on "again" one new job.
+    // A key is the request's hash and a round, which "again" raises by one. Counting on from the job that
+    // was seen makes a double tap on "again" one new job.
     const seen = again?.key.startsWith(stem) ? roundOf(again.key) : 0;
     const key = own ?? stem + Math.max(atRest(again) || alongside ? seen + 1 : seen, this.#stored(stem) ?? 1);
     body.if_outdated = ifOutdated ?? (own ? undefined : "refuse");
-    // After a reload during the upload, the job before this one must not pass for this one.
+    // The key is noted now, or after a reload during the upload `recover` would give the previous job.
     if (files.length) this.#stored("last", { key });
     // Only a new job, a redo or a retry needs the files. Those of an erased job must not be stored anew.
     const [job] = files.length ? await this.#lookUp([key], signal, body.visitor) : [];
@@ -235,9 +236,12 @@ export class Payonce {
 
   async resolve(job, choice, { key } = {}) {
     const attempt = attemptOf(job, "resolve");
-    const isDone = (now) => {
+    const isDone = async (now) => {
       if (choice.resubmit) return now.attempt > attempt;
-      if (choice.accept) return ["running", "succeeded"].includes(now.status);
+      // For a chain, the choice applies to the step that stopped it.
+      const step = job.steps?.find((step) => step.job_id && step.status !== "succeeded");
+      if (step) now = await this.get(step.job_id);
+      if (choice.accept) return !atRest(now) || (now.terminal && now.files.some((file) => file.doubt));
       if (choice.abandon) return now.error?.code === "abandoned";
       return now.provider_job_id === choice.provider_job_id;
     };
@@ -253,14 +257,15 @@ export class Payonce {
     return this.request("POST", `${pathOf(job)}/resolve`, { unlink: id });
   }
 
-  // A conflict is no error if it is with this very change, as after a lost reply or a double tap.
+  // After a lost reply or a double tap, the repeat may conflict with this very change, or be throttled.
+  // Neither is an error if `isDone` finds that the change has taken effect.
   async #change(job, action, body, isDone, key) {
     try {
       return await this.request("POST", `${pathOf(job)}/${action}`, body, { key });
     } catch (error) {
-      if (error.status !== 409) throw error;
+      if (error.status !== 409 && error.status !== 429) throw error;
       const now = await this.get(job);
-      if (isDone(now)) return now;
+      if (await isDone(now)) return now;
       throw error;
     }
   }
@@ -348,9 +353,10 @@ const sorted = (_, value) =>
     : value;
 
 // The key comes from the request itself, so tabs agree on it with no lock and no storage.
-// A field that is no part of the key is named twice: in the parameters, and in `unhashed` to be sent.
+// The fields that are no part of the key are taken out before the body is hashed, and put back after.
 async function prepare({ file, tags, tier, file_names, download_name, pick_step, ...body }) {
-  const [files, sizes] = [[], {}];
+  const files = [];
+  const sizes = {};
   async function idOf(blob) {
     const id = `upl_${await sha256(blob)}`;
     files.push(blob);
@@ -365,8 +371,8 @@ async function prepare({ file, tags, tier, file_names, download_name, pick_step,
     }
   }
   const hash = await sha256(new Blob([JSON.stringify(body, sorted)]));
-  const unhashed = { tags, tier, file_names, download_name, pick_step };
-  return { body: { ...body, ...unhashed }, files, sizes, stem: `web-${hash.slice(0, 32)}-` };
+  Object.assign(body, { tags, tier, file_names, download_name, pick_step });
+  return { body, files, sizes, stem: `web-${hash.slice(0, 32)}-` };
 }
 
 const hashes = new WeakMap();
@@ -383,13 +389,11 @@ async function sha256(blob) {
 function ownSha256(bytes) {
   const primes = [];
   for (let number = 2; primes.length < 64; number++)
-    if (primes.every((it) => number % it)) primes.push(number);
+    if (primes.every((prime) => number % prime)) primes.push(number);
   const fractions = (root) => Int32Array.from(primes, (prime) => (root(prime) % 1) * 2 ** 32);
-  const [state, constants, words] = [
-    fractions(Math.sqrt).slice(0, 8),
-    fractions(Math.cbrt),
-    new Int32Array(64),
-  ];
+  const state = fractions(Math.sqrt).slice(0, 8);
+  const constants = fractions(Math.cbrt);
+  const words = new Int32Array(64);
   const turn = (word, bits) => (word >>> bits) | (word << (32 - bits));
   const padded = new Uint8Array(Math.ceil((bytes.byteLength + 9) / 64) * 64);
   const view = new DataView(padded.buffer);
@@ -491,6 +495,7 @@ function sleep(seconds, signal) {
   return stoppable(signal, work).finally(() => clearTimeout(timer));
 }
 
+// Fails with a timeout after `seconds`. `work` may call its second argument to start that time afresh.
 function within(seconds, signal, work) {
   let timer;
   return stoppable(signal, (controller) => {
@@ -504,7 +509,7 @@ function within(seconds, signal, work) {
   }).finally(() => clearTimeout(timer));
 }
 
-// Drops `work` when the page comes back: a request from before a freeze may never be answered.
+// Abandons `work` when the page comes back: a request from before a freeze may never be answered.
 function untilWoken(signal, work) {
   return stoppable(signal, ({ signal }) => {
     const woken = new Promise((resolve) => {

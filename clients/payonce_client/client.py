@@ -269,9 +269,8 @@ class Client:
             if resubmit:
                 return now.attempt > job.attempt
             if job.steps:  # For a chain, the choice applies to the step that stopped it.
-                now = next(
-                    (self.get(it.job_id) for it in job.steps if it.job_id and it.status != "succeeded"), now
-                )
+                unfinished = (step.job_id for step in job.steps if step.job_id and step.status != "succeeded")
+                now = next(map(self.get, unfinished), now)
             if accept:
                 return now.status != "gave_up" and (now.active or any(it.doubt for it in now.files))
             if abandon:
@@ -528,8 +527,8 @@ class Client:
     ) -> Job:
         """Posts an action on a job.
 
-        A refusal is no error if `done` finds that the action has already taken effect, as it has after a lost
-        reply.
+        After a lost response, the repeat may conflict with this very action, or be throttled. Neither is an
+        error if `done` finds that the action has taken effect.
         """
         headers = None if key is None else _key_header(key)
         try:

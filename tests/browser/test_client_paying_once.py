@@ -3,6 +3,7 @@ import json
 
 from msgspec.structs import replace
 
+from payonce_tools.simulator import Drop
 from tests.browser import phone
 from tests.browser.deployment import VIDEO
 from tests.browser.phone import answer, drop, hang, hold_reply, lose_reply
@@ -198,6 +199,17 @@ def test_a_retry_whose_reply_was_lost_is_one_new_attempt_even_if_that_failed_too
     assert len(stack.charges()) == 2
 
 
+def test_a_retry_whose_repeat_is_throttled_gives_the_attempt_that_it_paid_for(app, stack):
+    failed = stack.finish(app.do(START, {"preset": "video", "params": {"prompt": "[fail]"}}))
+    app.script("/v1/jobs/*/retry", answer(429), lose_reply, answer(429))
+    assert app.begin("client.retry(it)", failed).error()["status"] == 429
+    assert len(stack.charges()) == 1
+
+    retry = app.begin("client.retry(it)", failed)
+    app.step(1)
+    assert (retry.value()["attempt"], len(stack.charges())) == (2, 2)
+
+
 def test_a_retry_under_a_key_is_one_attempt_even_from_a_fresh_read(app, stack):
     job = stack.finish(app.do(START, {"preset": "video", "params": {"prompt": "[fail]"}}))
     retry = "client.retry(it, { key: 'second' })"
@@ -223,6 +235,26 @@ def test_adopting_and_abandoning_survive_a_lost_reply(app, stack):
     assert after_a_lost_reply(app, "resolve", adopt, kept)["provider_job_id"] == found
     abandon = "client.resolve(it, { abandon: true })"
     assert after_a_lost_reply(app, "resolve", abandon, dropped)["error"]["code"] == "abandoned"
+
+
+def test_adopting_and_abandoning_a_chains_step_survive_a_lost_reply(app, stack):
+    def stopped_chain():
+        stack.selfie.inject("submit", Drop())
+        chain = stack.submit({"preset": "shot", "params": {"prompt": "pan"}})
+        return stack.until(chain, "unconfirmed")
+
+    app.open(stack.api_key)
+    abandon = "client.resolve(it, { abandon: true })"
+    assert after_a_lost_reply(app, "resolve", abandon, stopped_chain())["status"] == "failed"
+    kept = stopped_chain()
+    adopt = f"client.resolve(it, {{ provider_job_id: '{stack.charges('selfie')[-1].provider_job_id}' }})"
+    assert after_a_lost_reply(app, "resolve", adopt, kept)["status"] == "running"
+
+
+def test_accepting_a_job_that_had_no_file_in_doubt_is_an_error(app, stack):
+    job = stack.finish(stack.submit(VIDEO))
+    app.open(stack.api_key)
+    assert app.begin("client.resolve(it, { accept: true })", job).error()["code"] == "wrong_status"
 
 
 def test_a_resume_whose_reply_was_lost_gives_the_job_that_has_succeeded_since(app, stack):

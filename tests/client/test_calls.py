@@ -91,6 +91,16 @@ def test_a_repeated_retry_pays_for_one_attempt_even_after_that_one_has_failed(st
     assert len(charges(stack, client.wait(failed))) == 2
 
 
+def test_a_retry_whose_repeat_is_throttled_gives_the_attempt_that_it_paid_for(stack, flaky, client):
+    failed = client.wait(start(client, "[fail]"))
+    flaky.api.faults += [Canned(429), Drop(), Canned(429)]
+    with pytest.raises(Refused, match="429"):
+        flaky.client.retry(failed)
+
+    assert flaky.client.retry(failed).attempt == 2
+    assert len(charges(stack, client.wait(failed))) == 2
+
+
 def test_a_resubmit_whose_reply_is_lost_is_sent_to_the_provider_once(stack, flaky, client):
     job = unconfirmed(client)
     flaky.api.faults.append(Drop())
