@@ -1,9 +1,13 @@
 """Nothing here opens a socket: the resolver and the connector are both fakes."""
 
+from functools import partial
+
 import pytest
 
 from payonce.core.errors import TransientError
+from payonce.net.connection import Dialer
 from payonce.net.guard import AddressRefused, check_url, is_loopback
+from payonce.net.transport import HttpRequest, HttpTransport, NeverConnected
 from payonce.net.web import Web
 
 PUBLIC = ["93.184.216.34", "100.128.0.1", "172.32.0.1", "2606:2800:220:1::1", "64:ff9b::5db8:d822"]
@@ -61,6 +65,20 @@ def test_a_name_with_no_answer_may_have_one_later():
 
 def test_plain_http_to_localhost_cannot_be_led_off_the_machine():
     assert addresses_dialled("http://a.localhost/", PUBLIC, AddressRefused, allow_loopback=True) == []
+
+
+@pytest.mark.parametrize("host", ["localhost", "a.localhost"])
+def test_a_call_to_an_api_on_localhost_cannot_be_led_off_the_machine(host, monkeypatch):
+    dialled = []
+
+    def connector(address, port, timeout):
+        dialled.append(address)
+        raise ConnectionRefusedError
+
+    dialer = partial(Dialer, resolver=lambda host: [PUBLIC[0], "127.0.0.1"], connector=connector)
+    monkeypatch.setattr("payonce.net.transport.Dialer", dialer)
+    assert isinstance(HttpTransport()(HttpRequest("POST", f"http://{host}/")), NeverConnected)
+    assert dialled == ["127.0.0.1"]
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import gzip
 import json
 import threading
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import jwt
@@ -13,7 +14,9 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from payonce.api import main_routes, oidc, provider_routes
 from payonce.config.model import Oidc
-from payonce.net.transport import HttpReply
+from payonce.core import limits
+from payonce.core.errors import TransientError
+from payonce.net.transport import HttpReply, http_transport
 from tests.harness import eventually
 from tests.stack.driver import ANALYSIS, SELFIE, Driver
 
@@ -38,12 +41,15 @@ def issuer():
         def do_GET(self):
             self.send_response(302 if self.path == "/moved" else 200)
             self.send_header("Location", "keys")
+            is_padded = self.path.startswith("/padded")
+            found = {"keys": [public]} if self.path == "/keys" or is_padded else {"jwks_uri": f"{url}/moved"}
+            body = json.dumps(found).encode() + b" " * (2 * limits.MB * is_padded)
+            if self.path.endswith(".gz"):
+                self.send_header("Content-Encoding", "gzip")
+                body = gzip.compress(body)
             self.end_headers()
-            self.wfile.write(
-                json.dumps(
-                    {"keys": [public]} if self.path == "/keys" else {"jwks_uri": f"{url}/moved"}
-                ).encode()
-            )
+            with suppress(ConnectionError):
+                self.wfile.write(body)
 
         def log_message(self, *_):
             pass
@@ -211,6 +217,25 @@ def test_an_issuers_keys_are_read_however_their_file_was_stored(stored):
         reply = HttpReply(200, {"content-encoding": "gzip"}, gzip.compress(keys.encode()))
     settings = Oidc(issuer=issuer, audience="app", jwks_url=f"{issuer}/keys")
     assert oidc.subject(settings, signed(issuer), lambda request: reply) == "u1"
+
+
+@pytest.mark.parametrize("place", ["http://keys.invalid/k", "http://127.0.0.1:1/k"])
+@pytest.mark.parametrize("led_by", ["jwks_uri", "redirect"])
+def test_an_issuer_cannot_lead_to_keys_on_plain_http(led_by, place):
+    settings, fetched = Oidc(issuer=f"https://{led_by}.invalid", audience="app"), []
+    reply = HttpReply(200, {}, json.dumps({"jwks_uri": place}).encode())
+    if led_by == "redirect":
+        reply = HttpReply(302, {"location": place})
+    with pytest.raises(TransientError):
+        oidc.subject(settings, signed(settings.issuer), lambda request: fetched.append(request.url) or reply)
+    assert fetched == [f"{settings.issuer}/.well-known/openid-configuration"]
+
+
+@pytest.mark.parametrize("path", ["/padded", "/padded.gz"])
+def test_keys_in_a_file_of_megabytes_are_not_read(issuer, path):
+    settings = Oidc(issuer=issuer, audience="app", jwks_url=issuer + path)
+    with pytest.raises(TransientError):
+        oidc.subject(settings, signed(issuer), http_transport)
 
 
 def test_a_rotated_key_is_found_without_a_fetch_for_every_stranger_and_outlasts_the_issuers_outage():

@@ -1,6 +1,7 @@
 """End users' JWTs from the configured OpenID Connect issuer."""
 
 import gzip
+import io
 import json
 import zlib
 from threading import Lock
@@ -11,8 +12,11 @@ import jwt
 from cachetools import TTLCache, cached
 
 from payonce.config.model import Oidc
+from payonce.core import limits
 from payonce.core.errors import TransientError
+from payonce.net import guard
 from payonce.net.transport import HttpReply, HttpRequest, Transport
+from payonce.net.web import MAX_REDIRECTS
 
 # Public-key algorithms only, so that neither "none" nor a public key used as an HMAC secret can pass.
 _ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
@@ -20,7 +24,7 @@ _KEYS_FRESH_SECONDS = 600
 # An unknown key id may mean a rotation, but must not let a stranger make us fetch on every request.
 _REFETCH_SECONDS = 10
 _HTTP_SECONDS = 5
-_MOST_REDIRECTS = 5
+_DOCUMENT_BYTES = limits.MB  # An issuer's documents are a few KB.
 _UNREADABLE = (
     OSError,
     EOFError,
@@ -73,8 +77,9 @@ def _latest_keys(settings: Oidc, transport: Transport) -> _Keys:
     """While the issuer cannot be read, the keys that it last published go on working."""
     try:
         discovery = settings.issuer.rstrip("/") + "/.well-known/openid-configuration"
-        url = settings.jwks_url or _read_json(discovery, transport)["jwks_uri"]
-        found = jwt.PyJWKSet.from_dict(_read_json(url, transport))
+        allow_loopback = guard.is_loopback(settings.jwks_url or discovery)
+        url = settings.jwks_url or _read_json(discovery, transport, allow_loopback)["jwks_uri"]
+        found = jwt.PyJWKSet.from_dict(_read_json(url, transport, allow_loopback))
         _last_published[settings] = {key.key_id: key for key in found.keys}
     except _UNREADABLE as error:
         if settings not in _last_published:
@@ -84,16 +89,32 @@ def _latest_keys(settings: Oidc, transport: Transport) -> _Keys:
     return _last_published[settings]
 
 
-def _read_json(url: str, transport: Transport) -> Any:
-    for _ in range(_MOST_REDIRECTS + 1):
-        reply = transport(HttpRequest("GET", url, seconds=_HTTP_SECONDS, repeatable=True))
+def _read_json(url: str, transport: Transport, allow_loopback: bool) -> Any:
+    """Reads over https alone, since whoever could change the keys on their way could sign in as any user.
+
+    `Web.open` would not do, since it refuses private addresses, and an issuer may have one.
+    """
+    for _ in range(MAX_REDIRECTS + 1):
+        if not (url.lower().startswith("https://") or (allow_loopback and guard.is_loopback(url))):
+            break
+        reply = transport(
+            HttpRequest("GET", url, seconds=_HTTP_SECONDS, repeatable=True, most_bytes=_DOCUMENT_BYTES)
+        )
         if not isinstance(reply, HttpReply):
             break
         if reply.status < 300:
-            # A file that was stored compressed is sent so, though we ask for no compression.
-            is_gzip = "gzip" in reply.headers.get("content-encoding", "").lower()
-            return json.loads(gzip.decompress(reply.body) if is_gzip else reply.body)
+            return json.loads(_decompressed(reply))
         if reply.status >= 400 or "location" not in reply.headers:
             break
         url = urljoin(url, reply.headers["location"])
     raise ConnectionError
+
+
+def _decompressed(reply: HttpReply) -> bytes:
+    """A file that was stored compressed is sent so, though we ask for no compression."""
+    if "gzip" not in reply.headers.get("content-encoding", "").lower():
+        return reply.body
+    document = gzip.GzipFile(fileobj=io.BytesIO(reply.body)).read(_DOCUMENT_BYTES + 1)
+    if len(document) > _DOCUMENT_BYTES:
+        raise ValueError("the document is too large")
+    return document

@@ -6,7 +6,6 @@ import tomllib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import msgspec
 from msgspec.structs import replace
@@ -18,8 +17,9 @@ from payonce.core.errors import ConfigError, Rejected
 from payonce.core.pacing.policy import Polling
 from payonce.core.presets import Preset
 from payonce.core.validation import Validator, suggestion
+from payonce.net import origins
 from payonce.net.connection import NetworkSettings
-from payonce.net.guard import AddressRefused, check_url, is_loopback
+from payonce.net.guard import AddressRefused, check_url
 from payonce.providers import answer_fields, expressions
 from payonce.providers.description import builtin_names, is_builtin, parse_description, with_builtin
 from payonce.providers.engine import Provider
@@ -246,7 +246,7 @@ class _Reader(Validator):
                 )
         for key in ("issuer", "jwks_url"):
             url = getattr(access.oidc, key, None)
-            if url is not None and not (is_loopback(url) or _is_https(url)):
+            if url is not None and not ((server := origins.origin(url)) and server.is_secure):
                 self.problems.append(f"access.oidc.{key}: must be an https URL")
         return access
 
@@ -277,11 +277,3 @@ def _field_problems(chain: Preset, config: Config) -> Iterator[str]:
                         )
                     ):
                         yield f"steps[{index}].params.{name}: {{{{{blank}}}}} {problem}"
-
-
-def _is_https(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        return False
-    return parts.scheme == "https" and bool(parts.hostname)

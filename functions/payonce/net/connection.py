@@ -23,7 +23,7 @@ from urllib3.connection import HTTPConnection
 
 from payonce.core.errors import ConfigError
 from payonce.net import guard, proxy
-from payonce.net.origins import Origin
+from payonce.net.origins import Origin, is_loopback_host
 
 Resolver = Callable[[str], Sequence[str]]
 Connector = Callable[[str, int, float], socket.socket]
@@ -51,7 +51,8 @@ class NetworkSettings(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError(f"proxy must be {proxy.FORM}")
 
     def __repr__(self) -> str:
-        return "Settings(...)"
+        """Leaves out the proxy's URL, which may hold a password."""
+        return "NetworkSettings(...)"
 
 
 class SettingFailed(OSError):
@@ -256,7 +257,7 @@ class Dialer:
     def _proxy_for(self, origin: Origin, address: str) -> proxy.Proxy | None:
         if self._proxy is None or self._proxy.skips(origin):
             return None
-        return None if guard.is_loopback(f"http://{Origin('http', address, 80).netloc}") else self._proxy
+        return None if is_loopback_host(address) else self._proxy
 
     def _reach(self, origin: Origin, address: str, deadline: Deadline) -> socket.socket:
         if (through := self._proxy_for(origin, address)) is None:

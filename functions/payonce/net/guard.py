@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
-from payonce.net.origins import Origin
+from payonce.net.origins import Origin, is_loopback_host
 
 Address = IPv4Address | IPv6Address
 
@@ -62,9 +61,7 @@ class Target(NamedTuple):
 
     @property
     def loopback(self) -> bool:
-        if self.literal is not None:
-            return self.literal.is_loopback
-        return self.host.rpartition(".")[2] == "localhost"
+        return is_loopback_host(self.host)
 
 
 def check_url(url: str, *, allow_loopback: bool) -> None:
@@ -116,8 +113,8 @@ def is_public(address: Address) -> bool:
     return address in _UNICAST_IPV6 and not any(address in network for network in _SPECIAL_IPV6)
 
 
-@lru_cache(64)
 def _parse(url: str) -> Target:
+    """Encodes the spaces and accents that `origins.origin` refuses, since a result's link may have them."""
     # urlsplit drops tabs and line breaks silently, so another parser could see another host.
     if _CONTROL.search(url):
         raise AddressRefused("the URL holds a control character")

@@ -2,7 +2,6 @@
 
 import ipaddress
 import re
-from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -19,8 +18,12 @@ class Origin(NamedTuple):
         host = f"[{self.host}]" if ":" in self.host else self.host
         return host if self.port == (443 if self.scheme == "https" else 80) else f"{host}:{self.port}"
 
+    @property
+    def is_secure(self) -> bool:
+        """Whether no one on a network can read or change a call, which has TLS or stays on this machine."""
+        return self.scheme == "https" or is_loopback_host(self.host)
 
-@lru_cache(64)  # Each call asks several times about its own URL and its provider's.
+
 def origin(url: str) -> Origin | None:
     """Returns the URL's origin, or None for anything that two URL parsers might read differently."""
     if not _VISIBLE_ASCII.fullmatch(url) or "\\" in url:
@@ -36,7 +39,8 @@ def origin(url: str) -> Origin | None:
 
 
 def is_loopback_host(host: str) -> bool:
+    """Every name under `localhost` counts (RFC 6761). net/guard.py keeps such a name on loopback."""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
-        return host == "localhost"
+        return host.removesuffix(".").rpartition(".")[2] == "localhost"

@@ -33,9 +33,11 @@ class HttpRequest(Struct, frozen=True):
     not_after: float | None = None  # From this Unix time on, its first byte must not leave.
     public_only: bool = False  # A URL that a provider chose must not lead to a private address.
     extra_seconds: float = 0  # A large reply earns one more second for each MB, up to this many.
+    most_bytes: int = limits.WHOLE_REPLY_BYTES  # A longer reply is not read.
 
     def __repr__(self) -> str:
-        return f"Request({self.method} {self.url.partition('?')[0]})"
+        """Leaves out the query, the headers and the body, which may hold secrets."""
+        return f"HttpRequest({self.method} {self.url.partition('?')[0]})"
 
 
 class HttpReply(Struct, frozen=True):
@@ -87,6 +89,9 @@ class HttpTransport:
         try:
             if request.public_only:
                 call.guarded = guard.checked_target(request.url, allow_loopback=False)
+            elif origins.is_loopback_host(origin.host):
+                # Such a host may be called over plain http, so no DNS answer may lead off this machine.
+                call.guarded = guard.checked_target(request.url, allow_loopback=True)
             with self._adapter.ask(call, request.headers, request.body) as response:
                 return _whole(response, request, deadline)
         except (*FAILURES, guard.AddressRefused) as error:
@@ -119,7 +124,7 @@ def within(transport: Transport, seconds: float) -> Transport:
 
 
 def _whole(response: HTTPResponse, request: HttpRequest, deadline: Deadline) -> Exchange:
-    body, most = io.BytesIO(), limits.WHOLE_REPLY_BYTES
+    body, most = io.BytesIO(), request.most_bytes
     while body.tell() + (response.length_remaining or 0) <= most:
         if not body.write(response.read(limits.MB)):
             headers = {name.lower(): value for name, value in response.headers.items()}

@@ -161,7 +161,7 @@ def _base_url(key: str, url: str | None) -> Problems:
         yield key, f"has {found[0]}, for which `settings` has no value"
     elif origin is None or "?" in url or "#" in url or not _PATH.fullmatch(urlsplit(url).path or "/"):
         yield key, "must look like https://api.example.com, with no user name, query or fragment"
-    elif origin.scheme == "http" and not origins.is_loopback_host(origin.host):
+    elif not origin.is_secure:
         yield key, "must be https, since the provider key is sent to it (http is for loopback only)"
 
 

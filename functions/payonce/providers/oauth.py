@@ -109,7 +109,7 @@ def _service_account(oauth: OAuth, key: str, transport: Transport) -> Answer:
 
     def request(url: str, body: bytes, **_: Any) -> Any:
         origin = origins.origin(url)
-        if origin is None or not (origin.scheme == "https" or origins.is_loopback_host(origin.host)):
+        if origin is None or not origin.is_secure:
             raise _unusable("a service account's key whose `token_uri` is https")
         # A failure leaves as our own exception, so that the library neither sleeps nor tries again.
         assertion = body.decode().partition("assertion=")[2].partition("&")[0]
