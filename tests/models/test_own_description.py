@@ -5,8 +5,11 @@ import tomllib
 from datetime import date
 from pathlib import Path
 
+import pytest
+
 from payonce.config import catalog_prices
 from payonce.config.load import parse_config
+from payonce.core.errors import Rejected
 from payonce.core.outcomes import Credentials
 from payonce.jobs import models
 from payonce.providers import catalog
@@ -40,3 +43,12 @@ def test_the_manuals_example_searches_checks_and_prices():
     assert "`duration` must be at most 10" in models.refusal("acme", model, [{"duration": 11}]).message
     (price,) = catalog_prices.from_rates(description.catalog, model.rates, date(2026, 1, 1))
     assert str(price.of("film", {"duration": 10})) == "0.50"
+
+
+@pytest.mark.parametrize(("theirs", "ours"), [(408, 503), (429, 503), (502, 503), (400, 409), (401, 409)])
+def test_a_catalogue_that_fails_says_whether_to_try_again(theirs, ours):
+    description = parse_config({"providers": {"fal": {}}}).provider("fal").description
+    provider = Provider("fal", description, lambda request: json_reply(theirs, {}))
+    with pytest.raises(Rejected) as raised:
+        catalog.search(provider, "fox", Credentials(""), 1)
+    assert (raised.value.code, raised.value.status) == ("catalog_unavailable", ours)

@@ -17,7 +17,7 @@ from urllib3.exceptions import ReadTimeoutError
 
 from payonce.core import limits
 from payonce.core.errors import TransientError
-from payonce.net import connection, guard, origins
+from payonce.net import connection, guard, origins, statuses
 from payonce.net.checked_file import TooLarge, check_size
 from payonce.net.connection import Connector, Deadline, Dialer, NetworkSettings, OutgoingCall, Resolver
 from payonce.net.resuming import ResumingBody
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 MAX_REDIRECTS = 5
 
 _REDIRECTS = (301, 302, 303, 307, 308)
-_PASSING_4XX = (408, 409, 421, 423, 425, 429)
 _CHUNK_BYTES = 256 * limits.KB
 
 
@@ -160,7 +159,7 @@ def _file_name(reply: HTTPResponse) -> str | None:
 
 
 def _check_head(reply: HTTPResponse, host: str) -> None:
-    if 400 <= reply.status < 500 and reply.status not in _PASSING_4XX:
+    if reply.status >= 400 and not statuses.is_transient(reply.status):
         raise LinkDead(f"{host} answered {reply.status}")
     if reply.status != 200:  # A 202 or a 206 has a body too, but it is not the file.
         raise TransientError(f"{host} answered {reply.status}")

@@ -11,6 +11,7 @@ import payonce_wire as wire
 from payonce.core import money
 from payonce.core.errors import Rejected
 from payonce.core.outcomes import Credentials, Unreadable
+from payonce.net import statuses
 from payonce.providers import expressions, input_schema, routes
 from payonce.providers.engine import Provider
 from payonce.providers.input_schema import Schema
@@ -109,8 +110,8 @@ def _ask(
         raise Rejected("catalog_unavailable", f"{lead} {answer.message}", status=503)
     if (answer.ok and answer.is_json) or (may_lack and answer.status == 404):
         return answer
-    passes = answer.status == 429 or answer.status >= 500
-    raise Rejected("catalog_unavailable", f"{lead} {answer.summary()}", status=503 if passes else 409)
+    status = 503 if statuses.is_transient(answer.status) else 409
+    raise Rejected("catalog_unavailable", f"{lead} {answer.summary()}", status=status)
 
 
 def _rows(answer: Answer, call: ModelCall) -> list[Any]:

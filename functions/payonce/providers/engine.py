@@ -23,7 +23,7 @@ from payonce.core.outcomes import (
     Unknown,
     Unreadable,
 )
-from payonce.net import origins
+from payonce.net import origins, statuses
 from payonce.net.transport import (
     Exchange,
     HttpReply,
@@ -254,7 +254,8 @@ class Provider:
         if not isinstance(reply, HttpReply):
             return CancelReply("requested", silence(reply, credentials), send_again=True)
         answer = Answer(reply, call, credentials)
-        if answer.status >= 500 or answer.status in (408, 429):
+        # To a cancel, a 409 means that the job has gone too far, which will not change.
+        if statuses.is_transient(answer.status) and answer.status != 409:
             reason = answer.summary("It may not have arrived. The provider answered")
             return CancelReply("requested", reason, send_again=True)
         if not answer.ok or answer.holds(call.refused):

@@ -14,7 +14,7 @@ from cachetools import TLRUCache, cached
 
 from payonce.core import redact
 from payonce.core.outcomes import Credentials, Refused
-from payonce.net import origins
+from payonce.net import origins, statuses
 from payonce.net.transport import HttpReply, HttpRequest, NeverConnected, Transport, fits_header
 from payonce.providers.replies import Answer, silence
 from payonce.providers.schema import Description, OAuth
@@ -146,7 +146,7 @@ def _ask(transport: Transport, url: str, headers: dict[str, str], body: bytes, s
         raise _NoToken(Refused("busy", "no_token", f"{_FAILED} The response has no `access_token`."))
     reason = answer.text(answer.pick("error_description")) or answer.complaint()
     message = redact.message(f"{_FAILED} The token service answered HTTP {answer.status}: {reason}")
-    if answer.status >= 500 or answer.status in (408, 425, 429):
+    if statuses.is_transient(answer.status):
         raise _NoToken(Refused("busy", "no_token", message, answer.hint(None)))
     raise _NoToken(Refused("auth", "unauthorized", message))
 

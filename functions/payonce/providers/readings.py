@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from payonce.core import limits, redact
 from payonce.core.outcomes import Reading, RemoteFile, SlowDown, Unreadable
+from payonce.net import statuses
 from payonce.providers import expressions, files, outputs, raw_audio
 from payonce.providers.replies import Answer
 from payonce.providers.routes import Unfilled
@@ -191,7 +192,7 @@ def _trouble(call: Read, answer: Answer, *, needs_json: bool = True) -> Trouble 
         return SlowDown(hint)
     if answer.status in (401, 403):
         return Unreadable("auth", answer.summary(), hint=hint)
-    if answer.status >= 500 or answer.status in (408, 409, 425) or answer.holds(call.transient):
+    if statuses.is_transient(answer.status) or answer.holds(call.transient):
         return Unreadable("transient", answer.summary(), hint=hint)
     if not answer.ok:
         return Unreadable(

@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook
 
 from payonce.core.errors import Rejected
+from payonce.net import statuses
 from payonce.net.transport import HttpReply, HttpRequest, Transport
 from payonce.providers import expressions
 from payonce.providers.replies import parse_json
@@ -76,7 +77,7 @@ class _PublicKeys:
         if keys and abs(now - at) < max_age_seconds:
             return keys
         reply = self.transport(HttpRequest("GET", self.url, {"User-Agent": "payonce"}, repeatable=True))
-        if isinstance(reply, HttpReply) and reply.status < 500 and reply.status not in (408, 429):
+        if isinstance(reply, HttpReply) and not statuses.is_transient(reply.status):
             found = expressions.evaluate("keys[?type(x) == 'string'].x", parse_json(reply.body)) or []
             if found or not self.required:
                 self.fetched = (now, found)

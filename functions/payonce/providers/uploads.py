@@ -8,7 +8,7 @@ import msgspec
 from payonce.core import limits, redact
 from payonce.core.errors import Rejected
 from payonce.core.outcomes import Credentials, RefusalKind, Refused
-from payonce.net import guard
+from payonce.net import guard, statuses
 from payonce.net.transport import HttpReply, HttpRequest, NeverConnected, Transport, fits_header
 from payonce.providers import bodies, expressions, submits
 from payonce.providers.bodies import Body, File
@@ -121,9 +121,9 @@ def _storage_refusal(reply: HttpReply) -> Refused | None:
     if 200 <= reply.status < 300:
         return None
     code = found[1].decode() if (found := _STORAGE_CODE.search(reply.body)) else ""
-    passing = reply.status >= 500 or reply.status in (408, 409, 425, 429) or code == "RequestTimeout"
+    is_transient = statuses.is_transient(reply.status) or code == "RequestTimeout"
     message = f"The provider's storage answered HTTP {reply.status} {code}".rstrip() + "."
-    return _refused("busy" if passing else "other", message)
+    return _refused("busy" if is_transient else "other", message)
 
 
 def _refused(kind: RefusalKind, message: str, code: str = "upload_failed", hint: object = None) -> Refused:
