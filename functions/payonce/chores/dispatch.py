@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from payonce.core import pauses
+from payonce.core.iterables import batched
 from payonce.core.job import Job
 from payonce.core.pauses import Trouble
 from payonce.core.rules import submitting, unattended
@@ -234,5 +235,5 @@ def _fail_end_users_who_have_left(svc: Services, provider: str, lanes: list[str]
 
 
 def _read(svc: Services, job_ids: Iterator[str]) -> Iterator[Job]:
-    while some := list(islice(job_ids, 100)):
+    for some in batched(job_ids, 100):
         yield from svc.jobs.get_many(some)

@@ -7,6 +7,7 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
 from payonce.chores import dispatch, notices, retention
 from payonce.core.errors import Stalled, TransientError
+from payonce.core.iterables import batched
 from payonce.core.job import Job
 from payonce.core.rules import ids, upkeep, watching
 from payonce.core.rules.chains import pending, record_told
@@ -47,7 +48,7 @@ def _due(svc: Services) -> Iterator[ChoreMessage]:
         rows = svc.table.query_index(WORK, lane, up_to=svc.clock.now(), page_size=1000)
         # Under load every job has housekeeping, and none is urgent, so a shard's is queued in groups.
         if lane.startswith(f"{HOUSEKEEPING_LANE}#"):
-            while job_ids := list(islice(map(job_id_of, rows), _JOBS_PER_MESSAGE)):
+            for job_ids in batched(map(job_id_of, rows), _JOBS_PER_MESSAGE):
                 yield ChoreMessage("jobs", " ".join(job_ids))
         for row in rows:
             kind, _, name = row["pk"].partition("#")

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 import payonce_wire as wire
 from payonce.core import limits
 from payonce.core.errors import Rejected
+from payonce.core.json_values import leaves, map_leaves
 from payonce.core.money import check_dollars
 from payonce.core.validation import suggestion
 
@@ -137,14 +138,6 @@ class Preset(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
 
     def __post_init__(self) -> None:
         check_dollars("estimate_usd", self.estimate_usd)
-
-
-def leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, dict | list):
-        for child in value.values() if isinstance(value, dict) else value:
-            yield from leaves(child)
-    else:
-        yield value
 
 
 def blanks(template: Any) -> set[str]:
@@ -281,11 +274,13 @@ def fill(template: Any, found: Mapping[str, Value]) -> Any:
 
 def fill_only(template: Any, found: Mapping[str, str]) -> Any:
     """Fills only these blanks of a caller's own input. Every other blank and null stays as it is."""
-    if isinstance(template, dict):
-        return {key: fill_only(child, found) for key, child in template.items()}
-    if isinstance(template, list):
-        return [fill_only(child, found) for child in template]
-    return _BLANK.sub(lambda it: found.get(it[1], it[0]), template) if isinstance(template, str) else template
+
+    def filled(leaf: Any) -> Any:
+        return (
+            _BLANK.sub(lambda blank: found.get(blank[1], blank[0]), leaf) if isinstance(leaf, str) else leaf
+        )
+
+    return map_leaves(filled, template)
 
 
 def as_text(value: Value) -> str:

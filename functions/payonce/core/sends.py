@@ -9,6 +9,8 @@ from msgspec import UNSET
 
 import payonce_wire as wire
 from payonce.core.job import digest
+from payonce.core.json_values import map_leaves
+from payonce.core.redact import shortened
 
 # Editors swap these in by themselves: curly quotes and no-break spaces. Rows' keys depend on this table.
 TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\xa0\u202f", "''\"\"  ")
@@ -82,17 +84,16 @@ def _differing(old: Send, new: Send) -> Iterator[tuple[str, object, object]]:
 
 def _plain(value: Any) -> Any:
     """Removes the differences that nobody meant, such as 5.0 for 5, or an editor's curly quotes."""
-    if isinstance(value, str):
-        return value.translate(TYPOGRAPHY)
-    if isinstance(value, dict):
-        return {name: _plain(child) for name, child in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(child) for child in value]
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+
+    def plain(leaf: Any) -> Any:
+        if isinstance(leaf, str):
+            return leaf.translate(TYPOGRAPHY)
+        return int(leaf) if isinstance(leaf, float) and leaf.is_integer() and abs(leaf) < 2**53 else leaf
+
+    return map_leaves(plain, value)
 
 
 def _shown(value: object) -> str | None:
     if value is UNSET or value is None:
         return None
-    text = msgspec.json.encode(value).decode()
-    return text if len(text) <= _SHOWN_CHARACTERS else text[: _SHOWN_CHARACTERS - 1] + "…"
+    return shortened(msgspec.json.encode(value).decode(), _SHOWN_CHARACTERS)

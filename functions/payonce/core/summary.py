@@ -5,6 +5,7 @@ from typing import Any
 
 from payonce.core import presets
 from payonce.core.job import InputFile
+from payonce.core.redact import shortened
 from payonce.core.request import Order
 
 CHARACTERS = 140
@@ -37,7 +38,7 @@ def with_files(text: str | None, names: Collection[str]) -> str | None:
 def _joined(parts: Sequence[str]) -> str:
     words = " · ".join(parts)[: 10 * CHARACTERS].split()
     text = "".join(it if it.isprintable() or it == "\u200d" else "\ufffd" for it in " ".join(words))
-    return text if len(text) <= CHARACTERS else text[: CHARACTERS - 1] + "…"
+    return shortened(text, CHARACTERS)
 
 
 def _fields(name: str, value: Any) -> Iterator[tuple[str, Any]]:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 import payonce_wire as wire
 from payonce.core import owners, plans
 from payonce.core.batches import BatchRecord
+from payonce.core.iterables import batched
 from payonce.core.plans import Wanted
 from payonce.inbox.delivery import Delivery
 from payonce.inbox.progress import Progress
@@ -25,8 +26,7 @@ class InboxBooks:
 
     def plans(self, wanted: Sequence[Wanted]) -> wire.PlanList:
         found: list[wire.Plan] = []
-        for start in range(0, len(wanted), plans.MOST_PER_CALL):
-            some = wanted[start : start + plans.MOST_PER_CALL]
+        for some in batched(wanted, plans.MOST_PER_CALL):
             if (kept := self._progress.plans_for(some)) is None:
                 self._delivery.check_time()
                 made = previews.of_wanted(self._svc, [(owners.ADMIN, it) for it in some])

@@ -15,6 +15,7 @@ from payonce.config.prices import Price
 from payonce.core import redact
 from payonce.core.errors import Rejected, Stalled
 from payonce.core.job import digest
+from payonce.core.json_values import map_leaves
 from payonce.core.outcomes import Credentials
 from payonce.homes.telemetry import logger
 from payonce.jobs.services import CatalogVisit, Services
@@ -138,11 +139,7 @@ def refusal(
 
 def _known_part(value: Any) -> Any:
     """Makes each stand-in null, which passes every check of a value."""
-    if isinstance(value, Mapping):
-        return {name: _known_part(child) for name, child in value.items()}
-    if isinstance(value, list):
-        return [_known_part(child) for child in value]
-    return None if isinstance(value, str) and PLACEHOLDER in value else value
+    return map_leaves(lambda leaf: None if isinstance(leaf, str) and PLACEHOLDER in leaf else leaf, value)
 
 
 def _kept(svc: Services, provider: str, name: str) -> KeptModel:

@@ -24,6 +24,7 @@ from payonce.core.job import (
     digest,
     step_id,
 )
+from payonce.core.json_values import leaves
 from payonce.core.presets import Preset, Value
 from payonce.core.request import Fallback, JobRequest, Order, PinnedStep, Resolved
 from payonce.core.rules import status, unattended
@@ -250,7 +251,7 @@ def _check_order(
         )
         raise Rejected("invalid_request", message)
     if not provider.description.is_on_loopback:
-        texts = (leaf for leaf in presets.leaves(filled) if isinstance(leaf, str))
+        texts = (leaf for leaf in leaves(filled) if isinstance(leaf, str))
         if any(
             text.lower().startswith(("http://", "https://")) and guard.is_loopback(text) for text in texts
         ):

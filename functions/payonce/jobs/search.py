@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from payonce.core import owners, permissions, presets
 from payonce.core.job import NEEDS_ATTENTION, STAND_IN, Job, PastAttempt, ReportedId, SecondCharge, job_id
+from payonce.core.json_values import leaves
 from payonce.core.request import Order
 from payonce.jobs import search_text
 from payonce.jobs.plan import content_key_of
@@ -187,10 +188,10 @@ class Matcher:
             if not for_api_key:
                 seen = permissions.visible(seen, "end_user")
             sources = (text for file in seen.files for text in (file.key, file.source))
-            yield seen.endpoint, *sources, *presets.leaves([seen.params, seen.input])
+            yield seen.endpoint, *sources, *leaves([seen.params, seen.input])
         if asked.metadata and (for_api_key or is_users_own(job, "metadata")):
             self.records += bool(asked.metadata.key)
-            yield presets.leaves(self._svc.blobs.get(asked.metadata, dict[str, Any]))
+            yield leaves(self._svc.blobs.get(asked.metadata, dict[str, Any]))
 
 
 def _provider_ids(job: Job) -> list[str | None]:

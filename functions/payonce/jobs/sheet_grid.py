@@ -11,6 +11,7 @@ from payonce.core import spend
 from payonce.core.batches import Cell, arrange
 from payonce.core.errors import Rejected
 from payonce.core.job import ABANDONED, Job, job_id
+from payonce.core.redact import shortened
 from payonce.core.rules import chains, versions
 from payonce.jobs import blockers, caps
 from payonce.jobs.request_view import row_views
@@ -116,9 +117,7 @@ def _with_short_output(shown: wire.Job) -> wire.Job:
     text = output.get("text") if isinstance(output, dict) else output
     if not isinstance(text, str):
         text = None if output is None or shown.files else msgspec.json.format(shown.output).decode()
-    if text and len(text) > _TEXT_CHARACTERS:
-        text = text[: _TEXT_CHARACTERS - 1] + "…"
-    return replace(shown, output={"text": text} if text else None)
+    return replace(shown, output={"text": shortened(text, _TEXT_CHARACTERS)} if text else None)
 
 
 def _step_ids(jobs: Iterable[Job]) -> list[str]:

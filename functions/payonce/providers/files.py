@@ -9,6 +9,7 @@ from urllib.parse import urljoin
 import msgspec
 
 from payonce.core import inline_files, limits
+from payonce.core.json_values import map_leaves
 from payonce.core.outcomes import RemoteFile
 from payonce_wire import media_types
 
@@ -116,10 +117,6 @@ def without_inline(output: Any, files: Sequence[RemoteFile]) -> Any:
             by_tail.setdefault(file.data[-_TAIL:], []).append((number, file.data))
 
     def noted(value: Any) -> Any:
-        if isinstance(value, list):
-            return [noted(item) for item in value]
-        if isinstance(value, dict):
-            return {name: noted(item) for name, item in value.items()}
         if not isinstance(value, str):
             return value
         for number, data in by_tail.get(value[-_TAIL:], ()):
@@ -127,11 +124,11 @@ def without_inline(output: Any, files: Sequence[RemoteFile]) -> Any:
             shorter, longer = sorted((value, data), key=len)
             if len(longer) - len(shorter) <= _DATA_URI_HEAD and longer.endswith(shorter):
                 return f"[saved as file {number}]"
-        if (inner := _json_in(value)) is not None and (shorn := noted(inner)) != inner:
+        if (inner := _json_in(value)) is not None and (shorn := map_leaves(noted, inner)) != inner:
             return msgspec.json.encode(shorn).decode()
         return value
 
-    return noted(output) if by_tail and len(files) <= limits.RESULT_FILES else output
+    return map_leaves(noted, output) if by_tail and len(files) <= limits.RESULT_FILES else output
 
 
 def text_length(value: object) -> int:

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from payonce.core import limits
 from payonce.core.presets import Value
+from payonce.core.redact import shortened
 
 # Every row holds a cell for every column, so this bounds memory.
 MAX_COLUMNS = 256
@@ -94,4 +95,4 @@ def check_column_count(count: int) -> None:
 
 def shown(text: str) -> str:
     """Quotes the user's text for a message: short, with no control characters for a terminal to act on."""
-    return repr(text if len(text) <= 40 else text[:39] + "…")
+    return repr(shortened(text, 40))

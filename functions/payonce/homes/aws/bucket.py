@@ -11,6 +11,7 @@ from botocore.exceptions import ClientError
 
 from payonce.core import limits
 from payonce.core.errors import TransientError
+from payonce.core.iterables import batched
 from payonce.homes.aws.clients import Aws, transient_errors
 from payonce.homes.interfaces import StoredFile, UploadPolicy
 from payonce_wire import media_types
@@ -79,9 +80,9 @@ class S3Bucket:
             markers = {"KeyMarker": page["NextKeyMarker"], "VersionIdMarker": page["NextVersionIdMarker"]}
 
     def delete(self, versions: Iterable[StoredFile]) -> None:
-        doomed = [_place(it.key, it.version) for it in versions]
-        for start in range(0, len(doomed), _DELETES_PER_CALL):
-            batch = {"Objects": doomed[start : start + _DELETES_PER_CALL], "Quiet": True}
+        # The listing is read to its end first, so that no deletion disturbs its paging.
+        for some in batched(list(versions), _DELETES_PER_CALL):
+            batch = {"Objects": [_place(file.key, file.version) for file in some], "Quiet": True}
             if errors := self._call("delete_objects", Delete=batch).get("Errors"):
                 raise TransientError(f"S3 did not delete {len(errors)} objects: {errors[0].get('Code')}")
 

@@ -2,10 +2,9 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields
-from itertools import islice
 from secrets import token_hex
 from typing import Any
 
@@ -13,6 +12,7 @@ from botocore.exceptions import ClientError
 
 from payonce.core import limits
 from payonce.core.errors import TransientError
+from payonce.core.iterables import batched
 from payonce.homes import telemetry
 from payonce.homes.aws.bucket import S3Bucket
 from payonce.homes.aws.clients import Aws, error_code
@@ -143,8 +143,8 @@ class Sqs:
 
     def send_all(self, queue: str, bodies: Iterable[str]) -> None:
         """Sends in batches. A batch that fails is reported at the end, so that it holds back no later one."""
-        failure, left = None, iter(bodies)
-        while batch := list(islice(left, _MESSAGES_PER_CALL)):
+        failure = None
+        for batch in batched(bodies, _MESSAGES_PER_CALL):
             try:
                 self._send_batch(queue, batch)
             except TransientError as error:
@@ -161,7 +161,7 @@ class Sqs:
             VisibilityTimeout=seconds,
         )
 
-    def _send_batch(self, queue: str, bodies: list[str]) -> None:
+    def _send_batch(self, queue: str, bodies: Sequence[str]) -> None:
         entries = [{"Id": str(number), "MessageBody": body} for number, body in enumerate(bodies)]
         reply = self._aws.call("sqs", "send_message_batch", QueueUrl=self._urls[queue], Entries=entries)
         if failed := reply.get("Failed"):

@@ -5,6 +5,7 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
+from payonce.core.iterables import batched
 from payonce.homes.aws.clients import Aws, error_code
 from payonce.homes.interfaces import (
     AtMost,
@@ -36,9 +37,8 @@ class DynamoTable:
     def get_many(self, keys: Sequence[Key]) -> list[Item]:
         unique = list(dict.fromkeys(keys))
         found: dict[Key, Item] = {}
-        for start in range(0, len(unique), _BATCH_GET_KEYS):
-            packed = [_pack_key(key) for key in unique[start : start + _BATCH_GET_KEYS]]
-            request = {self._name: {"Keys": packed, "ConsistentRead": True}}
+        for some in batched(unique, _BATCH_GET_KEYS):
+            request = {self._name: {"Keys": list(map(_pack_key, some)), "ConsistentRead": True}}
             for _ in patiently():
                 reply = self._aws.call("dynamodb", "batch_get_item", RequestItems=request)
                 items = map(_unpack, reply["Responses"].get(self._name, []))
