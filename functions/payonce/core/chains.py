@@ -16,8 +16,6 @@ _MOST_JOBS = 50  # Each step and take has an entry in the chain's item, which mu
 
 _STEP_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,39}")
 _REFERENCE = re.compile(r"([^.]+)\.(?:file|output((?:\.[^.]+)*))")
-# The types of a chain's param that a step's param can take as they are.
-_FITS = {"string": ("string", "integer", "number", "boolean"), "number": ("number", "integer")}
 
 
 class Reference(NamedTuple):
@@ -149,7 +147,7 @@ def _value_problem(
             return f"{{{{{blank}}}}} names no earlier step. Those are: {', '.join(earlier) or 'none'}"
         else:
             types[blank] = "file" if found.path is None else None
-    whole, fits = presets.whole_blank(given), _FITS.get(param.type, (param.type,))
+    whole = presets.whole_blank(given)
     if param.type == "file":
         if whole is None or types[whole] != "file":
             return f"is a file, so give it {{{{STEP.file}}}}, {{{{{FILE_URL}}}}} or a file param of the chain"
@@ -157,8 +155,10 @@ def _value_problem(
         return 'is given a file, so its preset must declare it with type = "file"'
     elif not types:
         return param.problem(given)
-    elif (found_type := types[whole] if whole else "string") and found_type not in fits:
-        return f"has the type {param.type}, and is given the type {found_type}"
+    elif (given_type := types[whole] if whole else "string") and not presets.type_fits(
+        given_type, param.type
+    ):
+        return f"has the type {param.type}, and is given the type {given_type}"
     if whole and whole in has and param.required and has[whole].default is None and has[whole].optional:
         return f"is required, and the chain's {whole} is optional"
     return None

@@ -9,7 +9,8 @@ from payonce.core import inspection, limits
 from payonce.core.outcomes import RemoteFile
 
 _DATA_URI = re.compile(
-    r"\s{0,9}(?:!\[[^\]\n]{0,200}\]\()?(?:data:|(?=[\w.+/-]{3,160};base64,))([\w.+-]{1,60}/[\w.+-]{1,100})?"
+    r"\s{0,9}(?:!\[[^\]\n]{0,200}\]\()?(?:data:|(?=[\w.+/-]{3,160};base64,))"
+    rf"({inspection.MEDIA_TYPE.pattern})?"
     r"((?:;codecs=[^;]{0,100}(?=;)|;[^,;]{0,200}){0,5}),",
     re.I | re.ASCII,
 )

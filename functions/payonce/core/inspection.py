@@ -30,7 +30,8 @@ _NEVER_MARKUP = re.compile(
     r"\.(?:safetensors|ckpt|pth?|onnx|gguf|np[yz]|pkl|parquet|tar|tgz|7z|docx|xlsx|pptx|psd|exr|hdr"
     r"|obj|ply|stl|fbx|usdz|blend|splat|spz|srt|vtt)"
 )
-_MEDIA_TYPE = re.compile(r"[a-z0-9.+-]{1,60}/[a-z0-9.+-]{1,100}")
+# This is a type without parameters. Nothing in it can break out of a header or a URI.
+MEDIA_TYPE = re.compile(r"[\w.+-]{1,60}/[\w.+-]{1,100}", re.ASCII)
 _GENERAL = re.compile(r"octet-stream|download|binary$(?<!gltf-binary)")
 _TEXTUAL = re.compile(r"^text/|json|xml$|mpegurl|portable|subrip|yaml|javascript")
 # The ending of a server's script, such as .php, is not the ending of the file that it serves.
@@ -175,7 +176,7 @@ def _kind_of_text(text: str) -> str:
 def _types(*stated: str | None) -> list[str]:
     """Drops the types that are malformed or generic, and gives the rest their usual spelling."""
     types = (media_types.usual_spelling(it) for it in stated if it)
-    return [it for it in types if _MEDIA_TYPE.fullmatch(it) and not _GENERAL.search(it)]
+    return [it for it in types if MEDIA_TYPE.fullmatch(it) and not _GENERAL.search(it)]
 
 
 def _is_binary(content_type: str) -> bool:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from decimal import Decimal, InvalidOperation
 
-_MOST = 10**9
+_MOST = 10**9  # More dollars than this could not be added up as millionths.
 
 
 def to_micros(usd: Decimal | str) -> int:
@@ -21,15 +21,15 @@ def check_dollars(name: str, usd: Decimal | None) -> None:
         raise ValueError(f"`{name}` must be an amount of dollars, 0 or more")
 
 
-def amount(value: object) -> Decimal | None:
-    """Reads a number or its text. Gives None if it is negative, or too large to be added up."""
+def amount(value: object, most: int = _MOST) -> Decimal | None:
+    """Reads a number or its text. Gives None if it is negative, or more than `most`."""
     if isinstance(value, bool) or not isinstance(value, str | int | float | Decimal):
         return None
     try:
         number = Decimal(str(value))
     except (InvalidOperation, ValueError):
         return None
-    return number if number.is_finite() and 0 <= number <= _MOST else None
+    return number if number.is_finite() and 0 <= number <= most else None
 
 
 def total(amounts: Iterable[str | None]) -> str | None:

@@ -149,6 +149,11 @@ def whole_blank(value: object) -> str | None:
     return whole[1] if isinstance(value, str) and (whole := _BLANK.fullmatch(value)) else None
 
 
+def type_fits(given: str, wanted: str) -> bool:
+    """Whether a value of the type `given` can fill a param of the type `wanted`, as any can fill text."""
+    return wanted in (given, "string") or (given, wanted) == ("integer", "number")
+
+
 def takes_file(preset: Preset) -> bool:
     return FILE_URL in _used(preset)
 

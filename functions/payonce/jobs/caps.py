@@ -12,7 +12,7 @@ from payonce.core.job import Reservation, digest
 from payonce.homes.interfaces import Key, Put
 from payonce.homes.schema import TTL_ATTRIBUTE
 from payonce.homes.telemetry import logger
-from payonce.jobs import pricing, purchases
+from payonce.jobs import events, pricing, purchases
 from payonce.jobs.services import Services
 from payonce.store import usage
 from payonce.store.shards import GUARDED_SECONDS
@@ -76,13 +76,8 @@ def announce_near(svc: Services, owner: str, tier: str | None) -> None:
         mark = Key(f"cap_notice#{notice_id}", "sent")
         if not cap.near or svc.table.get(mark):
             continue
-        event = {
-            "id": notice_id,
-            "type": _NEAR_EVENT,
-            "timestamp": svc.clock.timestamp(svc.clock.now()),
-            "deployment": svc.home.deployment,
-            "data": {"month": today[:7], **msgspec.structs.asdict(cap)},
-        }
+        data = {"month": today[:7], **msgspec.structs.asdict(cap)}
+        event = events.envelope(svc, notice_id, _NEAR_EVENT, svc.clock.now(), data)
         svc.home.publish(_NEAR_EVENT, msgspec.json.encode(event))
         svc.count("CapNear")
         whose = cap.owner or "the deployment"

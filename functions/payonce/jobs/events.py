@@ -35,12 +35,17 @@ def event_type(notice: Notice) -> str:
 def payload(
     svc: Services, job: Job, notice: Notice, *, with_output: bool, with_links: bool
 ) -> dict[str, Any]:
+    shown = view(svc, job, with_output=with_output, with_links=with_links)
+    return envelope(svc, notice.id, event_type(notice), notice.at, shown)
+
+
+def envelope(svc: Services, event_id: str, type: str, at: float, data: object) -> dict[str, Any]:
     return {
-        "id": notice.id,
-        "type": event_type(notice),
-        "timestamp": svc.clock.timestamp(notice.at),
+        "id": event_id,
+        "type": type,
+        "timestamp": svc.clock.timestamp(at),
         "deployment": svc.home.deployment,
-        "data": view(svc, job, with_output=with_output, with_links=with_links),
+        "data": data,
     }
 
 

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from msgspec.structs import replace
 
@@ -139,8 +139,8 @@ def open_remote(svc: Services, job: Job, remote: RemoteFile) -> Iterator[Downloa
 
 
 def _claims(remote: RemoteFile, download: Download) -> inspection.Claims:
-    address, _, query = remote.url.partition("#")[0].partition("?")
-    path = unquote("/".join(address.split("/")[3:]))
+    parts = urlsplit(remote.url)
+    path, query = unquote(parts.path.removeprefix("/")), parts.query
     in_query = [value.strip("\"'; ") for name, value in parse_qsl(query) if _NAME_IN_QUERY.fullmatch(name)]
     names = [it for it in (remote.name, path, *in_query, download.name) if it]
     return inspection.Claims(remote.content_type, names, remote.family, download.content_type)

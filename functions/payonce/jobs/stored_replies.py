@@ -15,6 +15,7 @@ from payonce.core.job import Job
 from payonce.jobs.services import Services
 from payonce.net.transport import HttpReply
 from payonce.store.blobs import records_prefix
+from payonce_wire import media_types
 
 _LONGEST_PAUSE_SECONDS = 5.0
 _SECONDS_TO_RECORD = 3  # This is kept for recording that the reply is lost, before the function is ended.
@@ -40,7 +41,7 @@ def write(svc: Services, key: str, reply: HttpReply) -> bool:
         reraise=True,
     )
     try:
-        retrying(lambda: svc.home.results.write(key, chunks(), "application/octet-stream"))
+        retrying(lambda: svc.home.results.write(key, chunks(), media_types.UNKNOWN))
     except TransientError:
         return False
     return True

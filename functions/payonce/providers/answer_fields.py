@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from payonce.core.presets import Preset
+from payonce.core.presets import Preset, type_fits
 from payonce.core.validation import suggestion
 from payonce.providers import expressions, routes
 from payonce.providers.schema import Description
-
-_TYPES_TAKEN = {"number": ("number", "integer"), "integer": ("integer",), "boolean": ("boolean",)}
 
 
 def problem(description: Description, preset: Preset, path: Sequence[str], wanted_type: str) -> str | None:
@@ -38,7 +36,7 @@ def problem(description: Description, preset: Preset, path: Sequence[str], wante
     found = schema.get("type") if isinstance(schema, dict) else None
     if found in ("object", "array"):
         return f"is a whole {found}; name one text or number in it"
-    if isinstance(found, str) and found not in _TYPES_TAKEN.get(wanted_type, (found,)):
+    if isinstance(found, str) and not type_fits(found, wanted_type):
         return f"has the type {found}, and the param has the type {wanted_type}"
     return None
 

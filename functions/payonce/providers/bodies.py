@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,9 +9,9 @@ import msgspec
 from urllib3 import encode_multipart_formdata
 
 from payonce.core.errors import Rejected
+from payonce.core.inspection import MEDIA_TYPE
 from payonce.core.outcomes import Attachment, Prepared
-
-_CONTENT_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+", re.ASCII)
+from payonce_wire import media_types
 
 
 class File(NamedTuple):
@@ -29,7 +28,7 @@ class Body(NamedTuple):
 def plain_type(content_type: str) -> str:
     """Returns the type without parameters, or anything else that could break out of a header or a URI."""
     bare = content_type.partition(";")[0].strip()
-    return bare if _CONTENT_TYPE.fullmatch(bare) else "application/octet-stream"
+    return bare if MEDIA_TYPE.fullmatch(bare) else media_types.UNKNOWN
 
 
 def used_in(text: str, attachments: Sequence[Attachment]) -> tuple[Attachment, ...]:

@@ -4,7 +4,6 @@ import json
 import re
 import tomllib
 from collections.abc import Iterable, Iterator
-from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,6 +11,7 @@ from urllib.parse import urlsplit
 import json_merge_patch
 import msgspec
 
+from payonce.core import money
 from payonce.core.errors import ConfigError, Rejected
 from payonce.core.validation import Validator, suggestion
 from payonce.net import origins
@@ -363,11 +363,7 @@ def _catalog(description: Description) -> Problems:
 
 
 def _cost_unit(unit: str | float, key: str = "cost_unit_usd") -> Problems:
-    try:
-        valid = 0 < Decimal(str(unit)) < 1_000_000
-    except InvalidOperation:
-        valid = False
-    if not valid:
+    if not money.amount(unit, most=999_999):
         yield key, 'must be a positive number, such as "0.01" for cents'
 
 

@@ -9,6 +9,7 @@ from urllib.parse import urljoin
 import msgspec
 
 from payonce.core import inline_files, limits
+from payonce.core.inspection import MEDIA_TYPE
 from payonce.core.json_values import map_leaves
 from payonce.core.outcomes import RemoteFile
 from payonce_wire import media_types
@@ -29,7 +30,7 @@ _PATH = re.compile(r"[\w.-]+(?:/[^\s/]+)+")
 # Outputs echo these fields, and a URL that a user typed there must not be fetched as a result.
 _USERS_TEXT = re.compile(r"prompt|^inputs?$", re.I)
 _FAMILY = re.compile(r"(image|video|audio)s?(?:_?(?:ur[il]|file)s?)?", re.I)
-_CONTENT_TYPE = re.compile(r"[\w.+-]{1,60}/[\w.+-]{1,100}(?:;.{0,100})?", re.ASCII)
+_CONTENT_TYPE = re.compile(MEDIA_TYPE.pattern + r"(?:;.{0,100})?", re.ASCII)
 _SHA256 = re.compile(r"(?:sha256:)?[0-9a-f]{64}", re.I)
 _NAME = re.compile(r"[ -~]{1,300}")
 _BASE64_FIELD = re.compile(r"b64|base64", re.I)

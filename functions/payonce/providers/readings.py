@@ -4,12 +4,12 @@ import hashlib
 import json
 import math
 from collections.abc import Callable, Mapping
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from payonce.core import limits, redact
+from payonce.core import limits, money, redact
 from payonce.core.outcomes import Reading, RemoteFile, SlowDown, Unreadable
 from payonce.net import statuses
 from payonce.providers import expressions, files, outputs, raw_audio
@@ -294,11 +294,8 @@ def _progress(value: object, scale: float) -> float | None:
 
 
 def cost(description: Description, value: object) -> str | None:
-    try:
-        amount = Decimal(str(value))
-        if not 0 <= amount < 10**12:
-            return None
-    except InvalidOperation:
+    # The amount is in the provider's own unit, which may be a tiny part of a dollar.
+    if (amount := money.amount(value, most=10**12 - 1)) is None:
         return None
     dollars, _, fraction = f"{abs(amount) * Decimal(str(description.cost_unit_usd)):.10f}".partition(".")
     return f"{dollars}.{fraction.rstrip('0'):0<2}"

@@ -15,6 +15,7 @@ from payonce.providers.bodies import Body, File
 from payonce.providers.description import may_set_header
 from payonce.providers.replies import Answer, silence
 from payonce.providers.schema import Description, FileRoute, Upload
+from payonce_wire import media_types
 
 _FAILED = "The input file could not be uploaded."
 _STORAGE_CODE = re.compile(rb"<Code>(\w{1,60})</Code>")
@@ -73,7 +74,7 @@ def upload(
     facts = {"name": file.name, "content_type": file.content_type, "bytes": len(file.data)}
     fields = _table(expressions.evaluate(call.body, facts))
     if call.is_file:
-        first = Body("application/octet-stream", file.data)
+        first = Body(media_types.UNKNOWN, file.data)
         headers = {**headers, "Content-Type": first.content_type}
     elif call.url:
         first = Body("application/json", msgspec.json.encode(fields))

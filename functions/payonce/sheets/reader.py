@@ -25,7 +25,8 @@ from payonce.sheets.text import decode, normal, trim
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".json")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers", ".gsheet")
 
-# A row's request also names its preset and carries its key.
+# A row's values are checked here so that the message can name a column. They must leave room for the rest
+# of the request, which sheets/jobs.py measures exactly.
 _VALUES_BYTES = limits.REQUEST_BYTES - limits.KB
 
 

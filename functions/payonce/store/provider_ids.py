@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from payonce.core.errors import Rejected
 from payonce.core.job import Job
+from payonce.core.rules import ids
 from payonce.homes.interfaces import ConditionFailed, Delete, Is, Key, Put, Table, Update, Write
 from payonce.homes.schema import TTL_ATTRIBUTE
 
@@ -53,10 +54,7 @@ def remove_expiry(table: Table, jobs: Iterable[Job]) -> bool:
 
 def _held(job: Job) -> set[tuple[str, str]]:
     """Gives each id that the job holds, with its own attempt's provider."""
-    ids = [(it.number, it.provider_job_id) for it in job.attempts]
-    ids += [(it.attempt, it.provider_job_id) for it in job.second_charges]
-    ids += [(job.attempt.number, job.provider_job_id)]
-    return {(job.provider_of(number), it) for number, it in ids if it}
+    return {(job.provider_of(number), found) for number, found in ids.by_attempt(job)}
 
 
 def _key(provider: str, provider_job_id: str) -> Key:

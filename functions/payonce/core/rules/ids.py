@@ -11,9 +11,15 @@ _MOST_REPORTED = 50
 
 
 def provider_job_ids(job: Job) -> set[str]:
-    ids = {past.provider_job_id for past in job.attempts if past.provider_job_id}
-    ids.update(charge.provider_job_id for charge in job.second_charges)
-    return ids | {job.attempt.handle.id} if job.attempt.handle else ids
+    return {found for _, found in by_attempt(job)}
+
+
+def by_attempt(job: Job) -> list[tuple[int, str]]:
+    """Gives each provider's id that the job holds, with the number of the attempt that made it."""
+    ids = [(past.number, past.provider_job_id) for past in job.attempts]
+    ids += [(charge.attempt, charge.provider_job_id) for charge in job.second_charges]
+    ids += [(job.attempt.number, job.provider_job_id)]
+    return [(number, found) for number, found in ids if found]
 
 
 def lacks_id(job: Job, attempt: int) -> bool:

@@ -11,6 +11,7 @@ from botocore.exceptions import ClientError
 
 from payonce.core import limits
 from payonce.core.errors import TransientError
+from payonce.core.inspection import MEDIA_TYPE
 from payonce.core.iterables import batched
 from payonce.homes.aws.clients import Aws, transient_errors
 from payonce.homes.interfaces import StoredFile, UploadPolicy
@@ -19,7 +20,7 @@ from payonce_wire import media_types
 # A part is above S3's 5 MB minimum, and the largest result stays far below S3's 10,000 parts.
 PART_BYTES = 8 * limits.MB
 _DELETES_PER_CALL = 1000
-_MEDIA_TYPE = re.compile(r"[\w.+-]{1,100}/[\w.+-]{1,100}( *;[ -~]{0,200})?", re.ASCII)
+_CONTENT_TYPE = re.compile(MEDIA_TYPE.pattern + r"( *;[ -~]{0,200})?", re.ASCII)
 
 
 class S3Bucket:
@@ -41,8 +42,8 @@ class S3Bucket:
             yield from body.iter_chunks(limits.MB)
 
     def write(self, key: str, chunks: Iterable[bytes], content_type: str) -> None:
-        if not _MEDIA_TYPE.fullmatch(content_type):
-            content_type = "application/octet-stream"  # A header that S3 refuses must not cost the result.
+        if not _CONTENT_TYPE.fullmatch(content_type):
+            content_type = media_types.UNKNOWN  # A header that S3 refuses must not cost the result.
         parts = _parts(chunks)
         first, is_last = next(parts)
         if is_last:
