@@ -155,10 +155,8 @@ def _value_problem(
         return 'is given a file, so its preset must declare it with type = "file"'
     elif not types:
         return param.problem(given)
-    elif (given_type := types[whole] if whole else "string") and not presets.type_fits(
-        given_type, param.type
-    ):
-        return f"has the type {param.type}, and is given the type {given_type}"
+    elif (has_type := types[whole] if whole else "string") and not presets.type_fits(has_type, param.type):
+        return f"has the type {param.type}, and is given the type {has_type}"
     if whole and whole in has and param.required and has[whole].default is None and has[whole].optional:
         return f"is required, and the chain's {whole} is optional"
     return None

@@ -281,9 +281,7 @@ def fill_only(template: Any, found: Mapping[str, str]) -> Any:
     """Fills only these blanks of a caller's own input. Every other blank and null stays as it is."""
 
     def filled(leaf: Any) -> Any:
-        return (
-            _BLANK.sub(lambda blank: found.get(blank[1], blank[0]), leaf) if isinstance(leaf, str) else leaf
-        )
+        return _BLANK.sub(lambda name: found.get(name[1], name[0]), leaf) if isinstance(leaf, str) else leaf
 
     return map_leaves(filled, template)
 

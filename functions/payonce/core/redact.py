@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import deque
-from functools import lru_cache
+from collections.abc import Iterable
 from urllib.parse import quote
 
 from payonce.core import limits
@@ -16,24 +16,23 @@ _LINK_TO_AN_INPUT = re.compile(r"/(?:inbox|uploads)/[^\s?\"]{1,3100}\?versionId=
 _LINK_IN_JSON = re.compile(rb'https?:[^\s"]+')
 # Anything shorter is a stand-in for a mock, and would match ordinary words.
 SHORTEST_SECRET = 8
-_MOST_REMEMBERED = 64
-_remembered: deque[str] = deque(maxlen=_MOST_REMEMBERED)
+_remembered: deque[str] = deque(maxlen=128)
 
 
 def remember(*secrets: str) -> None:
     """Notes a secret that this process made or was handed, such as a token, so that it is scrubbed too."""
-    _remembered.extend(secrets)
+    _remembered.extend(_spellings(secrets))
 
 
-def _with_remembered(secrets: tuple[str | None, ...]) -> list[str]:
-    known = (secret for secret in (*secrets, *_remembered) if secret and len(secret) >= SHORTEST_SECRET)
-    return [spelling for secret in known for spelling in _spellings(secret)]
+def _with_remembered(secrets: Iterable[str | None]) -> list[str]:
+    return [*_spellings(secrets), *_remembered]
 
 
-@lru_cache(2 * _MOST_REMEMBERED)
-def _spellings(secret: str) -> tuple[str, ...]:
-    """Gives a secret as it is, and as it is encoded in a URL."""
-    return tuple(dict.fromkeys((secret, quote(secret, safe="", errors="replace"))))
+def _spellings(secrets: Iterable[str | None]) -> list[str]:
+    """Gives each secret as it is, and as it is encoded in a URL."""
+    real = (secret for secret in secrets if secret and len(secret) >= SHORTEST_SECRET)
+    both = (text for secret in real for text in (secret, quote(secret, safe="", errors="replace")))
+    return list(dict.fromkeys(both))
 
 
 def mask_link(link: str, *secrets: str | None) -> str:

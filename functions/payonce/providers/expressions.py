@@ -1,4 +1,8 @@
-"""JMESPath, with some functions of our own. docs/reference/descriptions.md lists them."""
+"""JMESPath, with some functions of our own. docs/reference/descriptions.md lists them.
+
+Checking an expression needs jmespath's syntax tree and its FUNCTION_TABLE. Neither is public, so
+pyproject.toml bounds its version.
+"""
 
 import difflib
 import re

@@ -62,7 +62,8 @@ def _assets() -> dict[str, Path]:
 @cache
 def _read(path: Path) -> bytes:
     data = path.read_bytes()
-    # Apps load the client on phones, so it goes without indents and comment lines. Line numbers stay true.
+    # The manual promises a client of under 6 KB gzipped, and with its indents and comment lines it has 7.
+    # The emptied lines stay, so that a stack trace's line numbers are those of the source.
     return re.sub(rb"(?m)^ *(//.*)?", b"", data) if path == _CLIENT else data
 
 

@@ -1,6 +1,7 @@
 """A versioned S3 bucket."""
 
 import base64
+import io
 import re
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
@@ -140,18 +141,15 @@ def _place(key: str, version: str | None) -> dict[str, str]:
 
 def _parts(chunks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
     """Yields each part, and whether it is the last. The last comes only once `chunks` has ended cleanly."""
-    # One buffer serves every part: growing a new one each time costs more than all the copying.
-    buffer, filled = bytearray(), 0
+    part = io.BytesIO()
     for chunk in chunks:
+        # A file that came inside a reply is one chunk, and a second copy might not fit in Lambda's memory.
         rest = memoryview(chunk)
-        while rest:
-            if filled == PART_BYTES:
-                yield bytes(buffer), False
-                filled = 0
-            size = min(len(rest), PART_BYTES - filled)
-            if len(buffer) < PART_BYTES:
-                buffer += rest[:size]
-            else:
-                memoryview(buffer)[filled : filled + size] = rest[:size]
-            filled, rest = filled + size, rest[size:]
-    yield bytes(memoryview(buffer)[:filled]), True
+        while len(rest) > (room := PART_BYTES - part.tell()):
+            part.write(rest[:room])
+            yield part.getvalue(), False
+            part.seek(0)
+            rest = rest[room:]
+        part.write(rest)
+    part.truncate()
+    yield part.getvalue(), True
