@@ -20,7 +20,7 @@ from payonce.config.prices import Price
 from payonce.core import permissions
 from payonce.core.pacing.policy import Polling
 from payonce.core.presets import OnUnconfirmed, Param, Preset, Step
-from payonce.net.connection import NetworkSettings
+from payonce.net.dialer import NetworkSettings
 from payonce_tools.cli.app import app
 from payonce_tools.commands.filters import filter_options
 

@@ -7,7 +7,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from payonce.net.connection import NetworkSettings
+from payonce.net.dialer import NetworkSettings
 from payonce.net.web import Web
 from tests.net.servers import PUBLIC, RawServer
 

@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from payonce.core.errors import TransientError
-from payonce.net.connection import Dialer
+from payonce.net.dialer import Dialer
 from payonce.net.guard import AddressRefused, check_url, is_loopback
 from payonce.net.transport import HttpRequest, HttpTransport, NeverConnected
 from payonce.net.web import Web

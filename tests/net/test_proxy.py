@@ -10,7 +10,7 @@ import pytest
 
 from payonce.config.load import load_config, parse_config
 from payonce.core.errors import ConfigError, TransientError
-from payonce.net.connection import NetworkSettings
+from payonce.net.dialer import NetworkSettings
 from payonce.net.guard import AddressRefused
 from payonce.net.origins import Origin
 from payonce.net.proxy import chosen

@@ -13,7 +13,7 @@ from werkzeug.wrappers import Request as FormRequest
 from payonce.core import limits
 from payonce.core.errors import ConfigError, Rejected
 from payonce.core.outcomes import Accepted, Attachment, Credentials, Prepared, RemoteFile
-from payonce.net.connection import Dialer
+from payonce.net.dialer import Dialer
 from payonce.net.transport import HttpReply, HttpRequest, HttpTransport, NeverConnected
 from payonce.providers.engine import Provider
 from payonce_tools.doctor.saved_replies import explain_reply

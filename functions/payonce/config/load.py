@@ -18,7 +18,7 @@ from payonce.core.pacing.policy import Polling
 from payonce.core.presets import Preset
 from payonce.core.validation import Validator, suggestion
 from payonce.net import origins
-from payonce.net.connection import NetworkSettings
+from payonce.net.dialer import NetworkSettings
 from payonce.net.guard import AddressRefused, check_url
 from payonce.providers import answer_fields, expressions
 from payonce.providers.description import builtin_names, is_builtin, parse_description, with_builtin

@@ -15,7 +15,7 @@ from payonce.core.money import check_dollars
 from payonce.core.pacing.policy import Polling
 from payonce.core.presets import Preset
 from payonce.core.rules.due import Policy
-from payonce.net.connection import NetworkSettings
+from payonce.net.dialer import NetworkSettings
 from payonce.providers import stand_in
 from payonce.providers.schema import Description
 

@@ -7,49 +7,31 @@ from the environment.
 import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any, cast
 
 from requests import PreparedRequest, RequestException
 from requests.adapters import HTTPAdapter
 from requests.structures import CaseInsensitiveDict
-from urllib3 import HTTPConnectionPool, HTTPResponse
+from urllib3 import HTTPResponse
 from urllib3.exceptions import MaxRetryError, ProtocolError, SSLError
 
 from payonce.net import guard
-from payonce.net.connection import FAILURES, Connection, Dialer, OutgoingCall
-from payonce.net.origins import Origin
+from payonce.net.connection import FAILURES, Connection, OutgoingCall, Pool, before_sending
+from payonce.net.dialer import Dialer
 
-_KEPT_ORIGINS, _KEPT_CONNECTIONS = 8, 16
+_KEPT_ORIGINS = 8
 # Gateways drop idle connections without a word, and a read sent into one would wait out its deadline.
 _IDLE_SECONDS = 50
-
-# requests has no argument that reaches the connection, so the call in progress leaves this for the pool.
-_make_ready: ContextVar[Callable[[Connection], None]] = ContextVar("make_ready")
 
 # urllib3 warns of a malformed reply by quoting its headers, and a signed link in one is a secret.
 logging.getLogger("urllib3.connection").addFilter(lambda record: "url=" not in str(record.msg))
 
 
-class _Pool(HTTPConnectionPool):
-    ConnectionCls = Connection
-
-    def __init__(self, origin: Origin) -> None:
-        super().__init__(origin.host, origin.port, maxsize=_KEPT_CONNECTIONS)
-
-    def _get_conn(self, timeout: float | None = None) -> Connection:
-        """Overrides a private method, since no public hook of urllib3's runs before a request is sent."""
-        connection = super()._get_conn(timeout)
-        assert isinstance(connection, Connection)
-        _make_ready.get()(connection)
-        return connection
-
-
 class Adapter(HTTPAdapter):
     def __init__(self, dialer: Dialer) -> None:
         super().__init__(max_retries=0)
-        self._dialer, self._pool_for = dialer, lru_cache(_KEPT_ORIGINS)(_Pool)
+        self._dialer, self._pool_for = dialer, lru_cache(_KEPT_ORIGINS)(Pool)
 
     def ask(self, call: OutgoingCall, headers: Mapping[str, str], body: bytes | None) -> HTTPResponse:
         """Sends the request and reads the reply's head.
@@ -70,7 +52,7 @@ class Adapter(HTTPAdapter):
                 connection.sock, connection.address = self._dialer.connect(origin, checked, call.deadline)
             connection.call, connection.used_at = call, time.time()
 
-        request = _Request(call, headers, body)
+        request = _CallRequest(call, headers, body)
         try:
             return self._send(request, make_ready)
         except FAILURES:
@@ -80,18 +62,18 @@ class Adapter(HTTPAdapter):
         return self._send(request, make_ready)
 
     def _send(self, request: PreparedRequest, make_ready: Callable[[Connection], None]) -> HTTPResponse:
-        token = _make_ready.set(make_ready)
+        token = before_sending.set(make_ready)
         try:
             return cast(HTTPResponse, self.send(request, stream=True))
         except RequestException as error:
             raise _cause(error) from None
         finally:
-            _make_ready.reset(token)
+            before_sending.reset(token)
 
     def close(self) -> None:
         self._pool_for.cache_clear()  # A pool closes its connections once nothing refers to it.
 
-    def get_connection_with_tls_context(self, request: Any, *_: Any, **__: Any) -> _Pool:
+    def get_connection_with_tls_context(self, request: Any, *_: Any, **__: Any) -> Pool:
         return self._pool_for(request.origin)
 
     def cert_verify(self, *_: Any, **__: Any) -> None:
@@ -106,7 +88,7 @@ class Adapter(HTTPAdapter):
         return resp
 
 
-class _Request(PreparedRequest):
+class _CallRequest(PreparedRequest):
     def __init__(self, call: OutgoingCall, headers: Mapping[str, str], body: bytes | None) -> None:
         super().__init__()
         self.origin = origin = call.origin

@@ -15,7 +15,8 @@ from urllib3 import HTTPResponse
 
 from payonce.core import limits
 from payonce.net import guard, origins
-from payonce.net.connection import FAILURES, Deadline, Dialer, NetworkSettings, OutgoingCall
+from payonce.net.connection import FAILURES, Deadline, OutgoingCall
+from payonce.net.dialer import Dialer, NetworkSettings
 
 if TYPE_CHECKING:
     from payonce.net.adapter import Adapter

@@ -17,9 +17,18 @@ from urllib3.exceptions import ReadTimeoutError
 
 from payonce.core import limits
 from payonce.core.errors import TransientError
-from payonce.net import connection, guard, origins, statuses
+from payonce.net import guard, origins, statuses
 from payonce.net.checked_file import TooLarge, check_size
-from payonce.net.connection import Connector, Deadline, Dialer, NetworkSettings, OutgoingCall, Resolver
+from payonce.net.connection import FAILURES, Deadline, OutgoingCall
+from payonce.net.dialer import (
+    Connector,
+    Dialer,
+    NetworkSettings,
+    Resolver,
+    SettingFailed,
+    system_connector,
+    system_resolver,
+)
 from payonce.net.resuming import ResumingBody
 
 if TYPE_CHECKING:
@@ -50,8 +59,8 @@ class Web:
         allow_loopback: bool,
         settings: NetworkSettings | None = None,
         environment: Mapping[str, str] = {},
-        resolver: Resolver = connection.system_resolver,
-        connector: Connector = connection.system_connector,
+        resolver: Resolver = system_resolver,
+        connector: Connector = system_connector,
     ) -> None:
         self._allow_loopback = allow_loopback
         self._dialer = Dialer(
@@ -135,8 +144,8 @@ def _failures_as_transient(host: str) -> Iterator[None]:
         raise TransientError(f"{host} could not be found in DNS") from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise TransientError(f"{host} sent a compressed file that is short or damaged") from None
-    except connection.FAILURES as error:
-        why = error if isinstance(error, connection.SettingFailed) else type(error).__name__
+    except FAILURES as error:
+        why = error if isinstance(error, SettingFailed) else type(error).__name__
         raise TransientError(f"the call to {host} failed or stopped short ({why})") from None
 
 
