@@ -80,7 +80,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 def parse_config(document: dict[str, Any]) -> Config:
     if absurd := list(_absurdities(document, ())):
         raise ConfigError(*dict.fromkeys(map(_shortened, absurd)))
-    reader = _Reader()
+    reader = _ConfigReader()
     config = reader.config(document)
     if reader.problems:
         raise ConfigError(*dict.fromkeys(map(_shortened, reader.problems)))
@@ -106,7 +106,7 @@ def _shortened(problem: str) -> str:
     return problem if len(problem) <= 800 else f"{problem[:400]}…{problem[-400:]}"
 
 
-class _Reader(Validator):
+class _ConfigReader(Validator):
     """Notes each problem and goes on with a default, so that one run finds them all."""
 
     def config(self, document: dict[str, Any]) -> Config:

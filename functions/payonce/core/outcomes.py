@@ -8,7 +8,7 @@ import payonce_wire as wire
 
 Content = bytes  # RemoteFile has a field named `bytes`, which hides the type there.
 RefusalKind = Literal["busy", "input", "funds", "auth", "quota", "other"]
-State = wire.ProviderState
+ProviderState = wire.ProviderState
 
 
 class Credentials(Struct, frozen=True):
@@ -105,7 +105,7 @@ class RemoteFile(Struct, frozen=True, omit_defaults=True):
 class Reading(Struct, frozen=True):
     """One read of a job at its provider. `expired` means that it finished and its result is gone."""
 
-    state: State
+    state: ProviderState
     provider_status: str | None = None
     progress: float | None = None
     hint: object = None

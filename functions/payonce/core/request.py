@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from payonce.core import limits, owners, presets, tags
 from payonce.core.errors import Rejected
 from payonce.core.job import InputFile, Stored
-from payonce.core.pacing.policy import Deadline, MaxPolls
+from payonce.core.pacing.policy import DeadlineSeconds, MaxPolls
 from payonce.core.presets import Preset, Step, Value
 
 Short = Annotated[str, Meta(min_length=1, max_length=255)]
@@ -35,7 +35,7 @@ class JobRequest(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     upload_id: Short | None = None
     metadata: dict[str, Any] | None = None
     max_polls: MaxPolls | None = None
-    deadline_seconds: Deadline | None = None
+    deadline_seconds: DeadlineSeconds | None = None
     callback_url: Annotated[str, Meta(max_length=2000)] | None = None
     provider_idempotency_key: Annotated[str, Meta(pattern=r"^[!-~]([ -~]{0,253}[!-~])?$(?!\n)")] | None = None
     provider_job_id: Short | None = None

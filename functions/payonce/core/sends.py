@@ -47,7 +47,7 @@ def are_same(old: Send, new: Send) -> bool:
 
 
 def signature(sends: Sequence[Send]) -> str:
-    return hash_of(
+    return content_hash(
         [
             (provider, endpoint if names_endpoint else None, input, *[takes] * (takes > 1))
             for _, provider, endpoint, names_endpoint, input, takes in sends
@@ -55,7 +55,7 @@ def signature(sends: Sequence[Send]) -> str:
     )
 
 
-def hash_of(value: object) -> str:
+def content_hash(value: object) -> str:
     return digest(msgspec.json.encode(_plain(value), order="sorted").decode())[:40]
 
 

@@ -157,7 +157,7 @@ def name_the_work(
             lineage.get(pinned.name),
             pinned.take or 1,
         ]
-        name = job.id if job else sends.hash_of([*asked, params])
+        name = job.id if job else sends.content_hash([*asked, params])
         while name in names:  # One chain never uses a job for two of its steps.
             name = digest(name)
         names.append(name)

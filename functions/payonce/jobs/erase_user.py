@@ -25,7 +25,7 @@ ITEMS_A_CALL = 100
 _EXAMINED = 500
 
 
-class _Progress(Struct):
+class _Erased(Struct):
     """What one call has done so far, from which its `wire.Erasure` is made."""
 
     more: bool = False
@@ -39,7 +39,7 @@ class _Progress(Struct):
 
 
 def erase_user(svc: Services, owner: str) -> wire.Erasure:
-    report = _Progress()
+    report = _Erased()
     # The tokens go first, so that they start no job during the erasure.
     report.more = not keys.delete_tokens(svc.table, owner, ITEMS_A_CALL)
     for part in (_jobs, _expired_jobs, _uploads, _spend):
@@ -53,7 +53,7 @@ def erase_user(svc: Services, owner: str) -> wire.Erasure:
     )
 
 
-def _jobs(svc: Services, owner: str, report: _Progress) -> None:
+def _jobs(svc: Services, owner: str, report: _Erased) -> None:
     rows = listing.newest_first(
         svc.shards, owner=owner, statuses=(), key=None, since=None, up_to=None, cursor=None, page_size=100
     )
@@ -61,7 +61,7 @@ def _jobs(svc: Services, owner: str, report: _Progress) -> None:
     report.more |= report.erased_jobs > 0 and any(rows)
 
 
-def _erase_jobs(svc: Services, owner: str, job_ids: list[str], report: _Progress) -> None:
+def _erase_jobs(svc: Services, owner: str, job_ids: list[str], report: _Erased) -> None:
     # The index may still list some that have changed hands. A chain goes ahead of its steps.
     jobs = sorted((it for it in svc.jobs.get_many(job_ids) if it.owner == owner), key=lambda it: not it.chain)
     for job in jobs:
@@ -94,7 +94,7 @@ def _send_no_more(job: Job, now: float) -> Job:
     return people.ask_cancel(job, now, may_ask_provider=job.status == "submitting")
 
 
-def _expired_jobs(svc: Services, owner: str, report: _Progress) -> None:
+def _expired_jobs(svc: Services, owner: str, report: _Erased) -> None:
     listed = expired.ids_of(svc.table, owner)
     # A key that has a job again is dealt with when that job is.
     left = (it for it in listed if expired.outline(svc.table, it) and not svc.jobs.get(it))
@@ -106,7 +106,7 @@ def _expired_jobs(svc: Services, owner: str, report: _Progress) -> None:
         report.erased_jobs += 1
 
 
-def _uploads(svc: Services, owner: str, report: _Progress) -> None:
+def _uploads(svc: Services, owner: str, report: _Erased) -> None:
     versions = svc.home.inbox.versions(inputs.uploads_prefix(owner))
     deleted = 0
     for key, _ in islice(groupby(versions, key=lambda it: it.key), _EXAMINED):
@@ -120,7 +120,7 @@ def _uploads(svc: Services, owner: str, report: _Progress) -> None:
             deleted += 1
 
 
-def _spend(svc: Services, owner: str, report: _Progress) -> None:
+def _spend(svc: Services, owner: str, report: _Erased) -> None:
     """Hands the user's spend over, once no job is unfinished.
 
     Until then its cap must hold, and its cost is still to come.

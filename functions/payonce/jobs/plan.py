@@ -254,7 +254,7 @@ def content_key(wanted: Resolved) -> str:
     files = {file.blank: inputs.identity(wanted.owner, file) for file in wanted.files}
     preset, order = wanted.request.preset, wanted.order
     asked = [preset] if preset else [wanted.provider, wanted.endpoint, order.input]
-    return versions.CONTENT_KEY_PREFIX + sends.hash_of([*asked, (order.values or {}) | files])
+    return versions.CONTENT_KEY_PREFIX + sends.content_hash([*asked, (order.values or {}) | files])
 
 
 def content_key_of(svc: Services, job: Job, order: Order) -> str:

@@ -82,7 +82,7 @@ class Filter(Struct, frozen=True, kw_only=True):
 
 def page(svc: Services, wanted: Filter, *, cursor: str | None, limit: int) -> tuple[list[Job], str | None]:
     if (only := _only_candidate(wanted)) is not None:
-        return [it for it in svc.jobs.get_many([only]) if Matcher(svc, wanted).matches(it)], None
+        return [it for it in svc.jobs.get_many([only]) if JobMatcher(svc, wanted).matches(it)], None
     narrowed = wanted.words or wanted.tags or wanted.preset or wanted.provider or wanted.content_key
     is_sparse = narrowed or wanted.needs_attention is False or wanted.sole_owner != wanted.owner
     at_once = _READ_AT_ONCE if is_sparse else limit
@@ -96,7 +96,7 @@ def page(svc: Services, wanted: Filter, *, cursor: str | None, limit: int) -> tu
         cursor=cursor,
         page_size=at_once + 1,
     )
-    matcher, found, examined = Matcher(svc, wanted), [], 0
+    matcher, found, examined = JobMatcher(svc, wanted), [], 0
     # One row more than is read shows whether the list goes on.
     ahead = list(islice(rows, at_once + 1))
     while ahead:
@@ -141,7 +141,7 @@ def _only_candidate(wanted: Filter) -> str | None:
     return next((word for word in wanted.words if _WHOLE_ID.fullmatch(word)), None)
 
 
-class Matcher:
+class JobMatcher:
     def __init__(self, svc: Services, wanted: Filter) -> None:
         self._svc, self._wanted = svc, wanted
         self._read_chain = cache(svc.jobs.get)

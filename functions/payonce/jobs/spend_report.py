@@ -116,7 +116,7 @@ class _Chooser:
         self._of_jobs = replace(
             wanted, owner=None, provider=None, tags=(), since=None, before=None, preset=None
         )
-        self._matcher = search.Matcher(svc, self._of_jobs)
+        self._matcher = search.JobMatcher(svc, self._of_jobs)
         self._needs_jobs = is_narrowed(self._of_jobs)
         # A record names the preset that was sent, which may be a step or a fallback of the one asked about.
         preset = svc.config.presets.get(wanted.preset or "")

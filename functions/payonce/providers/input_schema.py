@@ -45,11 +45,11 @@ class Schema(Struct, frozen=True, omit_defaults=True, rename="camel"):
 
 def read(schema: object, document: object, file_fields: str | None = None) -> Schema | None:
     """Returns None unless the schema lists fields. References are looked up in `document`."""
-    found = _Reader(document, file_fields).read(schema, "", ())
+    found = _SchemaReader(document, file_fields).read(schema, "", ())
     return found if found.properties else None
 
 
-class _Reader:
+class _SchemaReader:
     """Whatever it cannot understand becomes the empty schema, which refuses nothing."""
 
     def __init__(self, document: object, file_fields: str | None) -> None:

@@ -37,14 +37,14 @@ class _NoToken(Exception):
         self.refusal = refusal
 
 
-class _Token(NamedTuple):
+class _AccessToken(NamedTuple):
     value: str
     granted_at: float
     seconds: float  # It is replaced after this long.
 
 
 _lock = threading.Lock()
-_tokens: TLRUCache[Hashable, _Token] = TLRUCache(
+_tokens: TLRUCache[Hashable, _AccessToken] = TLRUCache(
     64, ttu=lambda _, token, now: now + token.seconds, timer=lambda: time.time()
 )
 
@@ -73,14 +73,14 @@ def discard(description: Description, refused: Credentials) -> bool:
 
 
 @cached(_tokens, key=lambda base_url, oauth, key, transport: (base_url, oauth, key), lock=_lock)
-def _token(base_url: str, oauth: OAuth, key: str, transport: Transport) -> _Token:
+def _token(base_url: str, oauth: OAuth, key: str, transport: Transport) -> _AccessToken:
     if oauth.grant == "google_service_account":
         answer = _service_account(oauth, key.strip(), transport)
     else:
         answer = _client_credentials(base_url, oauth, key.strip(), transport)
     redact.remember(value := answer.pick("access_token"))
     seconds = answer.pick("to_number(expires_in)") or _UNSTATED_SECONDS
-    return _Token(value, time.monotonic(), max(seconds - _MARGIN_SECONDS, seconds / 2))
+    return _AccessToken(value, time.monotonic(), max(seconds - _MARGIN_SECONDS, seconds / 2))
 
 
 def _client_credentials(base_url: str, oauth: OAuth, key: str, transport: Transport) -> Answer:

@@ -20,20 +20,20 @@ from payonce_wire import media_types
 
 OUTPUT_BYTES = 40 * limits.MB  # A few copies of an output must fit in the smallest function's memory.
 
-Trouble = SlowDown | Unreadable
+NoReading = SlowDown | Unreadable
 Kept = Mapping[str, str]
 # Both functions are given the values that were kept from this read's status call.
 Fetch = Callable[[Read, Kept], Answer | Unreadable]
 UrlOf = Callable[[Read, Kept], str]
 
 
-def read(description: Description, fetch: Fetch, url_of: UrlOf) -> Reading | Trouble:
+def read(description: Description, fetch: Fetch, url_of: UrlOf) -> Reading | NoReading:
     if not isinstance(status := fetch(description.poll, {}), Answer):
         return status
     if not isinstance(reading := from_status(description, status), Reading):
         return _with_cost(description, status, reading)
     calls = [call for call in description.result if not call.when or status.holds(call.when)]
-    setbacks: list[tuple[ResultCall, Trouble]] = []
+    setbacks: list[tuple[ResultCall, NoReading]] = []
     for call in calls:
         if call.is_file or not _has_more(description, call, reading):
             continue
@@ -116,16 +116,16 @@ def _usage(picked: object) -> dict[str, float] | None:
     return counts if are_sound and any(counts.values()) else None
 
 
-def from_status(description: Description, answer: Answer) -> Reading | Trouble:
+def from_status(description: Description, answer: Answer) -> Reading | NoReading:
     poll = description.poll
     status, hint = answer.label(answer.pick(poll.state)), answer.hint(poll.hint)
     if status is None and answer.status == 202 and not answer.reply.body.strip():
         return Reading("running", hint=hint)
-    trouble = _trouble(poll, answer, needs_json=status != str(answer.status))
-    if isinstance(trouble, Unreadable) and answer.status == 400 and answer.holds(description.submit.bad_key):
-        return replace(trouble, kind="auth")
-    if trouble and not answer.holds(poll.has_status):
-        return trouble
+    setback = _no_reading(poll, answer, needs_json=status != str(answer.status))
+    if isinstance(setback, Unreadable) and answer.status == 400 and answer.holds(description.submit.bad_key):
+        return replace(setback, kind="auth")
+    if setback and not answer.holds(poll.has_status):
+        return setback
     if status is None:
         return Unreadable("other", answer.summary("The response has no status. It was"), hint=hint)
     for state in STATES:
@@ -142,10 +142,10 @@ def from_status(description: Description, answer: Answer) -> Reading | Trouble:
 
 def with_result(
     description: Description, call: ResultCall, answer: Answer, reading: Reading
-) -> Reading | Trouble:
+) -> Reading | NoReading:
     overruled = _overruled(call, answer, reading)
-    if overruled.state == reading.state and (trouble := _trouble(call, answer)):
-        return trouble
+    if overruled.state == reading.state and (setback := _no_reading(call, answer)):
+        return setback
     return _filled(description, call, answer, overruled)
 
 
@@ -180,13 +180,13 @@ def _quoted(output: object) -> str:
     return redact.message(json.dumps(output, ensure_ascii=False))
 
 
-def _with_cost(description: Description, answer: Answer, trouble: Trouble) -> Trouble:
-    if isinstance(trouble, SlowDown) or answer.holds(description.poll.cost_pending):
-        return trouble
-    return replace(trouble, cost_usd=cost(description, answer.pick(description.poll.cost)))
+def _with_cost(description: Description, answer: Answer, setback: NoReading) -> NoReading:
+    if isinstance(setback, SlowDown) or answer.holds(description.poll.cost_pending):
+        return setback
+    return replace(setback, cost_usd=cost(description, answer.pick(description.poll.cost)))
 
 
-def _trouble(call: Read, answer: Answer, *, needs_json: bool = True) -> Trouble | None:
+def _no_reading(call: Read, answer: Answer, *, needs_json: bool = True) -> NoReading | None:
     hint = answer.hint(call.hint)
     if answer.status == 429:
         return SlowDown(hint)
@@ -272,7 +272,7 @@ def _output_expression(description: Description, call: Read) -> str | None:
     return "@" if call is next((read for read in reads if read.files), reads[-1]) else None
 
 
-def _missing_result(reading: Reading, setback: Trouble, said: str) -> Trouble:
+def _missing_result(reading: Reading, setback: NoReading, said: str) -> NoReading:
     if isinstance(setback, SlowDown):
         return setback
     message = redact.message(

@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct
 
-from payonce.core.outcomes import State
+from payonce.core.outcomes import ProviderState
 from payonce.net.guard import is_loopback
 
 # The marker lets the checks find every expression without a second list of keys.
 Expression = Annotated[str, Meta(description="expression")]
 Statuses = tuple[str | int | bool, ...]
-Ending = Literal["succeeded", "failed", "canceled"]
+EndState = Literal["succeeded", "failed", "canceled"]
 FileRoute = Literal["link", "upload", "inline", "multipart"]
 
 
@@ -161,7 +161,7 @@ class Poll(Read, frozen=True, kw_only=True):
 
 
 class ResultCall(Read, frozen=True, kw_only=True):
-    on: tuple[Ending, ...] = ("succeeded",)
+    on: tuple[EndState, ...] = ("succeeded",)
     when: Expression | None = None  # This is evaluated on the status reply.
     is_file: bool = False
 
@@ -326,7 +326,7 @@ class Builtin(Description, frozen=True, kw_only=True):
 # These are stored among a handle's kept values, under names that no description can give.
 POLL_URL, STATED_COST = ":poll_url", ":cost_usd"
 ALWAYS_ANSWERED = "'answered'"  # This is the `state` expression of an API that has no status call.
-STATES: tuple[State, ...] = get_args(State)
+STATES: tuple[ProviderState, ...] = get_args(ProviderState)
 
 
 def normal_status(status: object) -> str:

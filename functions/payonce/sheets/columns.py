@@ -11,10 +11,10 @@ from payonce.sheets.model import Problem, shown
 from payonce.sheets.text import trim
 
 KEY = "key"
-RESULT_PREFIX = "payonce_"
+RESULT_COLUMN_PREFIX = "payonce_"
 LOOKS_LIKE = "looks like the param"
-TAKE = RESULT_PREFIX + "take"
-PRESET = RESULT_PREFIX + "preset"
+TAKE_COLUMN = RESULT_COLUMN_PREFIX + "take"
+PRESET_COLUMN = RESULT_COLUMN_PREFIX + "preset"
 
 _LONGEST_HEADER = 200
 _ANY = "HEADER"

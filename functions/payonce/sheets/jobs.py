@@ -10,7 +10,7 @@ from msgspec import Struct
 from payonce.core import limits, presets, tags
 from payonce.core.presets import FILE_URL, Param, Value
 from payonce.core.request import JobRequest, upload_id_for
-from payonce.sheets.columns import PRESET, TAKE, header_for
+from payonce.sheets.columns import PRESET_COLUMN, TAKE_COLUMN, header_for
 from payonce.sheets.files import is_result, paths_of
 from payonce.sheets.identity import canonical, canonical_key, row_keys
 from payonce.sheets.model import Problem, Row, Sheet, SheetError
@@ -48,7 +48,7 @@ def lines_for(preset: str, sheet: Sheet) -> Sheet:
     So a preset that the file names takes its own lines, and any other takes each row once. A line that names
     no preset is every preset's.
     """
-    column = header_for(PRESET, sheet.columns)
+    column = header_for(PRESET_COLUMN, sheet.columns)
     names = [trim(row.cells.get(column, "")) for row in sheet.rows]
     if preset in names:
         rows = [row for row, name in zip(sheet.rows, names, strict=True) if name in (preset, "")]
@@ -64,7 +64,7 @@ def lines_for(preset: str, sheet: Sheet) -> Sheet:
             if not name or seen[name, same] > taken[same]:
                 taken[same] += bool(name)
                 rows.append(row)
-    notes = [f"Each preset takes only its own lines, by {PRESET}."] * (len(rows) < len(sheet.rows))
+    notes = [f"Each preset takes only its own lines, by {PRESET_COLUMN}."] * (len(rows) < len(sheet.rows))
     return msgspec.structs.replace(sheet, rows=tuple(rows), notes=(*sheet.notes, *notes))
 
 
@@ -72,7 +72,7 @@ def with_takes(rows: Sequence[Row], takes: int) -> list[Row]:
     if takes == 1:
         return list(rows)
     if any(row.take != 1 for row in rows):
-        raise SheetError(Problem("says which take each row is, so leave out --takes", column=TAKE))
+        raise SheetError(Problem("says which take each row is, so leave out --takes", column=TAKE_COLUMN))
     if len(rows) * takes > limits.BATCH_ROWS:
         raise SheetError(
             Problem(f"{takes:,} takes make more than {limits.BATCH_ROWS:,} jobs; split the file")

@@ -16,7 +16,7 @@ from payonce.sheets.cells import (
     read_value,
     unwrapped,
 )
-from payonce.sheets.columns import KEY, TAKE, Matcher, header_for, is_result_column, tag_name
+from payonce.sheets.columns import KEY, TAKE_COLUMN, Matcher, header_for, is_result_column, tag_name
 from payonce.sheets.delimited import read_delimited
 from payonce.sheets.json_rows import read_json
 from payonce.sheets.model import Problem, RawTable, Record, Row, Sheet, SheetError, shown
@@ -72,7 +72,7 @@ def check_size(size: int) -> None:
 def sheet_of(table: RawTable, matcher: Matcher, how_read: str) -> Sheet:
     params = matcher.params
     mark = decimal_mark(_number_cells(table, params), table.usual_decimal_mark)
-    take_column = header_for(TAKE, table.columns)
+    take_column = header_for(TAKE_COLUMN, table.columns)
     rows = tuple(_row(record, table, params, mark, take_column) for record in table.records)
     if table.problems:
         raise SheetError(*sorted(table.problems, key=lambda problem: problem.row or 0))

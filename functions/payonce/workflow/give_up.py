@@ -12,14 +12,14 @@ from payonce.homes.telemetry import about_job, logger
 from payonce.jobs import lost_ids
 from payonce.jobs.executions import ENDINGS
 from payonce.jobs.services import Services
-from payonce.workflow.steps import State, Task, callers_request, next_step, record_carried_id
+from payonce.workflow.steps import Task, WorkflowState, callers_request, next_step, record_carried_id
 
 _THROTTLED = "Lambda.TooManyRequestsException"
 # Poll's retries and GiveUp's own are in the execution's history, so they count towards a hand-over.
 _RETRIES_OF_A_BROKEN_POLL = 50
 
 
-def after_error(svc: Services, task: Task) -> State:
+def after_error(svc: Services, task: Task) -> WorkflowState:
     caught = task.state.get("caught") or {}
     reason = redact.message(_reason(caught))
     logger.error("A step ran out of retries", error=caught.get("Error"), reason=reason)
@@ -82,7 +82,7 @@ def _job_of(svc: Services, state: object) -> Job | None:
     return svc.jobs.get(found)
 
 
-def _job_asked_for(svc: Services, state: State) -> Job | None:
+def _job_asked_for(svc: Services, state: WorkflowState) -> Job | None:
     """Submit may never have checked this request, and the key's job may be another request's."""
     try:
         key, request = callers_request({name: value for name, value in state.items() if name != "caught"})

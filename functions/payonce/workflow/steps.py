@@ -22,14 +22,14 @@ from payonce.jobs.view import saved_files
 from payonce.store.blobs import results_prefix
 from payonce.store.provider_ids import ProviderJobTaken
 
-State = dict[str, Any]
+WorkflowState = dict[str, Any]
 
 # This keeps the outcome far below the 256 KB that a state may hold.
 _OUTCOME_FILES = 100
 
 
 class Task(NamedTuple):
-    state: State
+    state: WorkflowState
     execution: str
     retries: int = 0
 
@@ -38,7 +38,7 @@ class Task(NamedTuple):
         return cls(event["state"], event["execution"], event.get("retries", 0))
 
 
-def submit_step(svc: Services, task: Task) -> State:
+def submit_step(svc: Services, task: Task) -> WorkflowState:
     try:
         job = _job_for(svc, task)
     except Rejected as error:
@@ -62,7 +62,7 @@ def submit_step(svc: Services, task: Task) -> State:
     return next_step(svc, job, task.execution, rounds=rounds)
 
 
-def poll_step(svc: Services, task: Task) -> State:
+def poll_step(svc: Services, task: Task) -> WorkflowState:
     job = svc.jobs.require(task.state["job_id"])
     number = task.state.get("polls", 0) + 1
     if job.watched_by(task.execution) and job.at_provider and job.watch.polls < number:
@@ -75,7 +75,7 @@ def poll_step(svc: Services, task: Task) -> State:
     return step | {"retried": retried} if retried and step["next"] == "poll" else step
 
 
-def save_step(svc: Services, task: Task) -> State:
+def save_step(svc: Services, task: Task) -> WorkflowState:
     job = svc.jobs.require(task.state["job_id"])
     try:
         job = save.save(svc, job)
@@ -101,7 +101,7 @@ def _job_for(svc: Services, task: Task) -> Job:
     return create_job(svc, owners.ADMIN, key, request, execution=task.execution)[0]
 
 
-def callers_request(state: State) -> tuple[str, JobRequest]:
+def callers_request(state: WorkflowState) -> tuple[str, JobRequest]:
     """The key and the request in the input of an execution that a caller started."""
     # Step Functions adds its own field to the input of an execution that another one started.
     fields = {name: value for name, value in state.items() if not name.startswith("AWS_STEP_FUNCTIONS_")}
@@ -109,7 +109,7 @@ def callers_request(state: State) -> tuple[str, JobRequest]:
     return key, strict_json.convert(fields, JobRequest)
 
 
-def next_step(svc: Services, job: Job, execution: str, *, rounds: int = 0) -> State:
+def next_step(svc: Services, job: Job, execution: str, *, rounds: int = 0) -> WorkflowState:
     """Decides the next state from the job alone, so that it is right whatever happened in between."""
     if not job.watched_by(execution):
         if job.active and not is_our_own(execution, job):
@@ -127,7 +127,7 @@ def next_step(svc: Services, job: Job, execution: str, *, rounds: int = 0) -> St
     return state | {"next": "submit", "rounds": rounds + 1}
 
 
-def record_carried_id(svc: Services, job: Job, state: State) -> Job:
+def record_carried_id(svc: Services, job: Job, state: WorkflowState) -> Job:
     """Stores a provider's id that Submit had to leave in the state, since the table would not take it."""
     if held := state.get("unrecorded"):
         with suppress(ProviderJobTaken):
@@ -137,7 +137,7 @@ def record_carried_id(svc: Services, job: Job, state: State) -> Job:
     return job
 
 
-def _outcome(svc: Services, job: Job) -> State:
+def _outcome(svc: Services, job: Job) -> WorkflowState:
     holder = holder_of_result(svc, job)
     outcome = {
         "id": job.id,

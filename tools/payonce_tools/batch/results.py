@@ -12,7 +12,7 @@ from pathlib import Path
 
 from payonce.core.presets import Param
 from payonce.sheets.cells import shielded, unwrapped
-from payonce.sheets.columns import RESULT_PREFIX, TAKE, Matcher, fold, is_result_column
+from payonce.sheets.columns import RESULT_COLUMN_PREFIX, TAKE_COLUMN, Matcher, fold, is_result_column
 from payonce.sheets.model import Row, Sheet
 from payonce_client import downloads, whole_files
 from payonce_tools.batch.place import Place
@@ -22,7 +22,7 @@ FIELDS = ("status", "job_id", "cost_usd", "files", "output", "error", "preset", 
 _NUMBERS = ("cost_usd", "estimate_usd", "seconds")
 # Presets take turns from line to line, so these first lines of a results file show all of its presets.
 _LINES_CHECKED = 20
-COLUMNS = [RESULT_PREFIX + name for name in FIELDS]
+COLUMNS = [RESULT_COLUMN_PREFIX + name for name in FIELDS]
 # This matches our status, job and cost cells, which stand side by side in each line.
 _JOB_CELL = re.compile(rb'"[a-z_]+"[,;]"(job_[0-9a-f]{32})"[,;]"[0-9.,]*"')
 _QUOTED_HEADER = re.compile(rb'"payonce_output"[,;]"payonce_error"')
@@ -45,7 +45,7 @@ def render(
     takes = any(row.take > 1 for row in sheet.rows)
     headers = [shielded(_text(sheet, header)) for header, _ in columns]
     writer.writerow(
-        [*headers, *[TAKE] * takes, *COLUMNS, *(_header_of(it, headers, matcher) for it in names)]
+        [*headers, *[TAKE_COLUMN] * takes, *COLUMNS, *(_header_of(it, headers, matcher) for it in names)]
     )
     for row, result, found in zip(sheet.rows, results, outputs or [{}] * len(results), strict=True):
         # The user's own cells stay as they are, since the rows' keys are made from them.
@@ -61,7 +61,7 @@ def _header_of(name: str, headers: Sequence[str], matcher: Matcher) -> str:
     """A preset's column gives way to the sheet's own, and must not be read as a parameter in a later run."""
     resembled = set(matcher.resembled(name)) - matcher.names_in(headers)
     is_taken = fold(name) in map(fold, headers) or matcher.name_of(name) or resembled
-    return f"{RESULT_PREFIX}output_{name}" if is_taken else name
+    return f"{RESULT_COLUMN_PREFIX}output_{name}" if is_taken else name
 
 
 def save(place: Place, data: bytes, is_ours: Callable[[str], bool]) -> Path:

@@ -8,7 +8,7 @@ from payonce.core import limits
 
 Seconds = Annotated[int, Meta(ge=1, le=limits.MAX_WAIT_SECONDS)]
 MaxPolls = Annotated[int, Meta(ge=1, le=limits.MAX_POLLS)]
-Deadline = Annotated[int, Meta(ge=1, le=limits.MAX_DEADLINE_SECONDS)]
+DeadlineSeconds = Annotated[int, Meta(ge=1, le=limits.MAX_DEADLINE_SECONDS)]
 
 _SECONDS_PER_READ = 2.0
 
@@ -24,7 +24,7 @@ class Polling(Struct, frozen=True, forbid_unknown_fields=True):
     """No wait is shorter than this."""
     max_polls: MaxPolls = limits.MAX_POLLS
     """A job becomes `gave_up` after this many polls."""
-    deadline_seconds: Deadline = 86_400
+    deadline_seconds: DeadlineSeconds = 86_400
     """A job becomes `gave_up` this long after the provider accepts it."""
     learn: bool = True
     """With `false`, payonce does not learn each model's timing."""
