@@ -4,13 +4,17 @@ import os
 import signal
 import socket
 import subprocess
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).parents[1]
 
 
-def run(*command, cwd, env=None, input="", succeeds=True):
+def run(
+    *command: object, cwd: Path, env: Mapping[str, str] | None = None, input: str = "", succeeds: bool = True
+) -> subprocess.CompletedProcess[str]:
     done = subprocess.run(
         [str(it) for it in command],
         cwd=cwd,
@@ -24,25 +28,25 @@ def run(*command, cwd, env=None, input="", succeeds=True):
     return done
 
 
-def commit_all(folder):
+def commit_all(folder: Path) -> None:
     """Makes the folder a git repository with one commit."""
     git = ("git", "-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
     for command in (("init",), ("add", "."), ("commit", "--message", "All")):
         run(*git, *command, cwd=folder)
 
 
-def free_port():
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+        return int(listener.getsockname()[1])
 
 
-def is_listening(port):
+def is_listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @contextmanager
-def server(*command, **options):
+def server(*command: object, **options: Any) -> Iterator[subprocess.Popen[Any]]:
     """Runs a server in a process group of its own, so that whatever it starts ends with it."""
     with subprocess.Popen([str(it) for it in command], start_new_session=True, **options) as process:
         try:
