@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from payonce_client import Client, storage
 from payonce_tools.batch import command
 from payonce_tools.cli.app import app
-from payonce_tools.connection.api import BatchClient
+from payonce_tools.connection.api import CommandClient
 from payonce_tools.terminal.progress import Meter
 from tests.harness import eventually
 from tests.samples.sheets import ONE_SLOT, SHEET, STUDIO
@@ -124,7 +124,7 @@ def test_an_interrupted_run_is_finished_by_the_next_in_the_order_of_the_sheet(st
         return job
 
     with monkeypatch.context() as patch:
-        patch.setattr(BatchClient, "submit", interrupted_before_the_reply)
+        patch.setattr(CommandClient, "submit", interrupted_before_the_reply)
         stopped = batch("prompt\na\nb\nc\n", "--yes")
     assert (stopped.exit_code, "Run the same command" in stopped.stderr) == (130, True)
     assert "at least 1 of 3 jobs started" in stopped.stderr

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from payonce_client import Client
-from payonce_tools.connection.api import BatchClient
+from payonce_tools.connection.api import CommandClient
 from payonce_tools.terminal import hidden_rows
 from tests.samples import chain_presets
 from tests.samples.sheets import RIVALS
@@ -163,7 +163,7 @@ def test_the_steps_that_are_priced_are_those_that_are_paid_for(
 def test_the_record_has_each_rows_order_and_take(stack):
     batch("prompt\nA harbour\nRain", "--preset fast -y --takes 2")
 
-    client = BatchClient()
+    client = CommandClient()
     record = client.read_batch(client.batches()[0].id)
     assert [(row.number, row.take) for row in record.rows] == [(2, 1), (2, 2), (3, 1), (3, 2)]
 

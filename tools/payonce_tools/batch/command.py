@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from payonce.sheets.model import SheetError
 from payonce.sheets.plan import Choices
-from payonce_client import Job, Provider, Refused, Unavailable
+from payonce_client import Job, Provider, Unavailable
 from payonce_tools.batch import preview, report, results
 from payonce_tools.batch.collect import Collector
 from payonce_tools.batch.download_folder import TAKES, DownloadFolder
@@ -158,9 +158,7 @@ def _is_of_this_batch(run: Run, had: Collection[str], job_id: str) -> bool:
     place = run.plan.place
     if job_id in had or any(job.id == job_id for job in run.jobs.values()):
         return True
-    try:
-        job = run.client.get(job_id)
-    except Refused:
+    if (job := run.client.find(job_id)) is None:
         return True
     batches = run.client.plans_of([job])[0].batches if place.tab else ()
     return job.preset in place.presets and (not batches or place.location.batch_id(job.preset) in batches)

@@ -12,8 +12,8 @@ from payonce.core.request import RESULT_PREFIX, upload_id_for
 from payonce.sheets import files
 from payonce.sheets.jobs import refuse_if_any
 from payonce.sheets.model import Row
-from payonce_client import Client, Job, PayonceError, Refused, storage
-from payonce_tools.connection.api import unthrottled
+from payonce_client import Client, PayonceError, storage
+from payonce_tools.connection.api import CommandClient, unthrottled
 from payonce_wire import media_types
 
 _JOB_ID = re.compile(r"job_[0-9a-f]{1,64}")
@@ -55,25 +55,18 @@ def examine(folder: Path, rows: Sequence[Row], allowed: Uploads) -> dict[str, Lo
     return found
 
 
-def result_hashes(client: Client, preset: str, rows: Sequence[Row]) -> tuple[dict[str, str], dict[str, str]]:
-    """By the cell's text: the SHA-256 of each `job:` file, and the fault of each that can start no new job.
+def result_hashes(
+    client: CommandClient, preset: str, rows: Sequence[Row]
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Returns the SHA-256 of each `job:` file, and why each that is gone is gone, both by the cell's text.
 
-    Raises SheetError with each that is not there, and that no job of the preset has been given.
+    A file that is gone still has its hash if a job of the preset was given it. Any other raises SheetError.
     """
-
-    @cache
-    def job_of(job_id: str) -> Job | None:
-        try:
-            return unthrottled(client.get, job_id) if _JOB_ID.fullmatch(job_id) else None
-        except Refused as error:
-            if error.status != 404:
-                raise
-            return None
-
+    find = cache(client.find)
     found, faults = {}, {}
     for given in filter(files.is_result, files.distinct_paths(rows)):
         job_id, slash, name = given.removeprefix(RESULT_PREFIX).partition("/")
-        if (job := job_of(job_id)) is None:
+        if not _JOB_ID.fullmatch(job_id) or (job := find(job_id)) is None:
             faults[given] = files.NO_SUCH_JOB
         elif job.status != "succeeded" or job.erased:
             faults[given] = f"has no file, since that job is {'erased' if job.erased else job.status}"
@@ -89,9 +82,9 @@ def result_hashes(client: Client, preset: str, rows: Sequence[Row]) -> tuple[dic
 
 
 def _used_before(client: Client, preset: str, gone: Collection[str]) -> dict[str, str]:
-    """A job knows the hash of its file after the job that made it has been erased, or has expired."""
+    """Finds the hashes of files that are gone in the requests of the jobs that were given them."""
     found: dict[str, str] = {}
-    if not (ids := {it[0] for given in gone if (it := _JOB_ID.search(given))}):
+    if not (ids := {match[0] for given in gone if (match := _JOB_ID.search(given))}):
         return found
     word = RESULT_PREFIX + (ids.pop() if len(ids) == 1 else "job_")
     for job in client.list(owner=client.me().owner, preset=preset, q=word):

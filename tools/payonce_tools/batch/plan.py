@@ -25,7 +25,7 @@ from payonce_client import Client, Preset
 from payonce_tools.batch import formats, input_folder, local_files
 from payonce_tools.batch.local_files import LocalFile
 from payonce_tools.batch.place import Place
-from payonce_tools.connection.api import BatchClient, unthrottled
+from payonce_tools.connection.api import CommandClient, unthrottled
 from payonce_tools.terminal import cost
 from payonce_tools.terminal.exits import misuse
 from payonce_tools.terminal.hidden_rows import HiddenRows
@@ -160,7 +160,7 @@ class LocalPlan:
 
 
 def make_plan(
-    client: BatchClient,
+    client: CommandClient,
     path: Path,
     preset_names: Sequence[str],
     *,
@@ -238,7 +238,7 @@ def _read(
 
 
 def _part(
-    client: BatchClient,
+    client: CommandClient,
     place: Place,
     preset: Preset,
     sheet: Sheet,

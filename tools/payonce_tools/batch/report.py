@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
@@ -10,12 +9,11 @@ from payonce.core import shell
 from payonce.sheets.files import paths_of
 from payonce.sheets.jobs import RowJob
 from payonce.sheets.plan import Action, PlannedRow
-from payonce_client import Job, Provider, Refused
+from payonce_client import Job, Provider
 from payonce_tools.batch import preview
 from payonce_tools.batch.collect import RowResult
 from payonce_tools.batch.run import Run
 from payonce_tools.connection import unsent
-from payonce_tools.connection.api import unthrottled
 from payonce_tools.terminal import comparison, cost, job_text, output, spend_text
 from payonce_tools.terminal.spend_text import counted
 
@@ -42,10 +40,10 @@ def print_outcome(run: Run, providers: Sequence[Provider], results_path: Path | 
     if run.plan.compares:
         _print_comparison(run)
     output.say(f"Started {counted(run.started, 'job')}. Now: {tally(run)}.", "bold")
-    if spent := [job.spend for job in _paid_jobs(run) if job.spend]:
+    if paid := [job for job in _paid_jobs(run) if job.spend]:
         so_far = " so far" if any(job.steps and not job.terminal for job in run.jobs.values()) else ""
         unpaid = " That includes what is queued, and not paid yet." if run.statuses()["queued"] else ""
-        output.say(f"Cost of these jobs{so_far}: {spend_text.phrase(spend_text.total(spent))}.{unpaid}")
+        output.say(f"Cost of these jobs{so_far}: {spend_text.phrase(spend_text.of_jobs(paid))}.{unpaid}")
         if run.plan.batch.dropped or run.plan.batch.having("redo"):
             output.note("That leaves out the jobs that edits have replaced, which `payonce usage` counts.")
     if results_path:
@@ -108,9 +106,15 @@ def as_json(
         job = run.jobs.get(row.key)
         measured = {"seconds": job and comparison.seconds(job), "columns": run.columns(row)}
         given["takes"] = [
-            {"step": it.name, "take": it.take, "job_id": it.job_id, "status": it.status, "picked": it.picked}
-            for it in (job.steps if job else None) or ()
-            if it.take
+            {
+                "step": step.name,
+                "take": step.take,
+                "job_id": step.job_id,
+                "status": step.status,
+                "picked": step.picked,
+            }
+            for step in (job.steps if job else None) or ()
+            if step.take
         ]
         # Here the estimate is the plan's, which is what this run can pay for the row.
         return {**given, **outcome, **planned, **edits, "files": files, **measured}
@@ -118,8 +122,8 @@ def as_json(
     paying = {action: len(batch.having(action)) for action in get_args(Action)}
     states = Counter(row.plan.state for row in batch.rows if row.plan.to_pay)
     presets = [
-        {"preset": name, "batch": it.batch.batch_id, "estimate_usd": cost.total(plan.costs_of(name))}
-        for name, it in plan.parts.items()
+        {"preset": name, "batch": part.batch.batch_id, "estimate_usd": cost.total(plan.costs_of(name))}
+        for name, part in plan.parts.items()
     ]
     return {
         "file": str(plan.path),
@@ -158,7 +162,7 @@ def as_json(
 
 
 def _paid_jobs(run: Run) -> Iterator[Job]:
-    """Chains of two presets may share a step, and then their steps stand in for them, each once."""
+    """Yields jobs whose spend adds up to the run's. Chains that share a step give way to their steps."""
     uses = Counter(step.job_id for job in run.jobs.values() for step in job.steps or () if step.job_id)
     step_ids: set[str] = set()
     for job in run.jobs.values():
@@ -167,9 +171,7 @@ def _paid_jobs(run: Run) -> Iterator[Job]:
             step_ids.update(own)
         else:
             yield job
-    for step_id in step_ids:
-        with suppress(Refused):  # The step may have expired before its chain.
-            yield unthrottled(run.client.get, step_id)
+    yield from filter(None, map(run.client.find, step_ids))  # A step may have expired before its chain.
 
 
 def _print_comparison(run: Run) -> None:

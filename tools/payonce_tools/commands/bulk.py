@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from payonce.core import shell, tags
 from payonce.core.job import WITHDRAWN
-from payonce_client import Amounts, CanceledJob, Filters, Job, Refused
+from payonce_client import CanceledJob, Filters, Job, Refused
 from payonce_tools.commands.unreported import new_key
 from payonce_tools.connection.api import unthrottled
 from payonce_tools.connection.remote import Connection
@@ -88,7 +88,7 @@ def cancel(client: Connection, filters: Filters, *, force: bool, yes: bool, as_j
         (it for it in jobs if not it.terminal), key=lambda it: not (it.waiting_for or it.status == "queued")
     )
     if unended:
-        sent = spend_text.phrase(spend_text.total(_spends(client, unended)))
+        sent = spend_text.phrase(spend_text.of_jobs(_sent_once(client, unended)))
         confirm(
             f"Cancel {counted(len(unended), 'job')} ({_tally(unended)})? The jobs that were already sent "
             f"have cost {sent}.",
@@ -106,21 +106,19 @@ def cancel(client: Connection, filters: Filters, *, force: bool, yes: bool, as_j
 
 def _find(client: Connection, filters: Filters) -> list[Job]:
     """Returns the matching jobs, oldest first. A chain is listed without its steps."""
-    # Another owner's sheet may have the same name.
-    if filters.get("tags") and not (filters.get("owner") or filters.get("visitor")):
-        filters = filters | Filters(owner=client.me().owner)
-    everything = list(client.list(**filters))
-    withdrawn = {it.id for it in everything if it.error and it.error.code == WITHDRAWN}
-    found = [it for it in everything if it.id not in withdrawn]
-    ids, is_batch = {it.id for it in found}, bool(filters.get("tags"))
+    by_tag = bool(filters.get("tags"))
+    everything = list(client.list(**(client.with_own_owner(filters) if by_tag else filters)))
+    withdrawn = {job.id for job in everything if job.error and job.error.code == WITHDRAWN}
+    found = [job for job in everything if job.id not in withdrawn]
+    ids = {job.id for job in found}
     # A step keeps its tags after its chain has left it to another, or has been withdrawn.
-    steps = {step.job_id for it in found for step in it.steps or ()}
+    steps = {step.job_id for job in found for step in job.steps or ()}
     return [
         job
         for job in reversed(found)
         if job.id not in steps
         and ids.isdisjoint(job.step_of)
-        and not (is_batch and job.is_step and job.erased)
+        and not (by_tag and job.is_step and job.erased)
         and not (job.terminal and withdrawn.intersection(job.step_of))
     ]
 
@@ -205,7 +203,7 @@ def _report(client: Connection, jobs: Sequence[Job], *, as_json: bool) -> Exit:
     if as_json:
         output.print_json({"jobs": jobs})
     elif jobs:
-        spent = spend_text.phrase(spend_text.total(_spends(client, jobs)))
+        spent = spend_text.phrase(spend_text.of_jobs(_sent_once(client, jobs)))
         so_far = " so far" if any(job.steps and not job.terminal for job in jobs) else ""
         output.say(f"{counted(len(jobs), 'job')}: {_tally(jobs)}. Cost{so_far}: {spent}.")
         if any(job.needs_attention for job in jobs):
@@ -215,16 +213,18 @@ def _report(client: Connection, jobs: Sequence[Job], *, as_json: bool) -> Exit:
     return max(map(exit_for, jobs), default=Exit.OK)
 
 
-def _spends(client: Connection, jobs: Sequence[Job]) -> Iterator[Amounts]:
-    """Yields the spend of what has been sent, with each step once, however many of the chains use it."""
+def _sent_once(client: Connection, jobs: Sequence[Job]) -> Iterator[Job]:
+    """Yields jobs whose spend adds up to what has been sent. A step that chains share counts once."""
     seen: set[str] = set()
     for job in jobs:
-        reached = [(it.job_id, it.status) for it in job.steps or () if it.job_id and it.status]
-        parts = dict(reached or [(job.id, job.status)])
-        left = [it for it, status in parts.items() if it not in seen and status != "queued"]
-        counted_now = [job] if left == list(parts) else (unthrottled(client.get, it) for it in left)
-        yield from (it.spend for it in counted_now if it.spend)
-        seen.update(parts)
+        reached = {step.job_id: step.status for step in job.steps or () if step.job_id and step.status}
+        statuses = reached or {job.id: job.status}
+        uncounted = [
+            job_id for job_id, status in statuses.items() if job_id not in seen and status != "queued"
+        ]
+        # A chain's own spend is the sum of its steps', so they are read only if some must be left out.
+        yield from [job] if uncounted == list(statuses) else filter(None, map(client.find, uncounted))
+        seen.update(statuses)
 
 
 def _wait(client: Connection, found: Sequence[Job], timeout: int | None) -> list[Job]:

@@ -14,7 +14,7 @@ from payonce_client import Client, Filters, Job, Unavailable
 from payonce_tools.commands import bulk
 from payonce_tools.commands.filters import connect_for, with_filters
 from payonce_tools.commands.follow import follow
-from payonce_tools.connection.api import BatchClient
+from payonce_tools.connection.api import CommandClient
 from payonce_tools.connection.connect import connect
 from payonce_tools.terminal import cost, job_text, outdated, output
 from payonce_tools.terminal.exits import Exit, Failure, misuse
@@ -278,7 +278,7 @@ def erase_user(
         raise typer.Exit(Exit.NO_ANSWER)
 
 
-def _hold_to(client: BatchClient, job: Job, max_usd: Decimal | None) -> None:
+def _hold_to(client: CommandClient, job: Job, max_usd: Decimal | None) -> None:
     (plan,) = client.plans_of([job])
     outdated.warn_of_old_requests([plan] if plan.to_pay_again else [])
     # If the job is past the attempt that was seen, this is a repeat, which pays nothing.

@@ -16,7 +16,7 @@ from typer import Option
 from payonce.homes.embedded import folder
 from payonce.net import origins
 from payonce_client import whole_files
-from payonce_tools.connection import embedded
+from payonce_tools.connection import embedded, notices
 from payonce_tools.host import savers
 from payonce_tools.host.host import read_config
 from payonce_tools.host.runner import active_job_ids
@@ -70,7 +70,7 @@ def serve(
     watched = ConfigFile(config, read_config)
     with logs.readably(), embedded.hosting(data, config, create=True) as hosted:
         stopping, key = signals.stop_event(hang_up=True), hosted.admin_key()
-        embedded.say_what_it_buys(hosted)
+        notices.say_what_it_buys(hosted)
         hosted.serve(listening, public_url)
         try:
             output.say(f"payonce is serving {hosted.home.folder.path} at {listening.url}/", "bold green")
@@ -78,7 +78,7 @@ def serve(
             is_found = folder.find(Path.cwd()) == hosted.home.folder.path
             way = "payonce keys create --admin" if is_found else "give --outputs-file"
             output.say(f"Admin API key: {key}" if sys.stdout.isatty() else f"To get an API key: {way}")
-            embedded.say_what_cannot_run(hosted)
+            notices.say_what_cannot_run(hosted)
             if not origins.is_loopback_host(host):
                 output.say(
                     f"It listens on {host} without TLS. Put a proxy in front, and give --public-url.",
@@ -90,7 +90,7 @@ def serve(
             embedded.stop(hosted)
             handover = savers.hand_over(hosted, config)
         output.say("Stopped.")
-        embedded.print_unfinished(hosted, active_job_ids(hosted), handover=handover)
+        notices.print_unfinished(hosted, active_job_ids(hosted), handover=handover)
 
 
 def _new_data_folder() -> Path:

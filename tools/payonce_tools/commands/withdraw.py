@@ -8,7 +8,7 @@ import typer
 import payonce_wire as wire
 from payonce.core import tags
 from payonce_tools.connection import sheets, unsent
-from payonce_tools.connection.api import BatchClient, unthrottled
+from payonce_tools.connection.api import CommandClient, unthrottled
 from payonce_tools.connection.connect import connect
 from payonce_tools.terminal import arguments, cost, output
 from payonce_tools.terminal.exits import Failure, misuse
@@ -50,7 +50,7 @@ def withdraw(
         )
 
 
-def _chosen(client: BatchClient, wanted: str | None, name: str | None) -> tuple[list[wire.Plan], list[str]]:
+def _chosen(client: CommandClient, wanted: str | None, name: str | None) -> tuple[list[wire.Plan], list[str]]:
     """Returns the plans of the chosen unsent jobs, and the batches that must release them."""
     if wanted and not wanted.startswith("batch_"):
         (plan,) = client.plans_of([job := client.get(wanted)])

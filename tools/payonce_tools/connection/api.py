@@ -1,6 +1,9 @@
-"""Calling the API about thousands of jobs: in few requests, and through its throttling."""
+"""The API calls that only the commands make, and a way through the API's throttling.
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+This module alone uses the private parts of `Client`, which is shipped in the same package.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import NoneType
 from typing import Any, TypeVar
 
@@ -11,7 +14,9 @@ import payonce_wire as wire
 from payonce.core import limits, plans
 from payonce.core.batches import BatchRecord
 from payonce.core.plans import Wanted
-from payonce_client import Client, Job, Refused, Unavailable
+from payonce_client import Client, Filters, Job, Refused, Unavailable
+from payonce_client.homes import Embedded
+from payonce_client.waiting import Listening
 
 T = TypeVar("T")
 
@@ -20,8 +25,29 @@ _THROTTLED_ATTEMPTS = 9  # The pauses between them add up to two minutes.
 _NO_FUNCTION = ("http_500", "http_503")
 
 
-class BatchClient(Client):
-    """Adds the calls that only the sheet planner and the bulk commands make."""
+class CommandClient(Client):
+    @property
+    def listening(self) -> Listening | None:
+        """How a wait hears at once that a job has ended, if it can."""
+        return self._home_in_use.listening
+
+    def wait_as_on_a_folder(self, listening: Listening) -> None:
+        """Makes waits poll often and end at once, for an API that this process serves itself."""
+        self._own_home.longest_pause, self._own_home.listening = Embedded.longest_pause, listening
+
+    def find(self, job_id: str) -> Job | None:
+        """Reads a job, or returns None if there is no such job, as after it has expired."""
+        try:
+            return unthrottled(self.get, job_id)
+        except Refused as error:
+            if error.status != 404:
+                raise
+        return None
+
+    def with_own_owner(self, filters: Filters) -> Filters:
+        """Narrows filters that name no owner to the caller's jobs, since owners may use the same tags."""
+        names_owner = filters.get("owner") or filters.get("visitor")
+        return filters if names_owner else filters | Filters(owner=self.me().owner)
 
     def plans(self, wanted: Sequence[Wanted]) -> wire.PlanList:
         parts = [
@@ -36,6 +62,22 @@ class BatchClient(Client):
 
     def plans_of(self, jobs: Iterable[Job]) -> Sequence[wire.Plan]:
         return self.plans([Wanted(job_id=job.id) for job in jobs]).plans
+
+    def plan_once(self, key: str, body: Mapping[str, Any]) -> wire.Plan:
+        """Plans one request, and does not repeat the call after an error."""
+        wanted = {"jobs": [{"key": key, "request": body}]}
+        return self._api.once("POST", "/v1/plans", wire.PlanList, body=wanted)[1].plans[0]
+
+    def providers_once(self) -> Sequence[wire.Provider]:
+        """Lists the providers, and does not repeat the call after an error."""
+        return self._api.once("GET", "/v1/providers", wire.ProviderList)[1].providers
+
+    def upload_form(self, content_type: str, sha256: str) -> wire.UploadForm:
+        body = {"content_type": content_type, "sha256": sha256}
+        return self._api.call("POST", "/v1/uploads", wire.UploadForm, body=body)
+
+    def input_picture(self, job: Job, blank: str) -> str | None:
+        return self._api.call("GET", f"/v1/jobs/{job.id}/inputs/{blank}", wire.InputPicture).url
 
     def read_batch(self, batch_id: str) -> BatchRecord | None:
         try:

@@ -1,33 +1,27 @@
-"""A command on the data folder: it runs payonce itself, and says what it leaves unfinished."""
+"""A command on the data folder: it runs payonce itself, and stops it in order."""
 
 import logging
 import signal
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
 from payonce.config.model import Config
-from payonce.core import job as stored
-from payonce.core import takes
 from payonce.core.errors import Stalled
 from payonce.homes.embedded.folder import NAME, Folder, find, holds_other_things
-from payonce.jobs import previews
 from payonce_client import Job, ResultFile
-from payonce_client.homes import Embedded
-from payonce_tools.connection import unsent
+from payonce_tools.connection import notices
 from payonce_tools.connection.remote import Connection
 from payonce_tools.host import savers
 from payonce_tools.host.host import Host, read_config
-from payonce_tools.host.runner import Runner, WouldNeverEnd, active_job_ids, why_not_callable
-from payonce_tools.terminal import cost, job_text, logs, output, signals
+from payonce_tools.host.runner import Runner, WouldNeverEnd, active_job_ids
+from payonce_tools.terminal import logs, output, signals
 from payonce_tools.terminal.config_file import explaining_mistakes
 from payonce_tools.terminal.exits import Exit, Failure
 
 _REPEAT_A_STALL_SECONDS = 60
-_JOBS_NAMED = 10
 # A `kill` or a closed terminal gets the same orderly stop.
 _LIKE_CTRL_C = ("SIGTERM", "SIGHUP")
 
@@ -101,8 +95,7 @@ class LocalConnection(Connection):
     def __init__(self, host: Host, *, engine: bool) -> None:
         self._runner = Runner(host, "command", engine=engine)
         super().__init__(self._runner.url, self._runner.api_key)
-        self._own_home.longest_pause = Embedded.longest_pause
-        self._own_home.listening = self._runner.listening
+        self.wait_as_on_a_folder(self._runner.listening)
         self._host, self._has_engine = host, engine
         self._home = host.home
 
@@ -172,9 +165,9 @@ class LocalConnection(Connection):
         hands_over = self._has_engine and (unfinished or interrupted or is_alone)
         handover = savers.hand_over(host, folder.path.parent / "payonce.toml") if hands_over else None
         if unfinished:
-            print_unfinished(host, unfinished, self.again, handover)
+            notices.print_unfinished(host, unfinished, self.again, handover)
         elif interrupted and is_alone:  # The command had not yet learned which jobs are its own.
-            print_unfinished(host, active_job_ids(host), handover=handover)
+            notices.print_unfinished(host, active_job_ids(host), handover=handover)
         elif handover:
             output.note(f"Other jobs are unfinished. {handover.message}")
         elif is_alone and any(active_job_ids(host)):
@@ -182,70 +175,7 @@ class LocalConnection(Connection):
             output.note(f"Some jobs are unfinished. {advice}", "dim")
 
 
-def print_unfinished(
-    host: Host, job_ids: Iterable[str], again: str | None = None, handover: savers.Handover | None = None
-) -> None:
-    """Says which of these jobs are still at a provider, which are unsent, and how to finish them."""
-    by_provider: dict[str, list[stored.Job]] = defaultdict(list)
-    jobs = [job for job in host.services.jobs.get_many(sorted(job_ids)) if job.active]
-    chains = [job.chain for job in jobs if job.chain]
-    steps = host.services.jobs.get_many([it for chain in chains for it in chain.job_ids])
-    paid_for = {job.id: job for job in (*jobs, *steps) if job.active and not job.chain}.values()
-    to_come = sum(takes.before_a_pick(it.steps, it.steps) - len(it.job_ids) for it in chains)
-    server = host.home.server()
-    for job in paid_for:
-        if job.status != "queued":
-            by_provider[job.provider].append(job)
-    for provider, sent in by_provider.items():
-        output.note(f"Still at {provider}: {len(sent):,}. {_expiry(host, provider, sent)}", "yellow")
-        for job in sent[:_JOBS_NAMED]:
-            output.note(f"  {job.id}  {job.provider_job_id or 'sent, with no response yet'}")
-        if len(sent) > _JOBS_NAMED:
-            output.note(f"  And {len(sent) - _JOBS_NAMED:,} more: payonce list --status running")
-    if handover:
-        output.note(handover.message, "" if handover.is_saving else "red")
-    if not_sent := to_come + sum(job.status == "queued" for job in paid_for):
-        output.note(f"Jobs that are not sent, and not paid for: {not_sent:,}.")
-    if jobs and server and server.process != host.home.folder.process:
-        output.note("`payonce serve` is running, and goes on with those whose provider key it has.")
-    elif jobs:
-        ways = f"{again}, or `payonce serve`" if again else "`payonce serve`"
-        output.note(f"To finish them without paying twice, run {ways}.")
-
-
-def _expiry(host: Host, provider: str, jobs: list[stored.Job]) -> str:
-    if (lifetime := host.config.policy(provider).result_lifetime) is None:
-        return "It does not say when results expire."
-    # A job may have ended just after we last saw it unfinished.
-    soonest = (
-        min((job.watch.next_step_at or job.status_at) - job.watch.wait_seconds for job in jobs) + lifetime
-    )
-    when = time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(soonest))
-    return f"A result expires {job_text.duration(lifetime)} after its job ends, so from {when} on."
-
-
 def reconfigure(host: Host, config: Config) -> None:
     host.reconfigure(config)
     with suppress(Stalled):  # The engine reports a stall itself.
-        say_what_cannot_run(host)
-
-
-def say_what_it_buys(host: Host) -> None:
-    """Prints the unsent jobs that starting the engine pays for, since their owner may have forgotten them."""
-    plans, names = previews.of_unsent(host.services)
-    if groups := unsent.grouped(plans, names):
-        price = cost.sentence(cost.prices(plan.to_pay for group in groups for plan in group.plans))
-        output.say(f"Unsent jobs are about to be sent and paid for. {price}", "yellow")
-        for line in unsent.lines(groups):
-            output.say(line, "yellow")
-
-
-def say_what_cannot_run(host: Host) -> None:
-    if keyless := sorted(set(host.config.providers) - host.home.secrets.callable()):
-        output.say(
-            f"There is no provider key for {', '.join(keyless)}. To add one: payonce secrets set NAME",
-            "yellow",
-        )
-    for name in sorted(host.home.timers.providers() - set(host.config.providers)):
-        advice = why_not_callable(host, name)
-        output.say(f"Unfinished jobs at {name} are left alone. {advice}", "yellow")
+        notices.say_what_cannot_run(host)

@@ -8,13 +8,11 @@ from payonce.homes.embedded import folder
 from payonce.net.guard import is_loopback
 from payonce_client import Job, PayonceError, Refused, ResultFile, job_request
 from payonce_client.homes import url_is_set
-from payonce_client.waiting import Listening
-from payonce_tools.connection.api import BatchClient
+from payonce_tools.connection.api import CommandClient
 from payonce_tools.terminal import output
-from payonce_wire import InputPicture, PlanList, ProviderList, UploadForm
 
 
-class Connection(BatchClient):
+class Connection(CommandClient):
     """A client for a deployment that runs its jobs whether or not this command does."""
 
     # This names what the user can run to go on without paying again, if the command has such a form.
@@ -28,11 +26,6 @@ class Connection(BatchClient):
     def where(self) -> str:
         """Where this connection pays, worded to end a sentence."""
         return f"through {self.url}"
-
-    @property
-    def listening(self) -> Listening | None:
-        """How a wait hears at once that a job has ended, if it can."""
-        return self._home_in_use.listening
 
     @property
     def runs_by_itself(self) -> bool:
@@ -59,10 +52,7 @@ class Connection(BatchClient):
         if not is_loopback(self.url):  # Only `payonce dev` has warnings.
             return None
         try:
-            warnings = {
-                listed.name: listed.warning
-                for listed in self._api.once("GET", "/v1/providers", ProviderList)[1].providers
-            }
+            warnings = {listed.name: listed.warning for listed in self.providers_once()}
             if preset and any(warnings.values()):
                 used = (name for it in self.presets().presets if it.name == preset for name in it.providers)
                 provider = next(filter(warnings.get, used), None)
@@ -72,21 +62,13 @@ class Connection(BatchClient):
             output.note(f"Warning: {warning}", "bold red")
         return warning
 
-    def upload_form(self, content_type: str, sha256: str) -> UploadForm:
-        body = {"content_type": content_type, "sha256": sha256}
-        return self._api.call("POST", "/v1/uploads", UploadForm, body=body)
-
-    def input_picture(self, job: Job, blank: str) -> str | None:
-        return self._api.call("GET", f"/v1/jobs/{job.id}/inputs/{blank}", InputPicture).url
-
     def check_with_catalog(self, key: str, request: Mapping[str, Any], choice: str | None) -> None:
         """Raises Refused if the provider's catalogue rules the request out, before a job has its key.
 
         Creating a job on AWS asks no catalogue. Whatever else is wrong, creating the job will report.
         """
         try:
-            wanted = {"key": key, "request": job_request.body({**request, "if_outdated": choice}, str)}
-            (plan,) = self._api.once("POST", "/v1/plans", PlanList, body={"jobs": [wanted]})[1].plans
+            plan = self.plan_once(key, job_request.body({**request, "if_outdated": choice}, str))
         except PayonceError:
             return
         is_to_pay = plan.state == "new" or choice == "redo"

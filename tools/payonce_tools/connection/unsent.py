@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import payonce_wire as wire
 from payonce_client import Job
-from payonce_tools.connection.api import BatchClient
+from payonce_tools.connection.api import CommandClient
 from payonce_tools.terminal import cost
 from payonce_tools.terminal.spend_text import counted
 
@@ -51,14 +51,14 @@ def lines(groups: Sequence[Group]) -> Iterator[str]:
         yield f"  And {counted(sum(len(it.plans) for it in rest), 'job')} of other sheets."
 
 
-def besides(client: BatchClient, batch_ids: Set[str], job_ids: Collection[str | None]) -> list[Group]:
+def besides(client: CommandClient, batch_ids: Set[str], job_ids: Collection[str | None]) -> list[Group]:
     """Returns the caller's unsent jobs outside these batches, which a renamed sheet may have left behind."""
     jobs = islice((job for job in candidates(client) if job.id not in job_ids), _MOST_EXAMINED)
     plans = [plan for plan in client.plans_of(jobs) if batch_ids.isdisjoint(plan.batches)]
     return grouped(plans, {it.id: it.label for it in client.batches()} if plans else {})
 
 
-def candidates(client: BatchClient) -> Iterator[Job]:
+def candidates(client: CommandClient) -> Iterator[Job]:
     """Yields the caller's jobs that may have unsent work. A chain is listed without its steps."""
     owner, chains = client.me().owner, set()
     for status in ("running", "gave_up", "unconfirmed"):

@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from payonce.core.tags import BATCH
-from payonce_client import Filters, Job, Refused, whole_files
+from payonce_client import Filters, Job, whole_files
 from payonce_tools.connection import sheets
-from payonce_tools.connection.api import unthrottled
 from payonce_tools.connection.connect import connect
 from payonce_tools.connection.remote import Connection
 from payonce_tools.export import contents, files, page, table
@@ -47,7 +46,7 @@ def run_export(directory: Path, filters: Filters, sheet: str | None, *, as_json:
 
     saved = {directory / it.path for it in downloads.values() if not it.problem}
     problems = [f"{it.job.id}: {it.problem}" for it in downloads.values() if it.problem]
-    spent = spend_text.total(job.spend for job in contents.paid_jobs(entries) if job.spend)
+    spent = spend_text.of_jobs(contents.paid_jobs(entries))
     if as_json:
         counts = {"jobs": len(entries), "files": len(saved)}
         output.print_json(
@@ -85,9 +84,7 @@ def _of_sheet(client: Connection, filters: Filters, name: str) -> tuple[list[str
     """The tag finds the jobs that edits replaced, and the record finds those that another sheet paid for."""
     meant, namesakes = sheets.named(client.batches(), name)
     positions = dict(contents.held_by(client, meant))
-    # Another owner's sheet may have the same name.
-    own = Filters() if filters.get("owner") or filters.get("visitor") else Filters(owner=client.me().owner)
-    tagged = [] if namesakes else _ids(client, filters | own)
+    tagged = [] if namesakes else _ids(client, client.with_own_owner(filters))
     untagged = positions.keys() - set(tagged)
     others = filters | Filters(tags={k: v for k, v in (filters.get("tags") or {}).items() if k != BATCH})
     if untagged and any(others.values()):
@@ -104,17 +101,8 @@ def _earlier_steps(client: Connection, jobs: Sequence[Job]) -> Iterator[str]:
 
 
 def _read(client: Connection, meter: Meter, job_ids: Sequence[str]) -> list[Job]:
-    """A list has neither requests nor outputs. A job that has expired since it was named is left out."""
-
-    def read(job_id: str) -> Job | None:
-        try:
-            return unthrottled(client.get, job_id)
-        except Refused as error:
-            if error.status != 404:
-                raise
-            return None
-
-    return [job for job in _each(meter, "Reading", read, job_ids) if job]
+    """Reads each job whole, since a list has no requests or outputs. One that has expired is left out."""
+    return [job for job in _each(meter, "Reading", client.find, job_ids) if job]
 
 
 def _each(meter: Meter, what: str, work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:

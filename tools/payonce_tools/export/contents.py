@@ -13,7 +13,7 @@ from payonce.core.plans import Wanted
 from payonce.core.tags import BATCH
 from payonce_client import Job
 from payonce_tools.connection import sheets
-from payonce_tools.connection.api import BatchClient
+from payonce_tools.connection.api import CommandClient
 from payonce_wire import Batch, Step
 
 OTHER_JOBS = "Other jobs"
@@ -142,7 +142,7 @@ def sections_of(entries: Sequence[Entry]) -> list[Section]:
     return list(sections.values())
 
 
-def positions_of(client: BatchClient, jobs: Sequence[Job]) -> Positions:
+def positions_of(client: CommandClient, jobs: Sequence[Job]) -> Positions:
     """A job that two sheets share goes with the one that made it."""
     made_by, found = {job.id: job.tags.get(BATCH) for job in jobs}, Positions()
     keys, used = {job.key.partition("~")[0] for job in jobs}, {job.preset for job in jobs}
@@ -154,7 +154,7 @@ def positions_of(client: BatchClient, jobs: Sequence[Job]) -> Positions:
 
 
 def held_by(
-    client: BatchClient, batches: Iterable[Batch], keys: Container[str] | None = None
+    client: CommandClient, batches: Iterable[Batch], keys: Container[str] | None = None
 ) -> Iterator[tuple[str, Position]]:
     """Yields the id of the current job of each row in the batches' records, or of the rows with `keys`."""
     for sheet_id, group in groupby(

@@ -134,7 +134,7 @@ class Page:
 
 def _totals(entries: Sequence[Entry]) -> Element:
     days = sorted({entry.job.created_at[:10] for entry in entries})
-    spent = spend_text.phrase(spend_text.total(job.spend for job in paid_jobs(entries) if job.spend))
+    spent = spend_text.phrase(spend_text.of_jobs(paid_jobs(entries)))
     period = " to ".join(dict.fromkeys((days[0], days[-1])))
     return _tag("p", f"{counted(len(entries), 'job')} · {spent} · {period}", class_="totals")
 

@@ -37,7 +37,7 @@ def figures(jobs: Sequence[Job], paid: Iterable[Job]) -> list[str]:
         f"{len(jobs):,}",
         f"{len(succeeded):,}",
         f"{sum(job.status == 'failed' for job in jobs):,}",
-        spend_text.phrase(spend_text.total(job.spend for job in paid if job.spend)),
+        spend_text.phrase(spend_text.of_jobs(paid)),
         f"{statistics.median(times):,.1f} s" if times else "-",
     ]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from payonce.core import money
-from payonce_client import Amounts, Client, MonthlyCap, PayonceError
+from payonce_client import Amounts, Client, Job, MonthlyCap, PayonceError
 from payonce_tools.terminal import output
 
 COLUMNS = ("STATED USD", "ESTIMATED USD", "UNKNOWN")
@@ -17,6 +17,10 @@ def total(parts: Iterable[Amounts]) -> Amounts:
         money.to_usd(sum(money.to_micros(it.estimated_usd) for it in parts)),
         sum(it.unknown for it in parts),
     )
+
+
+def of_jobs(jobs: Iterable[Job]) -> Amounts:
+    return total(job.spend for job in jobs if job.spend)
 
 
 def phrase(amounts: Amounts) -> str:
