@@ -12,8 +12,8 @@ from payonce_client import Job, PayonceError, Step, downloads, whole_files
 from payonce_tools.batch.download_folder import DownloadFolder
 from payonce_tools.batch.download_names import Namer
 from payonce_tools.batch.run import Run
-from payonce_tools.terminal.comparison import CELL_CHARACTERS
 from payonce_tools.terminal.output import plain_json
+from payonce_tools.terminal.tables import CELL_CHARACTERS
 
 
 class RowResult(NamedTuple):

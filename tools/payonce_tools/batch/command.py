@@ -27,7 +27,7 @@ from payonce_tools.terminal import cost, job_text, outdated, output, spend_text
 from payonce_tools.terminal.exits import Exit, Failure
 from payonce_tools.terminal.options import confirm
 from payonce_tools.terminal.progress import Meter
-from payonce_tools.terminal.spend_text import counted
+from payonce_tools.terminal.wording import counted
 
 _NOTES_SHOWN = 6
 _QUIET_RESULTS = 10

@@ -11,16 +11,14 @@ from payonce.sheets.model import Problem, Row, Sheet, SheetError
 from payonce_tools.batch import download_folder
 from payonce_tools.batch.place import Place
 from payonce_tools.export.files import MARKER
-from payonce_tools.terminal.spend_text import counted
+from payonce_tools.terminal.wording import counted, first_few
 from payonce_wire import media_types
-
-_ENDINGS_NAMED = 5
 
 
 def read(place: Place, params: Mapping[str, Param], uploadable: Collection[str], kind: str | None) -> Sheet:
-    """Each path starts at the folder's parent, so that the results file there can be run as a sheet.
+    """Reads the files of one `kind`, which is the first half of a media type, such as `image`.
 
-    `kind` is the first half of a media type, such as `image`.
+    Each path starts at the folder's parent, so that the results file there can be run as a sheet.
     """
     name, notes = _file_param(params), list[str]()
     types = {path: media_types.of_name(path.name) for path in _files_in(place, notes)}
@@ -38,7 +36,7 @@ def read(place: Place, params: Mapping[str, Param], uploadable: Collection[str],
     if len(taken) > limits.BATCH_ROWS:
         raise SheetError(Problem(f"the folder has more than {limits.BATCH_ROWS:,} files; run its subfolders"))
     if others := Counter(path.suffix.lower() or "with no ending" for path in types.keys() - set(taken)):
-        endings = ", ".join(sorted(others)[:_ENDINGS_NAMED]) + ", ..." * (len(others) > _ENDINGS_NAMED)
+        endings = first_few(sorted(others))
         notes.append(f"Left out {counted(others.total(), 'file')} of other types: {endings}.")
     column = "file" if name == FILE_URL else name
     paths = (path.relative_to(place.path.parent).as_posix() for path in taken)

@@ -10,7 +10,7 @@ from payonce_client import Job
 from payonce_tools.batch.plan import LocalPlan
 from payonce_tools.connection import unsent
 from payonce_tools.terminal import cost, outdated, output
-from payonce_tools.terminal.spend_text import counted
+from payonce_tools.terminal.wording import counted, row_numbers
 
 _ROWS_BEFORE_PAYING = 30
 _ROWS_NAMED = 3
@@ -69,7 +69,8 @@ def cautions(plan: LocalPlan, others: Sequence[unsent.Group]) -> Iterator[str]:
     """Yields the reasons why there may be more, or less, to pay for than the user expects."""
     batch = plan.batch
     if repeats := [row.row.number for row in batch.having("new") if is_repeat(row.key)]:
-        yield f"Repeats of another row: {_numbers(repeats)}. Each is paid for as a job of its own."
+        numbers = row_numbers(repeats, _ROWS_NAMED)
+        yield f"Repeats of another row: {numbers}. Each is paid for as a job of its own."
     if plan.rekeyed:
         yield _rekeyed(plan)
     yield from _outdated(batch)
@@ -92,8 +93,7 @@ def cautions(plan: LocalPlan, others: Sequence[unsent.Group]) -> Iterator[str]:
 
 
 def dropped_work(rows: Sequence[DroppedRow]) -> str:
-    price = cost.total(cost.prices(row.plan.to_pay for row in rows))
-    amount = f"${price}" if price else "an unknown cost"
+    amount = cost.amount(row.plan.to_pay for row in rows)
     amount += " before any pick" * any(row.plan.needs_pick for row in rows)
     return f"the unsent work of {counted(len(rows), 'dropped row')}, at {amount}"
 
@@ -118,7 +118,7 @@ def question(plan: LocalPlan) -> str:
 
 
 def why(batch: RowsPlan, row: PlannedRow) -> str | None:
-    """Why the row costs money, or would."""
+    """Says why the row costs money, or would if it were redone."""
     if row.plan.changes and batch.action(row) != "existing":
         return "changed " + ", ".join(dict.fromkeys(change.field for change in row.plan.changes))
     reasons = {"retry": "failed", "existing": "not sent yet" if row.plan.to_pay else None}
@@ -129,47 +129,55 @@ def _print_rows(plan: LocalPlan, rows: Sequence[PlannedRow], jobs: Mapping[str, 
     batch = plan.batch
     given = {name for row in batch.rows for name in row.row.values}
     given |= {name for row in rows for name in plan.defaults_of(row)}
-    names = [name for name in plan.params if name in given]
-    takes, keyed = plan.takes > 1, any(row.row.key for row in batch.rows)
-    reuses = any(price.reused_steps for price in plan.costs)
-    # If all rows cost the same, the total is enough.
-    priced = len({price.estimate_usd for price in plan.costs}) > 1
-    explained = any(why(batch, row) not in (None, "new row") for row in rows)
+    params = [name for name in plan.params if name in given]
+    # A column is shown only if it tells the rows apart.
+    is_shown = {
+        "row": True,
+        "job": True,
+        "preset": plan.compares,
+        "why": any(why(batch, row) not in (None, "new row") for row in rows),
+        "key": any(row.row.key for row in batch.rows),
+        "take": plan.takes > 1,
+        "estimate": len({price.estimate_usd for price in plan.costs}) > 1,
+        "reuses": any(price.reused_steps for price in plan.costs),
+    }
+    headers = [header for header, shown in is_shown.items() if shown]
+    lines = (
+        [*map(_facts(batch, row, jobs).get, headers), *map(_values(plan, row).get, params)] for row in rows
+    )
+    output.print_table([*headers, *params], lines, whole=(0, 1))
 
-    def cells(row: PlannedRow) -> list[object]:
-        action, bill = batch.action(row), batch.bill(row)
-        state = {"undecided": "outdated", "keep": "kept"}.get(action, action)
-        if action == "existing" and row.key in jobs:
-            state = _kind(batch, row) if row.plan.state == "unsent" else jobs[row.key].status
-        values = {name: as_text(it) for name, it in row.row.values.items()}
-        if action in ("new", "replace", "redo"):  # An existing job keeps the defaults that it was made with.
-            values |= {name: f"{as_text(it)} (default)" for name, it in plan.defaults_of(row).items()}
-        price = bill and (f"${bill.price.estimate_usd}" if bill.price.estimate_usd else "unknown")
-        reused = ", ".join(dict.fromkeys(bill.price.reused_steps)) if bill else None
-        about = [
-            *[row.preset] * plan.compares,
-            *[why(batch, row)] * explained,
-            *[row.row.key] * keyed,
-            *[row.row.take] * takes,
-        ]
-        return [row.row.number, state, *about, *[price] * priced, *[reused] * reuses, *map(values.get, names)]
 
-    headers = [
-        "row",
-        "job",
-        *["preset"] * plan.compares,
-        *["why"] * explained,
-        *["key"] * keyed,
-        *["take"] * takes,
-        *["estimate"] * priced,
-    ]
-    output.print_table([*headers, *["reuses"] * reuses, *names], map(cells, rows), whole=(0, 1))
+def _facts(batch: RowsPlan, row: PlannedRow, jobs: Mapping[str, Job]) -> dict[str, object]:
+    action, bill = batch.action(row), batch.bill(row)
+    state = {"undecided": "outdated", "keep": "kept"}.get(action, action)
+    if action == "existing" and row.key in jobs:
+        state = _kind(batch, row) if row.plan.state == "unsent" else jobs[row.key].status
+    return {
+        "row": row.row.number,
+        "job": state,
+        "preset": row.preset,
+        "why": why(batch, row),
+        "key": row.row.key,
+        "take": row.row.take,
+        "estimate": bill and cost.amount([bill], unknown="unknown"),
+        "reuses": bill and ", ".join(dict.fromkeys(bill.price.reused_steps)),
+    }
+
+
+def _values(plan: LocalPlan, row: PlannedRow) -> dict[str, str]:
+    values = {name: as_text(value) for name, value in row.row.values.items()}
+    # An existing job keeps the defaults that it was made with.
+    if plan.batch.action(row) in ("new", "replace", "redo"):
+        values |= {name: f"{as_text(value)} (default)" for name, value in plan.defaults_of(row).items()}
+    return values
 
 
 def _outdated(batch: RowsPlan) -> Iterator[str]:
     if not (rows := batch.outdated):
         return
-    yield f"Outdated, since something else would be sent now: {_numbers([it.row.number for it in rows])}."
+    numbers = row_numbers([row.row.number for row in rows], _ROWS_NAMED)
+    yield f"Outdated, since something else would be sent now: {numbers}."
     yield from (f"  {line}" for line in outdated.changes(row.plan for row in rows))
     if undecided := batch.having("undecided"):
         yield f"  --keep accepts {len(undecided):,} of them, and --redo pays again. {redo_price(undecided)}"
@@ -191,12 +199,6 @@ def _kind(batch: RowsPlan, row: PlannedRow) -> str:
     return kinds.get(action, _WAITING if is_waiting else row.plan.state.replace("_", " "))
 
 
-def _numbers(numbers: Sequence[int]) -> str:
-    distinct = sorted(set(numbers))
-    named = ", ".join(map(str, distinct[:_ROWS_NAMED])) + (", ..." if distinct[_ROWS_NAMED:] else "")
-    return f"{len(distinct):,} (row {named})"
-
-
 def _rekeyed(plan: LocalPlan) -> str:
     return (
         f"Paid for before, and new only because the `key` column was added, removed or renamed: "
@@ -205,7 +207,7 @@ def _rekeyed(plan: LocalPlan) -> str:
 
 
 def _unit(plan: LocalPlan) -> str:
-    """With several presets or takes, a row is more than one job."""
+    """Names what is counted. With several presets or takes, a row is more than one job."""
     return "job" if plan.compares or plan.takes > 1 else "row"
 
 

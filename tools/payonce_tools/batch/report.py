@@ -15,7 +15,7 @@ from payonce_tools.batch.collect import RowResult
 from payonce_tools.batch.run import Run
 from payonce_tools.connection import unsent
 from payonce_tools.terminal import comparison, cost, job_text, output, spend_text
-from payonce_tools.terminal.spend_text import counted
+from payonce_tools.terminal.wording import counted
 
 _ERRORS_SHOWN = 10
 _ORDER = ("succeeded", "failed", "canceled", "gave_up", "unconfirmed", "running", "submitting", "queued")

@@ -1,7 +1,5 @@
 """The results file: the user's own columns and ours, as a CSV that is itself the same batch."""
 
-import csv
-import io
 import itertools
 import os
 import re
@@ -16,7 +14,7 @@ from payonce.sheets.columns import RESULT_COLUMN_PREFIX, TAKE_COLUMN, Matcher, f
 from payonce.sheets.model import Row, Sheet
 from payonce_client import downloads, whole_files
 from payonce_tools.batch.place import Place
-from payonce_tools.terminal import comparison
+from payonce_tools.terminal.tables import csv_cell, csv_file
 
 FIELDS = ("status", "job_id", "cost_usd", "files", "output", "error", "preset", "estimate_usd", "seconds")
 _NUMBERS = ("cost_usd", "estimate_usd", "seconds")
@@ -34,40 +32,36 @@ def render(
     results: Sequence[Mapping[str, str | None]],
     outputs: Sequence[Mapping[str, object]] = (),
 ) -> bytes:
-    """For each row, `results` has the FIELDS, and `outputs` the values of its preset's `columns`."""
+    """Writes the file. For each row, `results` has the FIELDS, and `outputs` its preset's `columns`."""
     # Where people save with semicolons, their spreadsheet opens nothing else, and wants decimal commas.
     semicolons = sheet.delimiter == ";"
     matcher, names = Matcher(params, sheet.chosen), list(dict.fromkeys(itertools.chain(*outputs)))
     columns = list(_own_columns(sheet, matcher, names))
-    text = io.StringIO()
-    # Every cell is quoted, since some programs split at any delimiter that they know.
-    writer = csv.writer(text, delimiter=";" if semicolons else ",", quoting=csv.QUOTE_ALL)
     takes = any(row.take > 1 for row in sheet.rows)
     headers = [shielded(_text(sheet, header)) for header, _ in columns]
-    writer.writerow(
-        [*headers, *[TAKE_COLUMN] * takes, *COLUMNS, *(_header_of(it, headers, matcher) for it in names)]
-    )
+    output_headers = [_header_of(name, headers, matcher) for name in names]
+    lines: list[Sequence[object]] = [[*headers, *[TAKE_COLUMN] * takes, *COLUMNS, *output_headers]]
     for row, result, found in zip(sheet.rows, results, outputs or [{}] * len(results), strict=True):
         # The user's own cells stay as they are, since the rows' keys are made from them.
         own = [shielded(_cell(sheet, row, *column).replace("\0", "")) for column in columns]
-        ours = [Decimal(it) if (it := result[name]) and name in _NUMBERS else it for name in FIELDS]
-        added = (comparison.csv_cell(it, decimal_comma=semicolons) for it in (*ours, *map(found.get, names)))
-        writer.writerow([*own, *[row.take] * takes, *added])
-    # Without the byte-order mark, Excel reads UTF-8 as the local code page.
-    return text.getvalue().encode("utf-8-sig", errors="replace")
+        ours = [Decimal(cell) if (cell := result[name]) and name in _NUMBERS else cell for name in FIELDS]
+        added = (csv_cell(it, decimal_comma=semicolons) for it in (*ours, *map(found.get, names)))
+        lines.append([*own, *[row.take] * takes, *added])
+    return csv_file(lines, ";" if semicolons else ",")
 
 
 def _header_of(name: str, headers: Sequence[str], matcher: Matcher) -> str:
-    """A preset's column gives way to the sheet's own, and must not be read as a parameter in a later run."""
+    """Prefixes a preset's column if the sheet has that header, or a later run would read it as a param."""
     resembled = set(matcher.resembled(name)) - matcher.names_in(headers)
     is_taken = fold(name) in map(fold, headers) or matcher.name_of(name) or resembled
     return f"{RESULT_COLUMN_PREFIX}output_{name}" if is_taken else name
 
 
 def save(place: Place, data: bytes, is_ours: Callable[[str], bool]) -> Path:
-    """Beside the sheet, where its paths still hold. Only this batch's earlier results file is ever replaced.
+    """Saves the file beside the sheet, so that the paths in its cells still lead to their files.
 
-    `is_ours` says whether the job with this id is of this batch, and not of another preset or tab.
+    Only this batch's earlier results file is ever replaced. `is_ours` says whether the job with this id is of
+    this batch, and not of another preset or tab.
     """
     return next(path for path in _names(place, is_ours) if _put(data, path, place.path))
 
@@ -95,6 +89,7 @@ def _first_jobs(path: Path) -> list[str]:
 
 
 def _put(data: bytes, path: Path, sheet_path: Path) -> bool:
+    """Writes the file, or returns False if something that must be kept has this name."""
     if not os.path.lexists(path):
         whole_files.write(path, data)
         return True
@@ -110,14 +105,15 @@ def _put(data: bytes, path: Path, sheet_path: Path) -> bool:
 
 
 def _is_as_we_wrote_it(path: Path) -> bool:
-    """A spreadsheet drops our quotes when it saves, so a file that somebody has worked on is kept."""
+    """Says whether nobody has saved over the file. A spreadsheet would have dropped our quotes."""
     with path.open("rb") as file:
         return _QUOTED_HEADER.search(file.read(256 * 1024)) is not None
 
 
 def _own_columns(sheet: Sheet, matcher: Matcher, outputs: Sequence[str]) -> Iterator[tuple[str, str | None]]:
-    """Yields each header with the parameter that it gives, once, since JSON rows may spell a parameter in
-    several ways.
+    """Yields each of the user's headers, with the parameter that it gives, if any.
+
+    Each parameter comes once, though JSON rows may spell it in several ways.
     """
     given, is_after_ours = set(), False
     for header in sheet.columns:

@@ -17,7 +17,7 @@ from payonce_tools.terminal import arguments, cost, job_text, outdated, output, 
 from payonce_tools.terminal.exits import Exit, Failure, exit_for
 from payonce_tools.terminal.options import confirm
 from payonce_tools.terminal.progress import Meter
-from payonce_tools.terminal.spend_text import counted
+from payonce_tools.terminal.wording import counted
 
 _REFUSALS_SHOWN = 10
 _READ_ONE_BY_ONE = 50  # A round of waiting reads at most this many jobs that a lookup cannot find.

@@ -8,7 +8,7 @@ from typer import Option
 
 from payonce.homes.embedded.secrets import variable
 from payonce.providers import usual_keys
-from payonce_tools.commands.serve import Port, check_outputs_file
+from payonce_tools.commands.servers import Port, check_outputs_file
 from payonce_tools.demo import story
 from payonce_tools.terminal import completion, output
 from payonce_tools.terminal.exits import misuse, needing_extra

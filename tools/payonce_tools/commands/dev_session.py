@@ -14,7 +14,7 @@ from payonce.homes.embedded.secrets import variable
 from payonce.net.guard import is_loopback
 from payonce.providers import usual_keys
 from payonce_tools.commands import starter
-from payonce_tools.commands.serve import explaining_port, outputs_file, wait_for
+from payonce_tools.commands.servers import explaining_port, outputs_file, wait_for
 from payonce_tools.connection import connect
 from payonce_tools.dev.providers import Providers
 from payonce_tools.dev.stack import LocalStack

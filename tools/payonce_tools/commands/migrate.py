@@ -11,7 +11,7 @@ from payonce_tools.terminal import output
 from payonce_tools.terminal.exits import Exit, Failure
 from payonce_tools.terminal.options import STACK_HELP, Config, Data, Json
 from payonce_tools.terminal.progress import Meter
-from payonce_tools.terminal.spend_text import counted
+from payonce_tools.terminal.wording import counted
 
 _CUT_SHORT = (
     "Nothing is lost. Run this again: until then, the deployment refuses the idempotency keys that have "

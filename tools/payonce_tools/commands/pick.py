@@ -1,8 +1,8 @@
 """`payonce pick`."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated
 
@@ -18,7 +18,7 @@ from payonce_tools.connection.remote import Connection
 from payonce_tools.terminal import cost, outdated, output
 from payonce_tools.terminal.exits import Exit, Failure, misuse
 from payonce_tools.terminal.options import Json, Timeout, Wait, Yes, confirm
-from payonce_tools.terminal.spend_text import counted
+from payonce_tools.terminal.wording import counted
 
 _JOB_ID = re.compile(r"job_[0-9a-f]{32}")
 
@@ -48,12 +48,13 @@ def pick(
     }
     every_bill = [bill for some in bills.values() for bill in some if bill]
     if not as_json:
-        rows = ([name, *_about(each), _price(bills[name])] for name, each in picks.items())
-        output.print_table(["take", "of", "pick", "estimate"], rows, whole=(0,))
+        rows = (
+            [name, *_about(each), cost.amount(bills[name], unknown="unknown")] for name, each in picks.items()
+        )
+        output.print_table(["take", "of", "pick", "estimate"], rows)
     if changed := [plan for plan in plans.values() if plan.outdated]:
-        output.note("A preset has been edited since, and a pick sends the steps as they were:", "yellow")
-        for line in outdated.changes(changed):
-            output.note(f"  {line}", "yellow")
+        heading = "A preset has been edited since, and a pick sends the steps as they were:"
+        outdated.print_changes(heading, changed, output.note)
         output.note("To use the edit, first run the command that made the takes again.", "yellow")
     for line in cost.after_picks(every_bill):
         output.note(line, "yellow")
@@ -73,12 +74,12 @@ def pick(
 
 
 def _planned(client: Connection, names: Sequence[str]) -> dict[str, wire.Pick]:
-    """Gives each take's dry run, by the name that it was given. Any mistake stops them all, unpaid."""
+    """Returns the dry run of each pick, by the name that was typed. A mistake in any raises before paying."""
     picks: dict[str, wire.Pick] = {}
     named_for: dict[str, str] = {}
-    read_takes = cache(partial(_takes_by_hash, client))
+    files = _TakeFiles(client)
     for name in names:
-        take_id = name if _JOB_ID.fullmatch(name) else _take_of_file(Path(name), read_takes)
+        take_id = name if _JOB_ID.fullmatch(name) else files.take_id(Path(name))
         if any(each.take_id == take_id for each in picks.values()):
             continue
         try:
@@ -91,35 +92,46 @@ def _planned(client: Connection, names: Sequence[str]) -> dict[str, wire.Pick]:
     return picks
 
 
-def _takes_by_hash(client: Connection, waiting: bool) -> dict[str, set[str]]:
-    """Gives the ids of the takes of the chains that wait for a pick, or else of all chains."""
-    if waiting:
-        chains = client.list(needs_attention=True)
-    else:
-        presets = (it for it in client.presets().presets if any(step.takes > 1 for step in it.steps))
-        chains = (chain for preset in presets for chain in client.list(preset=preset.name))
+class _TakeFiles:
+    """Knows a take's file by its bytes, so that one which was renamed or copied is still its take's."""
+
+    def __init__(self, client: Connection) -> None:
+        self._client = client
+
+    def take_id(self, path: Path) -> str:
+        if not path.is_file():
+            raise misuse(f"{path} is neither a job's id nor a file.")
+        sha256 = storage.sha256_of(path)
+        # The API cannot search by hash, so each of these reads more jobs than the one before.
+        found = (
+            download_folder.jobs_of(path, sha256)
+            or self._of_waiting_chains.get(sha256)
+            or self._of_all_chains.get(sha256, set())
+        )
+        if len(found) != 1:
+            why = "is the file of several takes" if found else "is not a take's file, or it has been edited"
+            advice = "Name the take by its job's id, which `payonce get CHAIN` lists. Nothing was picked."
+            raise Failure(f"{path} {why}.", advice, code="not_a_take")
+        return next(iter(found))
+
+    @cached_property
+    def _of_waiting_chains(self) -> dict[str, set[str]]:
+        return _take_ids_by_hash(self._client.list(needs_attention=True))
+
+    @cached_property
+    def _of_all_chains(self) -> dict[str, set[str]]:
+        """A chain that has its pick no longer waits, and another of its takes can still be picked."""
+        presets = self._client.presets().presets
+        names = [preset.name for preset in presets if any(step.takes > 1 for step in preset.steps)]
+        return _take_ids_by_hash(chain for name in names for chain in self._client.list(preset=name))
+
+
+def _take_ids_by_hash(chains: Iterable[Job]) -> dict[str, set[str]]:
     found: dict[str, set[str]] = {}
     for take in (step for chain in chains for step in chain.steps or () if step.take):
         for file in take.files:
             found.setdefault(file.sha256, set()).add(str(take.job_id))
     return found
-
-
-def _take_of_file(path: Path, read_takes: Callable[[bool], Mapping[str, set[str]]]) -> str:
-    """A file is known by its bytes, so one that was renamed or copied is still its take's."""
-    if not path.is_file():
-        raise misuse(f"{path} is neither a job's id nor a file.")
-    sha256 = storage.sha256_of(path)
-    found = (
-        download_folder.jobs_of(path, sha256)
-        or read_takes(True).get(sha256)
-        or read_takes(False).get(sha256, set())
-    )
-    if len(found) != 1:
-        why = "is the file of several takes" if found else "is not a take's file, or it has been edited"
-        advice = "Name the take by its job's id, which `payonce get CHAIN` lists. Nothing was picked."
-        raise Failure(f"{path} {why}.", advice, code="not_a_take")
-    return next(iter(found))
 
 
 def _about(planned: wire.Pick) -> tuple[str | None, str]:
@@ -129,11 +141,6 @@ def _about(planned: wire.Pick) -> tuple[str | None, str]:
     take, old = steps[planned.take_id], steps.get(planned.replaces or "")
     change = f", in place of {old.take}" if old else "" if planned.to_pay else ", as it is already"
     return (chain.metadata or {}).get("row_key") or chain.summary, f"{take.name} {take.take}{change}"
-
-
-def _price(bills: Sequence[wire.Bill | None]) -> str:
-    usd = cost.total(cost.prices(bills))
-    return f"${usd}" if usd else "unknown"
 
 
 def _carry_out(client: Connection, picks: dict[str, wire.Pick]) -> tuple[list[Job], int]:

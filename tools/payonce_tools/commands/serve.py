@@ -1,12 +1,6 @@
-"""`payonce serve`, and what `payonce dev` shares with it."""
+"""`payonce serve`."""
 
-import errno
-import json
-import os
 import sys
-import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -15,7 +9,7 @@ from typer import Option
 
 from payonce.homes.embedded import folder
 from payonce.net import origins
-from payonce_client import whole_files
+from payonce_tools.commands.servers import Port, check_outputs_file, explaining_port, outputs_file, wait_for
 from payonce_tools.connection import embedded, notices
 from payonce_tools.host import savers
 from payonce_tools.host.host import read_config
@@ -25,10 +19,6 @@ from payonce_tools.terminal import logs, output, signals
 from payonce_tools.terminal.config_file import ConfigFile
 from payonce_tools.terminal.exits import Failure, misuse
 from payonce_tools.terminal.options import Config, Data
-
-Port = Annotated[
-    int, Option(min=0, max=65_535, metavar="N", help="Listen on this port, or with 0 on any free one.")
-]
 
 
 def serve(
@@ -102,50 +92,6 @@ def _new_data_folder() -> Path:
             code="not_a_data_folder",
         )
     return Path(folder.NAME)
-
-
-@contextmanager
-def explaining_port(host: str, port: int) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.filename:
-            raise
-        if error.errno not in (errno.EADDRINUSE, errno.EACCES):
-            raise Failure(f"Could not listen on {host}: {error.strerror}.") from None
-        why = "is in use" if error.errno == errno.EADDRINUSE else "needs more rights"
-        raise Failure(f"Port {port} {why}.", "Give another with --port N, or --port 0 for any.") from None
-
-
-def check_outputs_file(path: Path | None) -> None:
-    if path is None:
-        return
-    if path.exists() and not path.is_file():
-        raise Failure(f"--outputs-file {path} is not a regular file.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if not os.access(path.parent, os.W_OK):
-        raise Failure(f"--outputs-file {path} is in a folder that cannot be written to.")
-
-
-@contextmanager
-def outputs_file(path: Path | None, outputs: Mapping[str, str]) -> Iterator[None]:
-    """Writes a file that tells a script where the server is, and removes it when the server stops."""
-    if path is None:
-        yield
-        return
-    path, content = path.resolve(), json.dumps(outputs, indent=2).encode() + b"\n"
-    whole_files.write(path, content, mode=0o600)  # The file holds an admin key.
-    try:
-        yield
-    finally:
-        with suppress(OSError):
-            if path.read_bytes() == content:  # A later run may have written its own.
-                path.unlink()
-
-
-def wait_for(stopping: threading.Event, meanwhile: Callable[[], None]) -> None:
-    while not stopping.wait(0.2):  # On Windows, a wait with no timeout cannot be interrupted.
-        meanwhile()
 
 
 def _is_bare(url: str) -> bool:

@@ -1,21 +1,28 @@
 """The key of a `submit` that was given none, kept until the command has reported its outcome.
 
-Up-arrow after a Ctrl-C means the same job, and after a result it means another. So each such command leaves a
-file behind unless it gets to report, and holds a lock on it while it lives.
+A user who repeats a command after a Ctrl-C means the same job, and after a result means another. So each such
+command leaves a file behind unless it gets to report, and holds a lock on it while it lives.
 """
 
 import secrets
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+import typer
 from filelock import FileLock, Timeout
+
+from payonce.core.job import digest
+from payonce_tools.connection.connect import local_folder, opened
+from payonce_tools.connection.remote import Connection
+from payonce_tools.terminal import output
 
 
 def new_key() -> str:
     return f"cli-{secrets.token_hex(8)}"
 
 
-class Unreported:
+class UnreportedKey:
     def __init__(self, folder: Path, command: str) -> None:
         """Takes the key of an identical command that died, or else a new key.
 
@@ -56,3 +63,19 @@ class Unreported:
             return False
         self._held = path, lock
         return True
+
+
+def own_key(client: Connection, request: dict[str, Any], *, only_while_it_runs: bool) -> UnreportedKey:
+    """Takes and prints the key for this request, and holds it until the command ends."""
+    data = local_folder()
+    command = digest(
+        "" if data else client.url, client.key_for(**request), request.get("visitor"), request.get("tags")
+    )
+    unreported = UnreportedKey((data or Path(typer.get_app_dir("payonce"))) / "unreported", command[:32])
+    opened.callback(unreported.release)
+    if unreported.is_resumed:
+        output.note("The same command ended earlier without its outcome, so this goes on with that job.")
+    # The key is printed before sending, so that it is on the screen whatever happens next.
+    how_long = "while that server runs, " if only_while_it_runs else ""
+    output.note(f"To repeat this command {how_long}without paying again, add: --key {unreported.key}")
+    return unreported

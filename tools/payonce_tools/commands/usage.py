@@ -15,7 +15,7 @@ from payonce_tools.connection.connect import connect
 from payonce_tools.terminal import output, spend_text
 from payonce_tools.terminal.exits import misuse
 from payonce_tools.terminal.options import Json
-from payonce_tools.terminal.spend_text import counted
+from payonce_tools.terminal.wording import counted
 
 _UNSPLIT = "(earlier, not split)"
 _MEANING = "A stated cost is the provider's own figure. Attempts without one are estimated, or else unknown."

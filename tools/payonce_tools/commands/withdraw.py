@@ -13,7 +13,7 @@ from payonce_tools.connection.connect import connect
 from payonce_tools.terminal import arguments, cost, output
 from payonce_tools.terminal.exits import Failure, misuse
 from payonce_tools.terminal.options import Json, Yes, confirm
-from payonce_tools.terminal.spend_text import counted
+from payonce_tools.terminal.wording import counted
 
 
 def withdraw(

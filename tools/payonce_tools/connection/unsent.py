@@ -8,7 +8,7 @@ import payonce_wire as wire
 from payonce_client import Job
 from payonce_tools.connection.api import CommandClient
 from payonce_tools.terminal import cost
-from payonce_tools.terminal.spend_text import counted
+from payonce_tools.terminal.wording import counted
 
 _GROUPS_SHOWN = 8
 # Only this many jobs are examined, so that a preview stays quick beside a busy app of the same owner.
@@ -29,7 +29,7 @@ class Group(NamedTuple):
         return cost.total(cost.prices(plan.to_pay for plan in self.plans))
 
     def __str__(self) -> str:
-        price = f"${self.estimate_usd}" if self.estimate_usd else "an unknown cost"
+        price = cost.amount(plan.to_pay for plan in self.plans)
         whose = f"of {self.name or self.batch}" if self.batch else "that no sheet holds"
         return f"{counted(len(self.plans), 'job')} {whose}, at {price}. To take them back: {self.command}"
 
@@ -40,8 +40,9 @@ def grouped(plans: Iterable[wire.Plan], names: Mapping[str, str]) -> list[Group]
     `names` gives the batches' names by id.
     """
     groups: dict[str | None, list[wire.Plan]] = {}
-    for plan in (it for it in plans if it.state == "unsent" and it.to_pay):
-        groups.setdefault(next(iter(plan.batches), None), []).append(plan)
+    for plan in plans:
+        if plan.state == "unsent" and plan.to_pay:
+            groups.setdefault(next(iter(plan.batches), None), []).append(plan)
     return [Group(batch, names.get(batch or ""), own) for batch, own in groups.items()]
 
 

@@ -29,6 +29,7 @@ from payonce_tools.doctor.prices import check_prices
 from payonce_tools.host.host import read_config
 from payonce_tools.terminal.exits import OLDER_DEPLOYMENT, Failure
 from payonce_tools.terminal.options import DEFAULT_STACK
+from payonce_tools.terminal.wording import first_few
 from payonce_wire import KeyCheck
 
 _CONFIG = Path("payonce.toml")
@@ -37,7 +38,6 @@ _EXPORT = (
 )
 # These leave room for one video, and for a batch of them.
 _LEAST_BYTES, _COMFORTABLE_BYTES = 100 * limits.MB, 1024 * limits.MB
-_JOBS_NAMED = 5
 _CREDENTIALS = (
     "Use the account, Region and stack that you deployed to. The AWS credentials must be allowed to describe "
     "the stack, and to put and delete items in its table."
@@ -201,9 +201,8 @@ def _saved_files(client: Connection) -> Finding:
     gone = [job.id for job in jobs if job.error and job.files and not job.steps]
     if not gone:
         return ok("results", "Every saved file is there.")
-    named = ", ".join(gone[:_JOBS_NAMED]) + (", ..." if gone[_JOBS_NAMED:] else "")
     fix = "Put them back from a backup, or fetch them again at no cost with `payonce resume JOB`."
-    return warning("results", f"Jobs whose saved files are gone: {len(gone):,} ({named}).", fix)
+    return warning("results", f"Jobs whose saved files are gone: {len(gone):,} ({first_few(gone)}).", fix)
 
 
 def _check_same_config(client: Connection, config: Config) -> Iterator[Finding]:

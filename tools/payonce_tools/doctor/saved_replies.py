@@ -17,6 +17,7 @@ from payonce.providers.replies import Answer, parse_json
 from payonce.providers.schema import ApiCall, Description, Expression, Read, ResultCall, Submit
 from payonce.sheets.model import SheetError
 from payonce.sheets.text import decode
+from payonce_tools.terminal.wording import counted
 
 Outcome = Accepted | Refused | Unknown | Reading | SlowDown | Unreadable
 
@@ -181,9 +182,7 @@ def _meaning(description: Description, table: Submit | Read, outcome: Outcome) -
         case Reading(state="succeeded") if _result_comes_later(description, table):
             return "The job succeeded. The result call would come next."
         case Reading(state="succeeded"):
-            return (
-                f"The job succeeded, with {len(outcome.files)} file{'s' * (len(outcome.files) != 1)} to save."
-            )
+            return f"The job succeeded, with {counted(len(outcome.files), 'file')} to save."
         case Reading(state="failed"):
             return f"The job failed: {outcome.error_message or 'no reason found in this response'}"
         case Reading(state="canceled"):

@@ -14,7 +14,7 @@ from payonce_tools.export import contents, files, page, table
 from payonce_tools.terminal import output, spend_text
 from payonce_tools.terminal.exits import Exit, Failure
 from payonce_tools.terminal.progress import Meter
-from payonce_tools.terminal.spend_text import counted
+from payonce_tools.terminal.wording import counted
 
 T = TypeVar("T")
 R = TypeVar("R")

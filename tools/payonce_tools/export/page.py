@@ -14,7 +14,8 @@ from payonce_tools.export import table
 from payonce_tools.export.contents import Entry, Section, paid_jobs, values_of, without_links
 from payonce_tools.export.files import Download
 from payonce_tools.terminal import comparison, spend_text
-from payonce_tools.terminal.spend_text import counted
+from payonce_tools.terminal.tables import cell_text
+from payonce_tools.terminal.wording import counted
 from payonce_wire import media_types
 
 NAME = "index.html"
@@ -115,7 +116,7 @@ class Page:
         for download in (self.downloads[file.key] for file in job.files if file.key in self.downloads):
             yield self._file(download, title, with_text=not columns)
         if job.output is not None and not (job.files or columns):
-            yield _text(comparison.cell_text(job.output))
+            yield _text(cell_text(job.output))
         yield _fields(columns, "answer")
 
     def _file(self, download: Download, title: str, *, with_text: bool) -> Element:
@@ -128,7 +129,7 @@ class Page:
             return _tag("a", _tag("img", src=link, alt=without_links(title)[:200], loading="lazy"), href=link)
         if kind.startswith("text/plain") and with_text:
             with (self.directory / download.path).open(encoding="utf-8-sig", errors="replace") as file:
-                return _text(comparison.cell_text(file.read(_TEXT_CHARACTERS + 1).replace("\t", " ")), link)
+                return _text(cell_text(file.read(_TEXT_CHARACTERS + 1).replace("\t", " ")), link)
         return _tag("a", download.file.name, href=link, download="", class_="file")
 
 
@@ -167,7 +168,7 @@ def _caption(job: Job, name: str | None, values: Element | None) -> Element:
 
 def _fields(values: Mapping[str, object], kind: str) -> Element | None:
     pairs: Iterable[Element] = (
-        _tag("div", _tag("dt", name), _tag("dd", comparison.cell_text(value), dir="auto"))
+        _tag("div", _tag("dt", name), _tag("dd", cell_text(value), dir="auto"))
         for name, value in values.items()
     )
     return _tag("dl", *pairs, class_=kind) if values else None
@@ -191,7 +192,7 @@ def _tag(tag: str, /, *children: Element | str | None, **attributes: str) -> Ele
 
 
 def _shown(text: str) -> str:
-    return without_links(comparison.cell_text(text))
+    return without_links(cell_text(text))
 
 
 def _verbatim(tag: str, code: str) -> Element:

@@ -1,7 +1,5 @@
 """jobs.csv, which has a line for each job of an export."""
 
-import csv
-import io
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
@@ -9,6 +7,7 @@ from payonce_client import Job
 from payonce_tools.export.contents import Entry, values_of, without_links
 from payonce_tools.export.files import Download
 from payonce_tools.terminal import comparison, job_text
+from payonce_tools.terminal.tables import csv_cell, csv_file
 
 NAME = "jobs.csv"
 
@@ -30,15 +29,12 @@ def render(entries: Sequence[Entry], downloads: Mapping[str, Download]) -> bytes
                 line[f"{kind}:{name}" if kind == "tag" or name in taken else name] = value
         taken.update(*lines.values())
     headers = list(dict.fromkeys(name for line in lines.values() for name in line))
-    writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL)
-    for cells in (headers, *(map(line.get, headers) for line in lines.values())):
-        writer.writerow(without_links(comparison.csv_cell(cell)) for cell in cells)
-    # Without the byte-order mark, Excel reads UTF-8 as the local code page.
-    return text.getvalue().encode("utf-8-sig", errors="replace")
+    table = (headers, *(map(line.get, headers) for line in lines.values()))
+    return csv_file([without_links(csv_cell(cell)) for cell in cells] for cells in table)
 
 
 def _line(entry: Entry, job: Job, downloads: Mapping[str, Download]) -> dict[str, object]:
-    """A chain's line has no cost, since its steps have lines too, and so each column can be summed."""
+    """Gives a job's fixed columns. A chain's line has no cost, so that it is not summed with its steps'."""
     own = [downloads[file.key] for file in job.files if file.key in downloads]
     spend, position = None if job.steps else job.spend, entry.position
     errors = [f"{job.error.code}: {job.error.message}" if job.error else None, *(it.problem for it in own)]

@@ -3,15 +3,11 @@
 import statistics
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from decimal import Decimal
 
-from payonce.sheets.cells import shielded
 from payonce_client import Job
-from payonce_tools.terminal import output, spend_text
+from payonce_tools.terminal import spend_text
 
 HEADERS = ("Jobs", "Succeeded", "Failed", "Cost", "Median time")
-# Excel breaks a row whose cell is longer than 32,767 UTF-16 units.
-CELL_CHARACTERS = 16_000
 
 
 def seconds(job: Job) -> float | None:
@@ -40,18 +36,3 @@ def figures(jobs: Sequence[Job], paid: Iterable[Job]) -> list[str]:
         spend_text.phrase(spend_text.of_jobs(paid)),
         f"{statistics.median(times):,.1f} s" if times else "-",
     ]
-
-
-def cell_text(value: object) -> str:
-    """Writes any JSON value for a table: text as it is, null as nothing, and the rest as JSON."""
-    if isinstance(value, str | Decimal):
-        return "\n".join(map(output.plain, str(value).split("\n")))
-    return "" if value is None else output.plain_json(value)
-
-
-def csv_cell(value: object, *, decimal_comma: bool = False) -> str:
-    """Writes a value so that a spreadsheet reads a number as a number, and runs no text as a formula."""
-    text = cell_text(value)
-    if isinstance(value, int | float | Decimal):
-        return text.replace(".", ",") if decimal_comma else text
-    return shielded(text if len(text) <= CELL_CHARACTERS else text[:CELL_CHARACTERS] + "… (cut short)")

@@ -39,6 +39,12 @@ def total(estimates: Sequence[wire.Estimate]) -> str | None:
     return money.total(it.estimate_usd for it in estimates)
 
 
+def amount(bills: Iterable[wire.Bill | None], *, unknown: str = "an unknown cost") -> str:
+    """Writes the bills' estimate in dollars, as in "$2.50"."""
+    usd = total(prices(bills))
+    return f"${usd}" if usd else unknown
+
+
 def most(estimates: Sequence[wire.Estimate]) -> str | None:
     """Adds up the highest costs, with every fallback and resubmit that the config allows."""
     return money.total(it.most_usd for it in estimates)

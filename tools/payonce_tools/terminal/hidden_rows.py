@@ -7,8 +7,7 @@ from enum import StrEnum
 import typer
 
 from payonce_tools.terminal.exits import Failure
-
-_ROWS_NAMED = 5
+from payonce_tools.terminal.wording import row_numbers
 
 
 class HiddenRows(StrEnum):
@@ -16,14 +15,9 @@ class HiddenRows(StrEnum):
     RUN = "run"
 
 
-def describe(numbers: Sequence[int]) -> str:
-    named = ", ".join(map(str, numbers[:_ROWS_NAMED])) + (", ..." if numbers[_ROWS_NAMED:] else "")
-    return f"{len(numbers):,} (row {named})"
-
-
 def ask(numbers: Sequence[int]) -> HiddenRows:
-    """The question has no default, and --yes does not answer it, since either answer may be the wrong one."""
-    found = f"The sheet has hidden or filtered rows: {describe(numbers)}."
+    """Asks with no default, and --yes does not answer, since either answer may be the wrong one."""
+    found = f"The sheet has hidden or filtered rows: {row_numbers(numbers)}."
     if not sys.stdin.isatty():
         advice = "Add --hidden-rows skip to leave them out, or --hidden-rows run to run them too."
         raise Failure(f"Nothing was done. {found}", advice, code="hidden_rows")

@@ -11,6 +11,7 @@ from payonce.core import shell
 from payonce.core.tags import BATCH
 from payonce_client import Job, ResultFile
 from payonce_tools.terminal import output, spend_text
+from payonce_tools.terminal.wording import counted
 from payonce_wire import Preview
 
 WAITING_FOR_PICK = "waiting_for_pick"  # Lists and results files show this in place of `running`.
@@ -50,7 +51,7 @@ def lost_tags(asked: Iterable[tuple[Job, Mapping[str, str] | None]]) -> Iterator
         for job, tags in asked
     ]
     if names := sorted(set().union(*lost)):
-        jobs = spend_text.counted(sum(map(bool, lost)), "job")
+        jobs = counted(sum(map(bool, lost)), "job")
         yield f"A job keeps its first tags, so these were not set on {jobs}: {', '.join(names)}."
 
 
@@ -237,7 +238,7 @@ def _cost(job: Job) -> str | None:
     if job.steps:
         return spend_text.phrase(job.spend)
     if job.attempts or job.second_charges:
-        return f"{spend_text.phrase(job.spend)}, over {spend_text.counted(job.attempt, 'attempt')}"
+        return f"{spend_text.phrase(job.spend)}, over {counted(job.attempt, 'attempt')}"
     return _attempt_cost(job.cost_usd, job.estimate_usd)
 
 

@@ -1,7 +1,7 @@
 """Showing what an edit has changed, and asking whether to pay for it again."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Literal
 
 import typer
@@ -37,14 +37,17 @@ def changes(plans: Iterable[wire.Plan]) -> Iterator[str]:
         yield f"And {more:,} more."
 
 
+def print_changes(heading: str, plans: Iterable[wire.Plan], write: Callable[[str, str], None]) -> None:
+    write(heading, "yellow")
+    for line in changes(plans):
+        write(f"  {line}", "yellow")
+
+
 def warn_of_old_requests(plans: Iterable[wire.Plan]) -> None:
     """Warns that another attempt sends what its job stored, if the preset has been edited since."""
     if edited := [plan for plan in plans if plan.outdated]:
-        output.note(
-            f"The old request is sent again for {len(edited):,}, whose preset has been edited.", "yellow"
-        )
-        for line in changes(edited):
-            output.note(f"  {line}", "yellow")
+        heading = f"The old request is sent again for {len(edited):,}, whose preset has been edited."
+        print_changes(heading, edited, output.note)
         advice = "To send it as it is now, run its sheet with --retry-failed, or its `submit` with --redo."
         output.note(f"  {advice}", "yellow")
 

@@ -6,6 +6,7 @@ from decimal import Decimal
 from payonce.core import money
 from payonce_client import Amounts, Client, Job, MonthlyCap, PayonceError
 from payonce_tools.terminal import output
+from payonce_tools.terminal.wording import counted
 
 COLUMNS = ("STATED USD", "ESTIMATED USD", "UNKNOWN")
 
@@ -35,10 +36,6 @@ def phrase(amounts: Amounts) -> str:
 
 def cells(amounts: Amounts) -> list[object]:
     return [it or "-" for it in _shown(amounts)]
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def cap(limit: MonthlyCap) -> str:

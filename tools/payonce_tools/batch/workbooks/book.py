@@ -16,6 +16,7 @@ from payonce.sheets.split import Line
 from payonce_tools.batch.workbooks.grid import Grid, Tab
 from payonce_tools.terminal import hidden_rows
 from payonce_tools.terminal.hidden_rows import HiddenRows
+from payonce_tools.terminal.wording import row_numbers
 
 _UNPACKED_BYTES = 3 * limits.BATCH_BYTES
 _OLD_OR_LOCKED = b"\xd0\xcf\x11\xe0"
@@ -57,7 +58,7 @@ def read_workbook(data: bytes, matcher: Matcher, wanted: str | None, hidden: Hid
 def _settle_hidden_rows(table: RawTable, numbers: Sequence[int], choice: HiddenRows) -> None:
     """Rows are left out only after the table is read, or the gaps would make other rows look like footers."""
     outcome = "run too" if choice is HiddenRows.RUN else "left out"
-    table.notes.append(f"Hidden or filtered rows are {outcome}: {hidden_rows.describe(numbers)}.")
+    table.notes.append(f"Hidden or filtered rows are {outcome}: {row_numbers(numbers)}.")
     if choice is HiddenRows.SKIP:
         skipped = set(numbers)
         table.records = [record for record in table.records if record.number not in skipped]
