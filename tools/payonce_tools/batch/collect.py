@@ -34,7 +34,7 @@ class Collector:
         self.results: dict[str, RowResult] = {}  # The keys are the rows' keys.
 
     def set_aside_stale(self) -> None:
-        """Once the rows have their jobs, the downloads that are no longer theirs go aside."""
+        """Moves aside the downloads that no row has any longer. The rows must have their jobs by now."""
         if self._folder and self._takes_folder:
             jobs = self._jobs()
             stems = (self._stems(row, job, self._folder) for row, job in jobs)
@@ -45,7 +45,7 @@ class Collector:
             )
 
     def takes_due(self) -> list[tuple[RowJob, Step]]:
-        """Lists the takes that are still to be downloaded, of the chains that are at rest."""
+        """Lists the takes that are still to be downloaded, of the chains that are no longer active."""
         resting = [(row, job) for row, job in self._jobs() if not job.active] if self._takes_folder else []
         takes = ((row, take) for row, job in resting for take in _takes_of(job))
         return [it for it in takes if it[1].status == "succeeded" and it[1].job_id not in self._takes_seen]
@@ -95,7 +95,7 @@ class Collector:
         return [(row, self._run.jobs[row.key]) for row in self._run.plan.rows if row.key in self._run.jobs]
 
     def _stems(self, row: RowJob, job: Job, folder: DownloadFolder) -> dict[str, str]:
-        """Gives the stem of each result that the row has in the folder, by the id that the log has for it."""
+        """Returns the file stem of each of the row's results, by the job id that the download log uses."""
         used = [step for step in job.steps or () if step.take is None or step.picked]
         if job.steps and self._namer.names_steps:
             return {it.job_id: self._namer.step_stem(row, job.id, it.name) for it in used if it.job_id}

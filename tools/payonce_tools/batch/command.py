@@ -56,8 +56,8 @@ def run_batch(
         plan = make_plan(client, path, presets, choices=choices, tags=tags, reading=reading)
     namer = Namer(plan, name)
     run = Run.of(client, plan, with_output=not dry_run)
-    had = {job.id for job in run.jobs.values()} | {str(row.plan.job_id) for row in plan.batch.dropped}
-    others = unsent.besides(client, {part.batch.batch_id for part in plan.parts.values()}, had)
+    earlier_ids = {job.id for job in run.jobs.values()} | {str(row.plan.job_id) for row in plan.batch.dropped}
+    others = unsent.besides(client, {part.batch.batch_id for part in plan.parts.values()}, earlier_ids)
     client.point_out_another_home()
     if not as_json:
         preview.print_plan(plan, run.jobs, client.where, others, every_row=dry_run)
@@ -73,9 +73,9 @@ def run_batch(
         if as_json:
             output.print_json(report.as_json(run, others, {}, None))
         return Exit.OK
-    for provider in plan.providers if _pays(client, plan) else ():
-        client.check_can_pay(provider)
     if _pays(client, plan):
+        for provider in plan.providers:
+            client.check_can_pay(provider)
         if as_json:
             output.note(" ".join([*preview.cautions(plan, others), preview.summary(plan)]))
             output.note(f"It pays {client.where}.")
@@ -83,21 +83,15 @@ def run_batch(
     if download:
         download.mkdir(parents=True, exist_ok=True)  # This comes before paying, in case it fails.
 
-    folder = DownloadFolder(download, plan.place, had) if download else None
+    folder = DownloadFolder(download, plan.place, earlier_ids) if download else None
     run.download_names = namer.for_jobs()
-    takes = DownloadFolder(download / TAKES, plan.place, had) if download else None
+    takes = DownloadFolder(download / TAKES, plan.place, earlier_ids) if download else None
     collector = Collector(run, folder, takes, namer)
     again = _AGAIN_IF_IT_RUNS if warning else _AGAIN
     if choices.retry_failed:  # Repeating that flag would pay again for a row whose new attempt has failed.
         again = again.replace("the same command", "it without --retry-failed")
     wait = _carry_out(run, collector, wait=wait, again=again)
-    results_path = None
-    if wait:
-        cells = [report.row_result(run, row, collector.results) for row in plan.rows]
-        sheet = replace(plan.sheet, rows=tuple(map(plan.row_as_read, plan.rows)))
-        outputs = [run.columns(row) for row in plan.rows]
-        data = results.render(sheet, plan.params, cells, outputs)
-        results_path = results.save(plan.place, data, partial(_is_of_this_batch, run, had))
+    results_path = _save_results(run, collector, earlier_ids) if wait else None
     if as_json:
         output.print_json(report.as_json(run, others, collector.results, results_path))
     else:
@@ -105,10 +99,8 @@ def run_batch(
         report.print_outcome(run, client.providers() if is_held else (), results_path)
     for line in report.how_to_pick(run, takes.path if takes and wait else None):
         output.note(line, "yellow")
-    for note in (notes := [note for it in (folder, takes) if it for note in it.notes()])[:_NOTES_SHOWN]:
-        output.note(note)
-    if notes[_NOTES_SHOWN:]:
-        output.note(f"And {len(notes) - _NOTES_SHOWN:,} more like that.")
+    if folder and takes:
+        _print_notes([*folder.notes(), *takes.notes()])
     if run.started:
         spend_text.warn_of_near_caps(client)
     return _exit(run, waited=wait)
@@ -150,13 +142,21 @@ def _pays(client: Connection, plan: LocalPlan) -> bool:
     return bool(batch.having("new", "replace", "retry", "redo") if client.runs_by_itself else batch.to_pay)
 
 
-def _is_of_this_batch(run: Run, had: Collection[str], job_id: str) -> bool:
+def _save_results(run: Run, collector: Collector, earlier_ids: Collection[str]) -> Path:
+    plan = run.plan
+    cells = [report.row_result(run, row, collector.results) for row in plan.rows]
+    sheet = replace(plan.sheet, rows=tuple(map(plan.row_as_read, plan.rows)))
+    data = results.render(sheet, plan.params, cells, [run.columns(row) for row in plan.rows])
+    return results.save(plan.place, data, partial(_is_of_this_batch, run, earlier_ids))
+
+
+def _is_of_this_batch(run: Run, earlier_ids: Collection[str], job_id: str) -> bool:
     """Says whether a results file that names this job may be replaced.
 
     A job that is gone counts as ours, and one with no batch record is judged by its preset.
     """
     place = run.plan.place
-    if job_id in had or any(job.id == job_id for job in run.jobs.values()):
+    if job_id in earlier_ids or any(job.id == job_id for job in run.jobs.values()):
         return True
     if (job := run.client.find(job_id)) is None:
         return True
@@ -173,13 +173,14 @@ def _carry_out(run: Run, collector: Collector, *, wait: bool, again: str) -> boo
         with Meter() as meter:
             run.record()
             run.start(meter)
-            if wait := (needs_us := run.client.take_on(run.followed)) or wait:
+            needs_us = run.client.take_on(run.followed)
+            if needs_us or wait:
                 run.client.check_can_wait(*run.followed)
                 if run.started and not (needs_us or run.stopped_by):
                     output.note("Every row is recorded, and its job goes on if this command stops.", "dim")
                 collector.set_aside_stale()
                 _watch(run, collector, meter)
-            return wait
+            return needs_us or wait
     except KeyboardInterrupt:
         # Statuses are not read while rows start, so a tally could call a job queued that has been paid for.
         message = f"Interrupted, with at least {len(run.jobs):,} of {len(run.plan.rows):,} jobs started."
@@ -213,7 +214,7 @@ def _watch(run: Run, collector: Collector, meter: Meter) -> None:
         _show(run, meter, providers, trouble=f"{message} Trying again; the jobs go on.")
 
     def check_can_wait() -> None:
-        # `serve` may have stopped meanwhile, and only it may have had the provider's key.
+        # `serve` may have stopped meanwhile, and only it may have earlier_ids the provider's key.
         if run.client.take_on(run.followed):
             run.client.check_can_wait(*run.followed)
 
@@ -227,6 +228,13 @@ def _show(run: Run, meter: Meter, providers: Sequence[Provider], trouble: str | 
     done = sum(not job.active for job in run.jobs.values())
     blockers = [*report.blockers(run, providers), *([trouble] if trouble else [])]
     meter.show("Waiting", done, len(run.plan.rows), report.tally(run), blockers)
+
+
+def _print_notes(notes: Sequence[str]) -> None:
+    for note in notes[:_NOTES_SHOWN]:
+        output.note(note)
+    if len(notes) > _NOTES_SHOWN:
+        output.note(f"And {len(notes) - _NOTES_SHOWN:,} more like that.")
 
 
 def _exit(run: Run, *, waited: bool) -> Exit:

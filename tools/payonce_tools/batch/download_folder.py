@@ -56,7 +56,10 @@ class DownloadFolder:
         self._left: list[str] = []
 
     def is_saved_as(self, job_id: str, stem: str) -> bool:
-        """The first release kept no log, but it put the job's id in every name."""
+        """Says whether this job's files were saved under this stem.
+
+        The first release kept no log, but it put the job's id in every name.
+        """
         if (job_id, stem) in self._stems:
             return True
         return stem.endswith(short_id(job_id)) and any(name.startswith(stem) for name in self._unlogged)
@@ -117,7 +120,7 @@ class DownloadFolder:
         return [*[where] * bool(moved), *self._left]
 
     def _adopt(self, name_alone: str, sheet: str, job_ids: Collection[str]) -> None:
-        """Version 0.1 logged a sheet by its name alone. Those files are ours if any is one of our rows'."""
+        """Claims the downloads that version 0.1 logged under the sheet's name alone, if any is a row's."""
         named = [it for it in self._saved.values() if it.sheet == name_alone and not it.earlier]
         if any(saved.job_id in job_ids for saved in named):
             for saved in named:
@@ -173,7 +176,10 @@ def _alternatives(path: Path, job_id: str) -> Iterator[Path]:
 
 
 def _stamp(path: Path) -> tuple[int, ...]:
-    """An editor can put a file's modification time back, but on Linux and macOS not its change time."""
+    """Returns what changes when a file is edited.
+
+    An editor can put a file's modification time back, but on Linux and macOS not its change time.
+    """
     try:
         found = path.lstat()
     except OSError:

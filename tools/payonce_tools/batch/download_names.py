@@ -49,7 +49,7 @@ def stem_for(
 
 
 class Namer:
-    """Making one checks the template, which is why it is made before anything is paid for."""
+    """Names the rows' downloads. Make it before anything is paid for, since that checks the template."""
 
     def __init__(self, plan: LocalPlan, template: str | None) -> None:
         self._template, self._rows = template, plan.rows
@@ -78,7 +78,10 @@ class Namer:
         )
 
     def stem(self, row: RowJob, job_id: str, is_saved_as: Callable[[str, str], bool]) -> str:
-        """Version 0.1 dropped combining marks from names, and a file that it saved keeps the name it has."""
+        """Returns the stem of a row's result files.
+
+        Version 0.1 dropped combining marks from names, and a file that it saved keeps the name it has.
+        """
         stem, unmarked = (self._stem(row, job_id, spell) for spell in (str, _without_marks))
         return unmarked if unmarked != stem and is_saved_as(job_id, unmarked) else stem
 
@@ -98,7 +101,7 @@ class Namer:
         return self._stem(row, job_id, str, step)
 
     def _stem(self, row: RowJob, job_id: str, spell: Spelling, step: str = "") -> str:
-        """Rows that would share a name each get their job's id, whatever their order."""
+        """Fills in the template. Rows that would share a name each get their job's id added."""
         if self._template is None:
             return stem_for(row, job_id, spell, with_preset=self._with_preset, step=step)
         stem = self._filled(row, job_id, spell)

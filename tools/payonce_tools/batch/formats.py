@@ -29,7 +29,7 @@ def read(
     hidden_rows: HiddenRows | None = None,
     encoding: str | None = None,
 ) -> Sheet:
-    """Without `hidden_rows`, this asks the user about a workbook that has some."""
+    """Reads the file by its suffix. Without `hidden_rows`, it asks about a workbook that has some."""
     suffix, chosen = reader.suffix_of(name), _chosen(columns, params)
     if suffix not in _SUFFIXES:
         raise reader.wrong_format(suffix, _SUFFIXES)
@@ -71,7 +71,7 @@ def _chosen(pairs: Sequence[str], params: Mapping[str, Param]) -> dict[str, str]
 
 
 def _has_header(text: str, matcher: Matcher) -> bool:
-    """Excel saves a table as .txt, with tabs. Its rows must not be paid for as prompts."""
+    """Says whether a .txt file is a table, as Excel saves one, whose lines must not be taken for prompts."""
     for delimiter in DELIMITERS:
         with suppress(SheetError):
             for line in islice(split(text, delimiter), ROWS_SEARCHED if delimiter == "\t" else 1):

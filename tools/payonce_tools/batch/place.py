@@ -15,13 +15,14 @@ class Place(NamedTuple):
 
     @property
     def location(self) -> Location:
-        """A project is known by its data folder, so moving or migrating the project keeps its batches.
+        """The sheet's project and name, which identify its batches.
 
-        The sheet's name is its path inside its project, or its whole path if it is in none.
+        A project is known by its data folder, so moving or migrating the project keeps its batches. The name
+        is the sheet's path inside its project, or its whole path if it is in none.
         """
         path, data = self._located()
         shown = (path.relative_to(data.parent) if data else path).as_posix()
-        name = printable(shown if self.tab is None else f"{shown} ({self.tab})")[-1000:]
+        name = _printable(shown if self.tab is None else f"{shown} ({self.tab})")[-1000:]
         return Location(folder.deployment_of(data) if data else "", name)
 
     def seen_from(self, directory: Path) -> str:
@@ -29,13 +30,13 @@ class Place(NamedTuple):
         path = self._located()[0]
         same_drive = path.drive == directory.resolve().drive
         way = Path(os.path.relpath(path, directory.resolve())) if same_drive else path
-        return printable(f"{way.as_posix()}:{self.tab or ''}")
+        return _printable(f"{way.as_posix()}:{self.tab or ''}")
 
     def _located(self) -> tuple[Path, Path | None]:
         path = self.path.absolute().parent.resolve() / self.path.name
         return path, folder.find(path.parent)
 
 
-def printable(text: str) -> str:
-    """A file's name need not be valid Unicode."""
+def _printable(text: str) -> str:
+    """Escapes the bytes of a file's name that are not valid Unicode."""
     return text.encode(errors="backslashreplace").decode()

@@ -1,5 +1,6 @@
 """Reads a sheet on this machine, with its files, and has it planned. Nothing is changed or uploaded."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -120,7 +121,7 @@ class LocalPlan:
         return max(row.row.take for row in self.rows)
 
     def costs_of(self, preset: str) -> list[wire.Estimate]:
-        """A step that several presets share counts for the first of them."""
+        """Returns one preset's estimates. A step that several presets share counts for the first of them."""
         return cost.prices(map(self.batch.bill, self.parts[preset].batch.rows))
 
     def part_of(self, row: RowJob) -> Part:
@@ -219,7 +220,7 @@ def _naming(preset: Preset, *, is_needed: bool) -> Iterator[None]:
 def _read(
     place: Place, data: bytes | None, params: Mapping[str, Param], allowed: Uploads, reading: ReadOptions
 ) -> Sheet:
-    """`data` is None for a folder."""
+    """Reads `data` as a sheet, or else, if it is None, reads the folder at `place`."""
     if data is None:
         if reading.tab or reading.columns or reading.hidden_rows or reading.encoding:
             raise misuse("--sheet, --column, --hidden-rows and --encoding are for a sheet, and not a folder.")
@@ -281,7 +282,7 @@ def _filled_from(row: Row, other: Row) -> Row:
 def _count_rekeyed(
     client: Client, rows: Sequence[RowJob], new: Sequence[RowJob], keys_of: Callable[[list[Row]], list[str]]
 ) -> int:
-    """Rows that are new only because the sheet's `key` column was added, removed or swapped for another.
+    """Counts the rows that are new only because the `key` column was added, removed or swapped.
 
     Each guess at the earlier key column is tried on a few rows, and only the best on them all.
     """
@@ -291,13 +292,13 @@ def _count_rekeyed(
     ignored = [it for it in first.cells if it not in first.sources.values() and not is_result_column(it)]
 
     def earlier_keys(column: str | None, some: Sequence[RowJob]) -> set[str]:
-        cells = (normal(unwrapped(it.row.cells[column])) if column else "" for it in some)
+        cells = (normal(unwrapped(job.row.cells[column])) if column else "" for job in some)
         rekeyed = [
-            msgspec.structs.replace(it.row, key=cell or None) for it, cell in zip(some, cells, strict=True)
+            msgspec.structs.replace(job.row, key=cell or None) for job, cell in zip(some, cells, strict=True)
         ]
         return set(keys_of(rekeyed)) - own
 
-    sample = new[:: -(-len(new) // _ROWS_SAMPLED)]
+    sample = new[:: math.ceil(len(new) / _ROWS_SAMPLED)]
     guesses = {it: earlier_keys(it, sample) for it in (None, *ignored[:_COLUMNS_TRIED])}
     found = unthrottled(client.lookup, sorted(set().union(*guesses.values()))).keys()
     best = max(guesses, key=lambda it: len(guesses[it] & found))

@@ -35,7 +35,7 @@ class Run:
 
     @classmethod
     def of(cls, client: Connection, plan: LocalPlan, *, with_output: bool) -> "Run":
-        """Collecting needs `with_output`, so that no finished row's job has to be read again."""
+        """Looks up the rows' existing jobs. `with_output` saves reading each finished one again later."""
         keys = {row.key: row.plan.job_key for row in plan.rows if row.plan.job_key}
         found = unthrottled(client.lookup, list(keys.values()), with_output=with_output)
         return cls(client, plan, {key: found[own] for key, own in keys.items() if own in found})
@@ -74,7 +74,7 @@ class Run:
             self.jobs.pop(row.key, None)
 
     def start(self, meter: Meter) -> None:
-        """Every file goes up before the first job, and then the rows go one by one, to queue in order."""
+        """Uploads every file, and then starts the rows one by one, so that they queue in order."""
         batch = self.plan.batch
         self.client.take_on(self.jobs[it.key] for it in batch.having("existing") if it.key in self.jobs)
         paying = batch.having("new", "replace", "redo", "retry")
@@ -125,7 +125,10 @@ class Run:
             self._submit_or_retry(row)
 
     def _request(self, row: PlannedRow) -> JobRequest | None:
-        """A row that has its job is also sent if its file or download has another name now, which is free."""
+        """Returns the request to send for the row, if any.
+
+        A row that has its job is sent again only to rename its file or its download, which is free.
+        """
         request, name = self.plan.batch.request(row), self.download_names.get(row.key)
         job = self.jobs.get(row.key)
         if request is None and job and not job.erased and not row.plan.outdated:

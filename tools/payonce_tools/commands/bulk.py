@@ -84,9 +84,8 @@ def cancel(client: Connection, filters: Filters, *, force: bool, yes: bool, as_j
     if not (jobs := _find(client, filters)[::-1]):
         raise Failure("No job matches.", code="job_not_found")
     # Waiting jobs are canceled first, or a slot that a cancel frees would start one of them.
-    unended = sorted(
-        (it for it in jobs if not it.terminal), key=lambda it: not (it.waiting_for or it.status == "queued")
-    )
+    unended = [job for job in jobs if not job.terminal]
+    unended.sort(key=lambda job: not (job.waiting_for or job.status == "queued"))
     if unended:
         sent = spend_text.phrase(spend_text.of_jobs(_sent_once(client, unended)))
         confirm(
@@ -152,11 +151,11 @@ def _eligible(client: Connection, action: Action, jobs: Sequence[Job], attempt: 
             )
             continue
         is_held_up = job.error is not None and job.error.code == f"step_{job.status}"
-        stopped = (
-            it.job_id for it in job.steps or () if it.job_id and it.status == job.status and is_held_up
+        steps = (job.steps or ()) if is_held_up else ()
+        stopped_id = next(
+            (step.job_id for step in steps if step.job_id and step.status == job.status), job.id
         )
-        step = next(stopped, job.id)
-        chosen[step] = unthrottled(client.get, step) if step in chosen else job
+        chosen[stopped_id] = unthrottled(client.get, stopped_id) if stopped_id in chosen else job
     return list(chosen.values())
 
 

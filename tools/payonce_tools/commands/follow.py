@@ -31,8 +31,7 @@ def follow(
     # A step that was resumed or retried carries its chains on, and this command may be all that runs them.
     chains = [client.get(it) for it in job.step_of] if pays else []
     needed = pays and client.take_on([job, *chains])
-    wait = needed or wait
-    if job.active and (wait or timeout is not None or directory is not None):
+    if job.active and (needed or wait or timeout is not None or directory is not None):
         job = replace(job, **asdict(_wait(client, job, timeout)))  # This keeps a submit's `created`.
     for chain in map(client.get, chains) if needed else ():
         ended = _wait(client, chain, timeout) if chain.active else chain

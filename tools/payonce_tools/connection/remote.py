@@ -15,7 +15,7 @@ from payonce_tools.terminal import output
 class Connection(CommandClient):
     """A client for a deployment that runs its jobs whether or not this command does."""
 
-    # This names what the user can run to go on without paying again, if the command has such a form.
+    # A command sets this to what the user can run to go on without paying again, for its last message.
     again: str | None = None
 
     @property

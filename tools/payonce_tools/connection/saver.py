@@ -50,7 +50,8 @@ def _save(host: Host, watched: ConfigFile[Config], stopping: threading.Event) ->
         has_work = any(savers.readable_jobs(host, providers))
         if not (has_work or offered):
             return True
-        # A command may be handing its jobs over just now, so the offer ends before the last look.
+        # A command may be handing its jobs over just now. So the saver first records that it reads no
+        # provider, and exits only if the next look still finds no work.
         if (wanted := providers if has_work else []) != offered:
             with suppress(Stalled):  # Windows cannot replace a file that is being read. The next look can.
                 offered = offer(wanted)

@@ -56,7 +56,7 @@ def besides(client: CommandClient, batch_ids: Set[str], job_ids: Collection[str 
     """Returns the caller's unsent jobs outside these batches, which a renamed sheet may have left behind."""
     jobs = islice((job for job in candidates(client) if job.id not in job_ids), _MOST_EXAMINED)
     plans = [plan for plan in client.plans_of(jobs) if batch_ids.isdisjoint(plan.batches)]
-    return grouped(plans, {it.id: it.label for it in client.batches()} if plans else {})
+    return grouped(plans, {batch.id: batch.label for batch in client.batches()} if plans else {})
 
 
 def candidates(client: CommandClient) -> Iterator[Job]:

@@ -59,7 +59,7 @@ def _download(
     if (stored := bucket.head(key, request.args.get("versionId"))) is None:
         raise Rejected("file_gone", "This file is no longer stored.", status=404)
     content_type = request.args.get("type") or stored.content_type or media_types.UNKNOWN
-    headers = _ALWAYS | {"Content-Type": content_type, "Content-Length": str(stored.bytes)}
+    headers = _ALWAYS | {"Content-Type": content_type}
     # Files are served from the page's origin, so a browser must never run one as a page.
     if (name := request.args.get("name")) or not media_types.is_shown_in_place(content_type):
         headers["Content-Disposition"] = media_types.attachment(name) if name else "attachment"
@@ -67,7 +67,7 @@ def _download(
         if _ACTIVE_TYPE.search(content_type):
             headers["Content-Type"] = media_types.UNKNOWN
     response = Response(headers=headers)
-    response.headers["Content-Length"] = headers["Content-Length"]
+    response.content_length = stored.bytes
     response.set_etag(f"{stored.modified}-{stored.bytes}")
     response.make_conditional(request, accept_ranges=True, complete_length=stored.bytes)
     if request.method == "HEAD" or response.status_code not in (200, 206):

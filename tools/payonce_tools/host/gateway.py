@@ -68,7 +68,11 @@ def _joined(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
 
 
 def _text(header: str) -> str:
-    """Reads a header as UTF-8 where it is that, since WSGI gives Latin-1 and most callers write UTF-8."""
+    """Decodes a header as its caller wrote it, so that one idempotency key always names one job.
+
+    HTTP names no encoding, and WSGI gives Latin-1. curl and our clients write UTF-8, while Python's requests
+    and a browser's fetch write Latin-1, which is then not valid UTF-8.
+    """
     try:
         return header.encode("latin-1").decode()
     except UnicodeError:

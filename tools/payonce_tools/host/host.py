@@ -106,7 +106,7 @@ class Host:
         environment: Mapping[str, str] = os.environ,
         clock: Clock | None = None,
     ) -> Iterator[Self]:
-        """Commands, programs and the pytest fixture all open a data folder here.
+        """Opens a data folder, for a command, a program or the pytest fixture alike.
 
         Leaving the block waits for no paid request, so call `stop` first if the engine has started.
         """

@@ -29,8 +29,7 @@ def sent_to(stream: Any, level: int) -> Iterator[None]:
 
     with _lock:
         if len(_settings) <= 1:
-            # Logs never return to standard output, since a poll can outlast the block and would log among the
-            # results.
+            # Logs never return to standard output, or a poll that outlasts the block would log among results.
             _settings[None] = sys.stderr if handler.stream is sys.stdout else handler.stream, logger.log_level
         _settings[block] = stream, level
         use_the_last()

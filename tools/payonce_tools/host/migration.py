@@ -44,8 +44,7 @@ def migrate(
             "With a second copy, both deployments could pay for the same job."
         )
         raise Rejected("migrated", message)
-    # The jobs are announced before the seal, so that after any crash the deployment refuses the keys it
-    # lacks.
+    # The jobs are announced first, so that after any crash the deployment refuses the keys that it lacks.
     migrations.begin(to.table, to.results, home.deployment, announced := _job_ids(home))
     # The folder is sealed before any job is carried, or one could start here after its key was passed over.
     if active := home.table.seal(to.api_url):
@@ -62,8 +61,8 @@ def migrate(
     # Spend records go before their jobs, since a job that goes on at the deployment changes its record.
     _copy(home.table.scan(spend_records.PREFIX), to.table)
     # Chains go last, since one that arrived before its steps would take them for expired.
-    with_steps = {it for it in ids if svc.jobs.require(it).chain}
-    rounds = [it for it in ids if it not in with_steps], sorted(with_steps)
+    chain_ids = {job_id for job_id in ids if svc.jobs.require(job_id).chain}
+    rounds = [job_id for job_id in ids if job_id not in chain_ids], sorted(chain_ids)
     outcomes: dict[Outcome, list[Job]] = defaultdict(list)
     with _threads() as pool:
         carried = (it for some in rounds for it in pool.map(partial(_carry_job, svc, to), some))
@@ -130,8 +129,7 @@ def _carry_job(svc: Services, to: Destination, job_id: str) -> tuple[Outcome, Jo
         try:
             to.table.write(*writes, *provider_ids.writes(None, moved))
         except provider_ids.ProviderJobTaken:
-            # Somebody has linked that provider's job at the deployment. This key must be carried all the
-            # same.
+            # Somebody has linked that provider's job at the deployment, and this key must still be carried.
             to.table.write(*writes)
     except ConditionFailed:
         return _carry_job(svc, to, job_id)

@@ -147,12 +147,10 @@ def print_jobs(jobs: Sequence[Job]) -> None:
     cells = [[it if isinstance(it, Text) else output.text(it) for it in row] for row in (headers, *rows)]
     widths = [max(map(len, column)) + 2 for column in zip(*cells, strict=True)]
     for row, job in zip(cells, (None, *jobs), strict=True):
-        padded = (Text.assemble(it, " " * (width - len(it))) for it, width in zip(row, widths, strict=True))
-        _say_clipped(
-            Text.assemble(
-                *padded, output.text(job.key if job else "IDEMPOTENCY KEY"), style="" if job else "dim"
-            )
-        )
+        for cell, width in zip(row, widths, strict=True):
+            cell.set_length(width)
+        key = output.text(job.key if job else "IDEMPOTENCY KEY")
+        _say_clipped(Text.assemble(*row, key, style="" if job else "dim"))
         if job and job.summary:
             _say_clipped(output.text(f"  {job.summary}", "dim"))
 

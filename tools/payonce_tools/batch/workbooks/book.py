@@ -13,7 +13,7 @@ from payonce.sheets.delimited import ROWS_SEARCHED, header_score, no_header, rea
 from payonce.sheets.model import Problem, RawTable, Sheet, SheetError, shown
 from payonce.sheets.reader import sheet_of
 from payonce.sheets.split import Line
-from payonce_tools.batch.workbooks.grid import Grid, Tab
+from payonce_tools.batch.workbooks.grid import Tab, TabGrid
 from payonce_tools.terminal import hidden_rows
 from payonce_tools.terminal.hidden_rows import HiddenRows
 from payonce_tools.terminal.wording import row_numbers
@@ -28,7 +28,7 @@ def read_workbook(data: bytes, matcher: Matcher, wanted: str | None, hidden: Hid
     try:
         with warnings.catch_warnings(action="ignore"):  # The libraries warn of what saving would lose.
             tab = _pick(_tabs(data), matcher, wanted)
-            grid = Grid(tab)
+            grid = TabGrid(tab)
     except SheetError:
         raise
     except Exception as error:  # A damaged file can make the libraries raise anything.
@@ -56,7 +56,10 @@ def read_workbook(data: bytes, matcher: Matcher, wanted: str | None, hidden: Hid
 
 
 def _settle_hidden_rows(table: RawTable, numbers: Sequence[int], choice: HiddenRows) -> None:
-    """Rows are left out only after the table is read, or the gaps would make other rows look like footers."""
+    """Notes the hidden rows, and drops them if asked.
+
+    This comes after the table is read, or the gaps would make other rows look like footers.
+    """
     outcome = "run too" if choice is HiddenRows.RUN else "left out"
     table.notes.append(f"Hidden or filtered rows are {outcome}: {row_numbers(numbers)}.")
     if choice is HiddenRows.SKIP:
@@ -104,7 +107,7 @@ def _pick(tabs: Sequence[Tab], matcher: Matcher, wanted: str | None) -> Tab:
     visible = [it for it in tabs if not it.hidden] or tabs
     if len(visible) == 1:
         return visible[0]
-    filled = [(it, lines) for it in visible if (lines := Grid(it, only_the_top=True).lines())]
+    filled = [(it, lines) for it in visible if (lines := TabGrid(it, only_the_top=True).lines())]
     fitting = [it for it, lines in filled if _fits(_header(lines, matcher), matcher)]
     choices = fitting or [it for it, _ in filled] or visible[:1]
     if len(choices) > 1:

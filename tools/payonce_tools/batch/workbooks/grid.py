@@ -36,7 +36,7 @@ class Tab(NamedTuple):
     read: Callable[[], Iterator[Cells | Merge]]
 
 
-class Grid:
+class TabGrid:
     def __init__(self, tab: Tab, *, only_the_top: bool = False) -> None:
         self._rows: dict[int, dict[int, str]] = {}
         self._columns: set[int] = set()
@@ -94,7 +94,7 @@ def plain(value: Decimal) -> str:
 
 
 def number(text: str, value: Decimal) -> str:
-    """The cell that shows `value` as `text`. Its number is rounded alike: 7.5 shown as 8 is 8."""
+    """Makes the cell that shows `value` as `text`. Its number is rounded alike: 7.5 shown as 8 is 8."""
     if value.adjusted() >= DIGITS.prec:
         why = "has more digits than a spreadsheet keeps; format the column as text and retype it"
         return unreadable(text, why)

@@ -37,7 +37,7 @@ def tabs(data: bytes) -> list[Tab]:
 
 
 def _read(table: Element) -> Iterator[Cells | Merge]:
-    """A sheet ends with one empty row that is repeated a million times, so repeats are only counted."""
+    """Yields the filled rows. Empty repeats are only counted, since a sheet ends with a million of them."""
     number = 1
     for row in _rows(table):
         texts: dict[int, str] = {}
