@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from payonce_client import Client
+from payonce_client import Client, Refused
 from payonce_tools.connection.api import CommandClient
 from payonce_tools.terminal import hidden_rows
 from tests.samples import chain_presets
@@ -178,3 +178,19 @@ def test_hidden_rows_are_asked_about_once(stack, monkeypatch):
     batch(xlsx([["prompt"], ["A harbour"], ["Rain"]], hide), f"{BOTH} -y", "a.xlsx")
 
     assert (asked, charges(stack)) == ([[3]], 2)
+
+
+def test_a_throttled_read_does_not_cost_another_preset_its_results_file(stack, monkeypatch):
+    (first,) = rows("prompt\nRain\n", "--preset fast --yes --wait")
+    get, throttles = Client.get, [Refused("http_429", "Too Many Requests", status=429)]
+
+    def throttled_once(client, job):
+        if job == first["job_id"] and throttles:
+            raise throttles.pop()
+        return get(client, job)
+
+    monkeypatch.setattr(Client, "get", throttled_once)
+    rows(None, "--preset slow --yes --wait")
+
+    assert not throttles
+    assert [row["payonce_preset"] for row in table() + table("shots.slow.results.csv")] == ["fast", "slow"]
