@@ -8,7 +8,7 @@ from payonce.providers import oauth
 from payonce.providers.description import parse_description, with_builtin
 from payonce.providers.engine import Provider
 from payonce_tools.simulator import Canned, Simulator
-from payonce_tools.simulator.described import SELFIE
+from payonce_tools.simulator.selfie import SELFIE
 
 HOOK = "http://127.0.0.1/hooks/job-1/pohook_s3cr3t"
 ENDPOINTS = {

@@ -6,7 +6,7 @@ from payonce.config.load import parse_config
 from payonce.core.errors import ConfigError
 from payonce.providers.description import builtin_names, parse_description, with_builtin
 from payonce_tools.simulator import Simulator, simulator_for
-from payonce_tools.simulator.described import SELFIE
+from payonce_tools.simulator.selfie import SELFIE
 
 
 def problems(changes):

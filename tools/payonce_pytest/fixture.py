@@ -68,9 +68,9 @@ class Payonce:
     """A job stays running until the test ends it, or the app waits for it, which makes it succeed."""
 
     def __init__(self, host: Host) -> None:
-        self._host, self._ledger, self._web = host, Ledger(), _Web(allow_loopback=False)
+        self._host, self._ledger, self._web = host, Ledger(), _RecordingWeb(allow_loopback=False)
         self._moving = threading.Lock()
-        self._svc = host.services = _Services(
+        self._svc = host.services = _ScriptedServices(
             host.home, host.config, host.home.clock, web=self._web, transport=no_network, ledger=self._ledger
         )
         host.functions.services.update(dict.fromkeys(host.functions.services, self._svc))
@@ -209,19 +209,19 @@ class Payonce:
     def _skip_a_pause(self) -> None:
         """Moves the clock past the pause that a job takes after a lost response, before it goes on."""
         clock = self._svc.clock
-        assert isinstance(clock, _Clock)
+        assert isinstance(clock, _SkippingClock)
         clock.ahead += min(self._host.home.timers.seconds_to_next(), 10)
         self._host.engine.look_now()
 
 
-class _Clock(Clock):
+class _SkippingClock(Clock):
     ahead = 0.0
 
     def now(self) -> float:
         return super().now() + self.ahead
 
 
-class _Web(Web):
+class _RecordingWeb(Web):
     @functools.cached_property
     def callbacks(self) -> list[Callback]:
         return []
@@ -232,7 +232,7 @@ class _Web(Web):
 
 
 @dataclass(frozen=True)
-class _Services(Services):
+class _ScriptedServices(Services):
     ledger: Ledger = field(default_factory=Ledger)
 
     def provider(self, name: str) -> Provider:
@@ -264,7 +264,7 @@ def running(config_path: Path | None) -> Iterator[Payonce]:
         folder.secret = "the same in every test"  # An app may read its callback secret only once.
         keys = {variable(name): "simulated-key" for name in config.providers}
         host = opened.enter_context(
-            Host.open(folder, config, lambda stalled: logger.error(str(stalled)), keys, _Clock())
+            Host.open(folder, config, lambda stalled: logger.error(str(stalled)), keys, _SkippingClock())
         )
         deployment = Payonce(host)
         opened.callback(host.stop)

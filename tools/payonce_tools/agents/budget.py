@@ -21,7 +21,7 @@ _LOCK_SECONDS = 30
 _LATE_COST_SECONDS = 3600  # A provider that states a cost does so within this time of the job's end.
 
 
-class _Entry(msgspec.Struct, omit_defaults=True):
+class _BudgetEntry(msgspec.Struct, omit_defaults=True):
     key: str
     micros: int  # Until the job has ended, this is the most that it can cost.
     estimate_micros: int
@@ -63,7 +63,7 @@ class AgentBudget:
                 return submit({})
             # An earlier call may have got no answer. Its request may still arrive, so it stays counted.
             in_doubt = next((it for it in entries if it.key == key and it.created_at is None), None)
-            entry = in_doubt or _Entry(key, 0, money.to_micros(estimate.estimate_usd))
+            entry = in_doubt or _BudgetEntry(key, 0, money.to_micros(estimate.estimate_usd))
             most = max(entry.micros, money.to_micros(estimate.most_usd))
             if most > (left := self._limit - used + entry.micros):
                 raise PayonceError(
@@ -85,7 +85,7 @@ class AgentBudget:
             entry.created_at = job.created_at
             return job
 
-    def _recover(self, entries: list[_Entry]) -> None:
+    def _recover(self, entries: list[_BudgetEntry]) -> None:
         """Counts the jobs of this budget's name that the file lacks, such as another machine's."""
         known = {(it.key, it.created_at) for it in entries}
         for job in self._client.list(owner=self._client.me().owner, tags={NAME_TAG: self._name}):
@@ -94,10 +94,10 @@ class AgentBudget:
             # A step has its chain's tags, and must not count twice.
             if is_new and held is not None and not job.is_step:
                 estimate = money.to_micros(job.estimate_usd or held)
-                entries.append(_Entry(job.key, money.to_micros(held), estimate, job.created_at))
+                entries.append(_BudgetEntry(job.key, money.to_micros(held), estimate, job.created_at))
         self._recovered = True
 
-    def _used(self, entries: list[_Entry]) -> int:
+    def _used(self, entries: list[_BudgetEntry]) -> int:
         if not (self._recovered and self._path.exists()):
             self._recover(entries)
         unsettled = [it for it in entries if not it.settled]
@@ -111,7 +111,7 @@ class AgentBudget:
         return sum(it.micros for it in entries)
 
     @contextmanager
-    def _entries(self) -> Iterator[list[_Entry]]:
+    def _entries(self) -> Iterator[list[_BudgetEntry]]:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             lock = FileLock(self._path.with_suffix(".lock")).acquire(timeout=_LOCK_SECONDS)
@@ -120,7 +120,7 @@ class AgentBudget:
         with lock:
             stored = self._path.read_bytes() if self._path.exists() else None
             try:
-                entries = msgspec.json.decode(b"[]" if stored is None else stored, type=list[_Entry])
+                entries = msgspec.json.decode(b"[]" if stored is None else stored, type=list[_BudgetEntry])
             except msgspec.DecodeError:
                 message = f"{self._path} is damaged. If a person deletes it, it is made again from the jobs."
                 raise PayonceError("damaged_budget", message) from None
@@ -130,11 +130,11 @@ class AgentBudget:
                 if msgspec.json.encode(entries) != stored:
                     self._write(entries)
 
-    def _write(self, entries: list[_Entry]) -> None:
+    def _write(self, entries: list[_BudgetEntry]) -> None:
         whole_files.write(self._path, msgspec.json.encode(entries), mode=0o600)
 
 
-def _count(entry: _Entry, job: Job) -> None:
+def _count(entry: _BudgetEntry, job: Job) -> None:
     """Brings an entry up to date with what its job has cost."""
     assert job.spend
     so_far = money.to_micros(job.spend.stated_usd) + money.to_micros(job.spend.estimated_usd)

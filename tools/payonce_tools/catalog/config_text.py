@@ -39,7 +39,7 @@ def preset_text(name: str, provider: str, model: wire.ModelDetails, draft: Draft
 
 
 def prices_text(provider: str, model: wire.ModelDetails, known: tuple[Price, ...]) -> str:
-    """Leaves out prices that the file has already, from an earlier preset of the same model."""
+    """Writes the model's prices, except those that the file has from an earlier preset of that model."""
     undated = [msgspec.structs.replace(price, as_of=None) for price in known]
     usual = msgspec.to_builtins(Price(usd=None))
     lines = []
@@ -51,7 +51,7 @@ def prices_text(provider: str, model: wire.ModelDetails, known: tuple[Price, ...
 
 
 def append(path: Path, text: str) -> None:
-    """Raises ConfigError, and writes nothing, if the file would not be valid with the text."""
+    """Appends the text in the file's own encoding, or raises ConfigError if the file would not be valid."""
     path = path.resolve()  # A link to the file stays a link.
     before = path.read_bytes()
     old = before.decode(media_types.unicode_encoding(before))

@@ -1,4 +1,4 @@
-"""Two jobs through the real command line, one killed at the worst moment, and the providers' count."""
+"""Runs two jobs through the real command line, kills one midway, and counts the providers' charges."""
 
 import json
 import os

@@ -21,7 +21,7 @@ ACCOUNT = "123456789012"
 one_at_a_time = threading.RLock()
 
 
-class _Server(ThreadedWSGIServer):
+class _MotoServer(ThreadedWSGIServer):
     request_queue_size = 256
 
 
@@ -65,7 +65,7 @@ def endpoint() -> str:
 
     from payonce_tools.dev import patches
 
-    class Handler(werkzeug_app.MotoRequestHandler):
+    class MotoHandler(werkzeug_app.MotoRequestHandler):
         disable_nagle_algorithm = True
 
     forget_real_credentials()
@@ -82,7 +82,7 @@ def endpoint() -> str:
         with one_at_a_time:
             return list(moto(environ, start_response))
 
-    server = _Server("127.0.0.1", 0, serve, Handler)
+    server = _MotoServer("127.0.0.1", 0, serve, MotoHandler)
     os.environ["MOTO_PORT"] = str(server.port)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return f"http://127.0.0.1:{server.port}"

@@ -87,7 +87,7 @@ def _speed_up_waits() -> None:
 
 
 def _roll_back_cheaply() -> None:
-    """moto copies the whole table for each write of a transaction. Copying the touched items is enough."""
+    """Makes a transaction copy only the items that it touches, where moto copies the table for each."""
     transact = dynamodb.DynamoDBBackend.transact_write_items
     copy = dynamodb.copy  # type: ignore[attr-defined]
 

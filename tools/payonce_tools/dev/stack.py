@@ -56,7 +56,10 @@ def usable_keys(
 
 
 class LocalStack:
-    """`document` is payonce.toml, parsed. Keys in `environment` are used on loopback, and for `real`."""
+    """A running deployment of `document`, which is payonce.toml, parsed.
+
+    The provider keys in `environment` are used only for servers on loopback, and for the `real` providers.
+    """
 
     def __init__(
         self,

@@ -8,12 +8,12 @@ import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TypeVar
-from urllib.parse import urlsplit
 
 from tenacity import Retrying, retry_if_result, stop_after_delay, wait_fixed
 
 from payonce.core import presets
 from payonce.core.job import STAND_IN
+from payonce.net.origins import origin as origin_of
 from payonce.providers import stand_in
 from payonce_client import Job, PayonceError, transport
 from payonce_tools.connection.remote import Connection
@@ -41,7 +41,10 @@ class Broken(Exception):
 
 
 class Trial:
-    """`origins` are the sites whose browsers must be let in, and `providers` those that have an API key."""
+    """One job's way through a deployment.
+
+    `origins` are the sites whose browsers must be let in, and `providers` those whose keys Submit must read.
+    """
 
     def __init__(
         self,
@@ -62,8 +65,8 @@ class Trial:
         with self.part("upload", "api", on_aws=denied):
             upload_id = client.upload(content, content_type=content_type)
         yield ok("upload", "A file was uploaded by form.")
-        # The page is served by the API, whose URL has a path if its stage has a name.
-        page_and_sites = ["{0.scheme}://{0.netloc}".format(urlsplit(client.url)), *self._origins]
+        page = origin_of(client.url)  # The API serves the page.
+        page_and_sites = [f"{page.scheme}://{page.netloc}", *self._origins] if page else self._origins
         yield self._cors("upload CORS", "POST", form.url, (), page_and_sites, "the inbox bucket")
         if self._origins:
             yield self._cors(
@@ -99,7 +102,7 @@ class Trial:
         yield ok("erase", "The job was erased, and its links no longer give its files.")
 
     def _content_type(self) -> str:
-        """Prefers a picture's, since only a picture's upload has a link that can show its erasure."""
+        """Chooses the upload's type. It prefers a picture, whose link can later show that it was erased."""
         if self.client.me().role != "admin":
             fix = "Set PAYONCE_API_KEY to an admin API key. For AWS, you can give --stack NAME instead."
             raise Broken("api", "Only an admin can run a job at the stand-in provider.", fix)
@@ -150,6 +153,7 @@ class Trial:
 
     @contextmanager
     def part(self, name: str, function: str, *, on_aws: str = "") -> Iterator[None]:
+        """Turns an error of the block into a broken check of this name, with advice on `function`'s log."""
         try:
             yield
         except PayonceError as error:

@@ -9,7 +9,10 @@ from payonce_tools.doctor.prices import may_be_listed, no_price, unpriced_preset
 
 
 def check_models(client: Client, config: Config | None, troubled: Set[str]) -> Iterator[Finding]:
-    """The keys of the `troubled` providers have been reported, which explains a silent catalogue."""
+    """Checks every preset.
+
+    The `troubled` providers' keys have been reported already, so their catalogues' silence is not.
+    """
     fitting, unpriced = [], unpriced_presets(config) if config else []
     for preset in client.presets().presets:
         found = client.check_model(name := preset.name)

@@ -79,7 +79,7 @@ def _drop_a_file(trial: Trial, stack: Stack) -> None:
 
 
 def _not_checked(check: str, error: Failure, needed: str) -> Finding:
-    """A call with the user's own credentials failed, which says nothing about the deployment."""
+    """Warns that a call with the user's own credentials failed, which says nothing of the deployment."""
     return warning(check, f"This was not checked. {error.message}", f"Use AWS credentials that may {needed}.")
 
 

@@ -21,7 +21,7 @@ def unpriced_presets(config: Config) -> list[str]:
 
 
 def may_be_listed(config: Config, name: str) -> bool:
-    """Whether a catalogue, which only the deployment can read, may have a price for the preset."""
+    """Says whether a catalogue, which only the deployment can read, may have a price for the preset."""
     catalogs = (
         config.provider(job.provider).description.catalog for job in purchases.of_typical_job(config, name)
     )

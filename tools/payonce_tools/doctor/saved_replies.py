@@ -143,7 +143,7 @@ def _result_comes_later(description: Description, table: Submit | Read) -> bool:
 
 
 def _is_last_word(description: Description, table: Submit | Read) -> bool:
-    """Whether no later call could add to what this one found."""
+    """Says whether no later call could add to what this one found."""
     later = [result for result in description.result if "succeeded" in result.on and not result.when]
     return table is (later[-1] if later else description.poll)
 

@@ -42,7 +42,7 @@ def run_export(directory: Path, filters: Filters, sheet: str | None, *, as_json:
         (directory / files.MARKER).touch()
         list(_each(meter, "Saving", lambda it: it.save(client, directory), list(downloads.values())))
     whole_files.write(directory / table.NAME, table.render(entries, downloads))
-    whole_files.write(directory / page.NAME, page.Page(directory, downloads).render(entries, sections))
+    whole_files.write(directory / page.NAME, page.IndexPage(directory, downloads).render(entries, sections))
 
     saved = {directory / it.path for it in downloads.values() if not it.problem}
     problems = [f"{it.job.id}: {it.problem}" for it in downloads.values() if it.problem]
@@ -81,7 +81,10 @@ def _ids(client: Connection, filters: Filters) -> list[str]:
 
 
 def _of_sheet(client: Connection, filters: Filters, name: str) -> tuple[list[str], contents.Positions]:
-    """The tag finds the jobs that edits replaced, and the record finds those that another sheet paid for."""
+    """Returns the ids of a sheet's jobs, and their positions in it.
+
+    The tag finds the jobs that edits replaced, and the record finds those that another sheet paid for.
+    """
     meant, namesakes = sheets.named(client.batches(), name)
     positions = dict(contents.held_by(client, meant))
     tagged = [] if namesakes else _ids(client, client.with_own_owner(filters))
@@ -93,7 +96,7 @@ def _of_sheet(client: Connection, filters: Filters, name: str) -> tuple[list[str
 
 
 def _earlier_steps(client: Connection, jobs: Sequence[Job]) -> Iterator[str]:
-    """A chain no longer lists the steps that followed an earlier pick, and yet they were paid for."""
+    """Yields the ids of the steps after an earlier pick, which were paid for and are no longer listed."""
     chains = {job.id: job for job in jobs if any(step.picked for step in job.steps or ())}
     for preset in {step.preset for chain in chains.values() for step in chain.steps or ()}:
         listed = client.list(preset=preset, since=min(chain.created_at for chain in chains.values()))

@@ -20,7 +20,7 @@ OTHER_JOBS = "Other jobs"
 _LINK = re.compile(r"(https?:[\\/]+)(?:[^\s\\/\"]*@)?([^\s\\/?#\"]*)[^\s\"]*", re.IGNORECASE)
 
 
-class Position(NamedTuple):
+class SheetPosition(NamedTuple):
     """Where a job stands in its sheet, as the batch's record says."""
 
     sheet_id: str
@@ -30,7 +30,7 @@ class Position(NamedTuple):
     take: int
 
 
-Positions = dict[str, Position]  # The keys are jobs' ids.
+Positions = dict[str, SheetPosition]  # The keys are jobs' ids.
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Entry:
 
     job: Job
     steps: list[Job]
-    position: Position | None
+    position: SheetPosition | None
 
     @property
     def preset(self) -> str:
@@ -70,7 +70,7 @@ class Entry:
         )
 
     def step_of(self, job: Job) -> Step | None:
-        """A chain no longer lists the steps that followed an earlier pick."""
+        """Returns the chain's step that this job is, or None if the job followed an earlier pick."""
         return next((step for step in self.job.steps or () if step.job_id == job.id), None)
 
     def role_of(self, job: Job) -> str:
@@ -80,7 +80,7 @@ class Entry:
 
 
 @dataclass
-class Section:
+class SheetSection:
     title: str
     rows: list[list[Entry]] = field(default_factory=list)
 
@@ -107,13 +107,13 @@ def step_ids(jobs: Iterable[Job]) -> Iterator[str]:
 
 
 def paid_jobs(entries: Iterable[Entry]) -> list[Job]:
-    """A chain's cost is its steps', and a step that several chains share was paid for once."""
+    """Returns the jobs whose costs add up to the bill: each step once, and no chain itself."""
     jobs = (job for entry in entries for job in (entry.job, *entry.steps) if not job.steps)
     return list({job.id: job for job in jobs}.values())
 
 
 def entries_of(jobs: Sequence[Job], positions: Positions) -> list[Entry]:
-    """Keeps the jobs' order. A step has an entry of its own only if none of its chains is among the jobs."""
+    """Makes the entries, in the jobs' order. A step has its own only if none of its chains is here."""
     by_id = {job.id: job for job in jobs}
     steps = {job.id: dict.fromkeys(step_ids([job])) for job in jobs if job.steps}
     for job in jobs:
@@ -127,23 +127,27 @@ def entries_of(jobs: Sequence[Job], positions: Positions) -> list[Entry]:
     ]
 
 
-def sections_of(entries: Sequence[Entry]) -> list[Section]:
+def sections_of(entries: Sequence[Entry]) -> list[SheetSection]:
     """Makes a section of each sheet, and a last one of the jobs that no sheet holds now."""
-    sections: dict[str, Section] = {}
+    sections: dict[str, SheetSection] = {}
     rows: dict[tuple[str, int | str], list[Entry]] = {}
-    for entry in sorted(
-        entries, key=lambda it: (it.position is None, it.position[1:] if it.position else ())
-    ):
-        sheet_id, sheet, line = entry.position[:3] if entry.position else ("", OTHER_JOBS, entry.title)
+    for entry in sorted(entries, key=_reading_order):
+        at = entry.position
+        sheet_id, sheet, line = (at.sheet_id, at.sheet, at.line) if at else ("", OTHER_JOBS, entry.title)
         if (sheet_id, line) not in rows:
             rows[sheet_id, line] = []
-            sections.setdefault(sheet_id, Section(sheet)).rows.append(rows[sheet_id, line])
+            sections.setdefault(sheet_id, SheetSection(sheet)).rows.append(rows[sheet_id, line])
         rows[sheet_id, line].append(entry)
     return list(sections.values())
 
 
+def _reading_order(entry: Entry) -> tuple[object, ...]:
+    at = entry.position
+    return (0, at.sheet, at.line, at.row, at.take) if at else (1,)
+
+
 def positions_of(client: CommandClient, jobs: Sequence[Job]) -> Positions:
-    """A job that two sheets share goes with the one that made it."""
+    """Finds each job's position in its sheet. A job that two sheets share goes with the one that made it."""
     made_by, found = {job.id: job.tags.get(BATCH) for job in jobs}, Positions()
     keys, used = {job.key.partition("~")[0] for job in jobs}, {job.preset for job in jobs}
     batches = (it for it in client.batches() if it.preset in used)
@@ -155,11 +159,10 @@ def positions_of(client: CommandClient, jobs: Sequence[Job]) -> Positions:
 
 def held_by(
     client: CommandClient, batches: Iterable[Batch], keys: Container[str] | None = None
-) -> Iterator[tuple[str, Position]]:
+) -> Iterator[tuple[str, SheetPosition]]:
     """Yields the id of the current job of each row in the batches' records, or of the rows with `keys`."""
-    for sheet_id, group in groupby(
-        sorted(batches, key=lambda it: (it.sheet, it.preset)), lambda it: it.sheet
-    ):
+    in_order = sorted(batches, key=lambda batch: (batch.sheet, batch.preset))
+    for sheet_id, group in groupby(in_order, lambda batch: batch.sheet):
         own = list(group)
         # A sheet outside a project is named by its whole path, which the reader has no need to see.
         name = path.name if (path := PureWindowsPath(own[0].name)).anchor else own[0].name
@@ -169,4 +172,4 @@ def held_by(
         plans = client.plans([Wanted(row.key) for _, row in rows]).plans
         for (line, row), plan in zip(rows, plans, strict=True):
             if plan.job_id:
-                yield plan.job_id, Position(sheet_id, name, line, row.number, row.take)
+                yield plan.job_id, SheetPosition(sheet_id, name, line, row.number, row.take)

@@ -17,14 +17,14 @@ _LABEL_BYTES = 48
 
 
 @dataclass
-class Download:
+class ExportedFile:
     job: Job
     file: ResultFile
     path: Path  # The path starts at the export's folder.
     problem: str | None = None
 
     def save(self, client: Client, directory: Path) -> None:
-        """A file that cannot be saved does not stop the others, and the page says why it is missing."""
+        """Downloads the file, or else notes the problem for the page, so that the others are still saved."""
         try:
             reread = partial(client.restore, self.job)
             downloads.download(
@@ -35,23 +35,23 @@ class Download:
             self.problem = f"{self.file.name} was not saved: {error.code}"
 
 
-def downloads_of(entries: Sequence[Entry]) -> dict[str, Download]:
+def downloads_of(entries: Sequence[Entry]) -> dict[str, ExportedFile]:
     """Names each file once, by its S3 object's name, since a chain's files are also its last step's."""
-    found: dict[str, Download] = {}
+    found: dict[str, ExportedFile] = {}
     for entry in entries:
         for download in _downloads(entry):
             found.setdefault(download.file.key, download)
     return found
 
 
-def _downloads(entry: Entry) -> Iterator[Download]:
-    """The job's id is in every name, so that no export ever has to replace a file."""
+def _downloads(entry: Entry) -> Iterator[ExportedFile]:
+    """Names an entry's files. The job's id is in every name, so that no export has to replace a file."""
     folder = Path(FOLDER, downloads.safe_name(entry.preset))
     for job in (job for job in (entry.job, *entry.steps) if job.status == "succeeded"):
         paths = downloads.paths_for(
             job, folder if job is entry.job else folder / "steps", f"{_label(entry, job)}-{short_id(job.id)}-"
         )
-        yield from (Download(job, file, path) for file, path in zip(job.files, paths, strict=True))
+        yield from (ExportedFile(job, file, path) for file, path in zip(job.files, paths, strict=True))
 
 
 def _label(entry: Entry, job: Job) -> str:
@@ -64,7 +64,7 @@ def _label(entry: Entry, job: Job) -> str:
         step = f"{listed.name} {listed.take or ''}" if listed else job.preset or ""
     before, _, after = name.partition(STEP_IN_A_NAME)
     words = (
-        downloads.replace_symbols(it, " ").encode()[:_LABEL_BYTES].decode(errors="ignore")
-        for it in (before, step, after)
+        downloads.replace_symbols(part, " ").encode()[:_LABEL_BYTES].decode(errors="ignore")
+        for part in (before, step, after)
     )
     return "-".join(" ".join(words).split())

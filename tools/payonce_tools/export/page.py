@@ -11,8 +11,8 @@ from xml.etree.ElementTree import Element, tostring
 
 from payonce_client import Job
 from payonce_tools.export import table
-from payonce_tools.export.contents import Entry, Section, paid_jobs, values_of, without_links
-from payonce_tools.export.files import Download
+from payonce_tools.export.contents import Entry, SheetSection, paid_jobs, values_of, without_links
+from payonce_tools.export.files import ExportedFile
 from payonce_tools.terminal import comparison, spend_text
 from payonce_tools.terminal.tables import cell_text
 from payonce_tools.terminal.wording import counted
@@ -35,11 +35,11 @@ _FOOTNOTE = (
 
 
 @dataclass
-class Page:
+class IndexPage:
     directory: Path
-    downloads: Mapping[str, Download]
+    downloads: Mapping[str, ExportedFile]
 
-    def render(self, entries: Sequence[Entry], sections: Sequence[Section]) -> bytes:
+    def render(self, entries: Sequence[Entry], sections: Sequence[SheetSection]) -> bytes:
         sheets = [it.title for it in sections if it.rows[0][0].position]
         title = sheets[0] if len(sheets) == 1 else "Jobs"
         script_hash = b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
@@ -59,8 +59,8 @@ class Page:
         root = _tag("html", head, _tag("body", main, _verbatim("script", _SCRIPT)), lang="en")
         return f"<!doctype html>\n{tostring(root, 'unicode', method='html')}\n".encode(errors="replace")
 
-    def _section(self, section: Section, billed: set[str], *, with_heading: bool) -> Element:
-        """`billed` gathers the ids that earlier sections have counted, so that a shared step counts once."""
+    def _section(self, section: SheetSection, billed: set[str], *, with_heading: bool) -> Element:
+        """Renders a section, and adds its jobs to `billed`, so that a shared step is counted once."""
         entries = [entry for row in section.rows for entry in row]
         figures = _comparison(entries, billed)
         billed.update(job.id for job in paid_jobs(entries))
@@ -86,7 +86,7 @@ class Page:
         return _tag("article", heading, shown, _tag("div", *map(cell, presets), class_="cells"))
 
     def _card(self, entry: Entry, said: Sequence[str], *, takes: bool) -> Element:
-        """`said` has the texts that the row's heading shows already."""
+        """Renders one job, without the texts in `said`, which the row's heading shows already."""
         job = entry.job
         values = {name: value for name, value in values_of(job).items() if value not in said}
         take = f"Take {entry.position.take}" if takes and entry.position else None
@@ -119,7 +119,7 @@ class Page:
             yield _text(cell_text(job.output))
         yield _fields(columns, "answer")
 
-    def _file(self, download: Download, title: str, *, with_text: bool) -> Element:
+    def _file(self, download: ExportedFile, title: str, *, with_text: bool) -> Element:
         if download.problem:
             return _tag("p", download.problem, class_="notice failed")
         link, kind = quote(download.path.as_posix()), download.file.content_type

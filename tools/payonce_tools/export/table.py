@@ -5,14 +5,14 @@ from decimal import Decimal
 
 from payonce_client import Job
 from payonce_tools.export.contents import Entry, values_of, without_links
-from payonce_tools.export.files import Download
+from payonce_tools.export.files import ExportedFile
 from payonce_tools.terminal import comparison, job_text
 from payonce_tools.terminal.tables import csv_cell, csv_file
 
 NAME = "jobs.csv"
 
 
-def render(entries: Sequence[Entry], downloads: Mapping[str, Download]) -> bytes:
+def render(entries: Sequence[Entry], downloads: Mapping[str, ExportedFile]) -> bytes:
     # A step that several chains share has one line, with the first of them. A sheet's own rows come first.
     lines, jobs = dict[str, dict[str, object]](), dict[str, Job]()
     for entry in entries:
@@ -33,7 +33,7 @@ def render(entries: Sequence[Entry], downloads: Mapping[str, Download]) -> bytes
     return csv_file([without_links(csv_cell(cell)) for cell in cells] for cells in table)
 
 
-def _line(entry: Entry, job: Job, downloads: Mapping[str, Download]) -> dict[str, object]:
+def _line(entry: Entry, job: Job, downloads: Mapping[str, ExportedFile]) -> dict[str, object]:
     """Gives a job's fixed columns. A chain's line has no cost, so that it is not summed with its steps'."""
     own = [downloads[file.key] for file in job.files if file.key in downloads]
     spend, position = None if job.steps else job.spend, entry.position

@@ -2,8 +2,8 @@
 
 from payonce_tools.simulator.account import Charge, Received
 from payonce_tools.simulator.core import KINDS, Simulator, simulator_for
-from payonce_tools.simulator.described import CannotSimulate
 from payonce_tools.simulator.faults import Canned, Delay, Drip, Drop, Fault, Truncate, Unreachable
+from payonce_tools.simulator.feasibility import CannotSimulate
 
 __all__ = [
     "KINDS",

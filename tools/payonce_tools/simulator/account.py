@@ -83,7 +83,7 @@ class Received:
 
 @dataclass(frozen=True)
 class Charge:
-    """One job made. It stays in the ledger even if the provider would refund a failure."""
+    """The charge for one job. It stays in the ledger even if the provider would refund a failure."""
 
     provider_job_id: str
     idempotency_key: str | None
@@ -174,7 +174,7 @@ class ProviderRecords:
 
 
 class ProviderAccount:
-    """All that a reply depends on. A Simulator is one, with faults and servers added."""
+    """The settings and records that a provider's replies depend on. Simulator adds faults and servers."""
 
     def __init__(self, kind: str, now: Callable[[], float], duration_seconds: float, api_key: str) -> None:
         self.kind = kind

@@ -18,10 +18,12 @@ from payonce.providers.replies import parse_json
 from payonce.providers.schema import Builtin, Description
 from payonce_tools.simulator import loopback, media
 from payonce_tools.simulator.account import Charge, MediaFile, ProviderAccount, ProviderJob, Received, Route
-from payonce_tools.simulator.described import SELFIE, Described, Notes
+from payonce_tools.simulator.described import Described
 from payonce_tools.simulator.dialect import Dialect
 from payonce_tools.simulator.faults import Canned, Delay, Drip, Drop, Fault, Truncate, Unreachable
-from payonce_tools.simulator.handler import Handler, read_form
+from payonce_tools.simulator.notes import Notes
+from payonce_tools.simulator.responder import Responder, read_form
+from payonce_tools.simulator.selfie import SELFIE
 from payonce_tools.simulator.server import SimulatorServer
 from payonce_tools.simulator.vendors.anthropic import Anthropic
 from payonce_tools.simulator.vendors.elevenlabs import ElevenLabs
@@ -49,7 +51,7 @@ KINDS = (*builtin_names(), "selfie")
 
 
 class Simulator(ProviderAccount):
-    """Use `transport` in-process, or `start()` for real servers. Read `base_url` after starting."""
+    """A simulated provider. Call `transport` in-process, or `start()` and then read `base_url`."""
 
     def __init__(
         self,
@@ -75,7 +77,7 @@ class Simulator(ProviderAccount):
             description = parse_description(kind, tomllib.loads(SELFIE))
         self.dialect = Described(self, description) if description else _built_in(self)
         self.servers: list[SimulatorServer] = []
-        self._handler = Handler(self.dialect, lambda url: self.fetch_input(url), self.send_webhook)
+        self._responder = Responder(self.dialect, lambda url: self.fetch_input(url), self.send_webhook)
         self._faults: dict[Route, list[tuple[Fault, int | None]]] = defaultdict(list)
         self._stopped = threading.Event()
 
@@ -206,7 +208,7 @@ class Simulator(ProviderAccount):
         if isinstance(fault, Delay) and not fault.after_work:
             time.sleep(fault.seconds)
         skips_work = isinstance(fault, Drop | Canned) and not fault.after_work
-        reply = None if skips_work else self._handler.answer(received)
+        reply = None if skips_work else self._responder.answer(received)
         if isinstance(fault, Delay) and fault.after_work:
             time.sleep(fault.seconds)
         if isinstance(fault, Canned):
@@ -259,7 +261,7 @@ def simulator_for(
     duration_seconds: float = 20.0,
     one_origin: bool = False,
 ) -> Simulator:
-    """Raises CannotSimulate, naming the key, for a description that no replies can be built from."""
+    """Makes a provider's simulator, or raises CannotSimulate if no replies would fit its description."""
     own = None if isinstance(description, Builtin) or description.extends else description
     kind = description.extends or name
     return Simulator(kind, now=now, duration_seconds=duration_seconds, description=own, one_origin=one_origin)

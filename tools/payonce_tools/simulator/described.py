@@ -6,15 +6,13 @@ That works as far as the expressions are plain field paths, such as data.items[0
 import json
 import re
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import parse_qsl
-
-from msgspec import Struct
 
 from payonce.net.transport import HttpReply
 from payonce.providers import expressions, routes
 from payonce.providers.schema import ApiCall, Description, Endpoint, Lookup, Read, ResultCall
-from payonce_tools.simulator import media, tokens
+from payonce_tools.simulator import feasibility, media, tokens
 from payonce_tools.simulator.account import (
     Kind,
     MediaFile,
@@ -22,53 +20,14 @@ from payonce_tools.simulator.account import (
     ProviderJob,
     Received,
     Route,
-    State,
 )
 from payonce_tools.simulator.backwards import field_path, header_name, keep_healthy, put, satisfy
 from payonce_tools.simulator.dialect import FAILURE, REFUSALS, Dialect, Refusal, json_reply
-
-# A photo analysis API with no idempotency key, no webhook and no list, which reports errors inside a 200.
-SELFIE = """
-base_url = "https://api.example.com"
-[submit]
-path = "/tasks"
-id = "data.task_id"
-rejected = "code == `400`"
-[poll]
-path = "/tasks/{id}"
-state = "data.status"
-running = ["pending"]
-succeeded = ["done"]
-failed = ["failed"]
-transient = "code == `500`"
-output = "data.report"
-files = "data.image_url"
-"""
+from payonce_tools.simulator.notes import Notes, Occasion, filled_reply
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _BASE64_FIELD = re.compile(r"b64|base64", re.I)
 _KEYED_FILES = "/simulated-files/{id}"
-Occasion = State | Literal["accepted", "cancel", "erase"]
-
-
-class CannotSimulate(Exception):
-    """No replies can be built that this description would read."""
-
-
-class Notes(Struct, frozen=True, forbid_unknown_fields=True):
-    """What a vendor's documentation says and its description does not: `vendors/<name>.toml`.
-
-    A reply is a status and JSON, and takes the place of the one that the description would give. Its text
-    may hold {id}, {key}, {message}, {percent}, {cost}, {url}, {base64}, {content_type}, {text} and
-    {base_url}. `cancel` answers a cancel, and `erase` one that deleted a finished job.
-    """
-
-    id: str = "{uuid}"  # A job's id ends in {uuid}, and may hold the submit's {path}.
-    media: Kind = "image"  # This kind is made when the request names none.
-    cancels_only_queued: bool = False
-    background_field: str | None = None  # A request sets this field if it will not wait for the result.
-    refusals: dict[Refusal, tuple[int, str]] = {}
-    replies: dict[Occasion, tuple[int, str]] = {}
 
 
 class Described(Dialect):
@@ -90,41 +49,7 @@ class Described(Dialect):
         self.can_fail = description.is_polled or bool(submit.failed_when)
         self._reads: list[Read] = [description.poll, *description.result]
         self._ids: dict[str, str] = {}  # The keys are the UUIDs that the ids end in.
-        self._check()
-
-    def _check(self) -> None:
-        description, replies = self.description, self.notes.replies
-        needed: dict[str, str | None] = {}
-        if "accepted" not in replies:
-            submit = description.submit
-            needed |= {"submit.id": submit.id, "submit.root": submit.root, "submit.poll_url": submit.poll_url}
-            needed |= {f"submit.keep.{name}": it for name, it in submit.keep.items()}
-        if "succeeded" not in replies:
-            first = "poll" if description.is_polled else "submit"
-            if description.is_polled and not description.poll.state.startswith("http_status()"):
-                needed["poll.state"] = description.poll.state
-            needed |= {f"poll.keep.{name}": it for name, it in description.poll.keep.items()}
-            names = [first, *(f"result[{index}]" for index in range(len(description.result)))]
-            for name, read in zip(names, self._reads, strict=True):
-                needed |= {
-                    f"{name}.root": read.root,
-                    f"{name}.output": read.output,
-                    f"{name}.files": read.files,
-                }
-        if upload := description.upload:
-            needed |= {"upload.url": upload.url, "upload.value": upload.value}
-        for key, expression in needed.items():
-            in_header = key.startswith("submit.") and header_name(expression)
-            if expression and field_path(expression) is None and not in_header:
-                raise CannotSimulate(
-                    f"providers.{self.sim.kind}.{key}: cannot be simulated, because {expression!r} is not a "
-                    "plain field path such as data.items[0].url. Give the provider's key, or a base_url."
-                )
-        if self.notes.id == "{uuid}" and not re.fullmatch(description.id_pattern, self.new_id()):
-            raise CannotSimulate(
-                f"providers.{self.sim.kind}.id_pattern: cannot be simulated, because it does not allow a "
-                "UUID. Give the provider's key, or a base_url."
-            )
+        feasibility.check(account.kind, description, self.notes)
 
     @property
     def stored_key(self) -> str:
@@ -212,7 +137,7 @@ class Described(Dialect):
     def refuse(self, why: Refusal, job: ProviderJob | None = None) -> HttpReply:
         status, message = REFUSALS[why]
         if why in self.notes.refusals:
-            return _noted(self.notes.refusals[why], {"message": message, "id": job.id if job else ""})
+            return filled_reply(self.notes.refusals[why], {"message": message, "id": job.id if job else ""})
         submit = self.description.submit
         body: dict[str, Any] = {"message": message}
         if why == "input" and satisfy(body, submit.rejected, submit.root):
@@ -374,7 +299,7 @@ class Described(Dialect):
             file = media.of(job)
             values |= {"url": self._link(job), "base64": file.base64, "content_type": file.content_type}
             values["text"] = media.words(job.id)
-        return _noted(reply, values)
+        return filled_reply(reply, values)
 
     def _cost(self, job: ProviderJob) -> float:
         return float(Decimal(job.usd) / Decimal(str(self.description.cost_unit_usd)))
@@ -416,9 +341,3 @@ def _kept(name: str, job: ProviderJob) -> str:
 
 def _field(dotted: str, request: Received) -> Any:
     return expressions.evaluate(".".join(f'"{name}"' for name in dotted.split(".")), request.json)
-
-
-def _noted(reply: tuple[int, str], values: dict[str, str]) -> HttpReply:
-    status, template = reply
-    text = routes.PLACEHOLDER.sub(lambda it: json.dumps(values[it[1]])[1:-1], template)
-    return HttpReply(status, {"content-type": "application/json"}, text.encode())

@@ -49,8 +49,7 @@ def timestamp(seconds: float) -> str:
 
 class Dialect(ABC):
     base_path = ""
-    # Each has a method, a path pattern (with an `id` group if it names a job) and a route. The first match
-    # wins.
+    # Each has a method, a path pattern and a route. An `id` group names the job, and the first match wins.
     routes: Sequence[tuple[str, str, Route]] = ()
     auth = ("authorization", "Bearer ")
     key_header: str | None = None

@@ -30,7 +30,7 @@ _FAILED_BY_WORD = (b"[fail]", b"[timeout]", b"[no-model]")
 _DATA_URI = re.compile(r"data:([\w.+-]+/[\w.+-]+);base64,((?:[A-Za-z0-9+/]*)={0,2})")
 
 
-class Handler:
+class Responder:
     def __init__(
         self,
         dialect: Dialect,

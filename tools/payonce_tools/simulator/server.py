@@ -16,13 +16,13 @@ Serve = Callable[[HttpRequest], tuple[HttpReply | None, Fault | None]]
 
 
 class SimulatorServer(ThreadingTCPServer):
-    """It is no HTTPServer, which looks up its own name as it starts. On macOS that can take 35 seconds."""
+    """Serves HTTP. The standard HTTPServer looks up its own name, which on macOS can take 35 seconds."""
 
     daemon_threads = True
     request_queue_size = 256
 
     def __init__(self, serve: Serve) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(("127.0.0.1", 0), _FaultyHandler)
         self.serve = serve
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.connections = 0
@@ -50,7 +50,7 @@ class SimulatorServer(ThreadingTCPServer):
         self.server_close()
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _FaultyHandler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     server: SimulatorServer

@@ -23,7 +23,7 @@ class ElevenLabs(AnswersAtOnce):
         return json_reply(status, {"detail": {"status": name, "message": REFUSALS[why][1]}})
 
     def accepted(self, job: ProviderJob, replay: bool) -> HttpReply:
-        """There is no encoder here for MP3 or Opus, so a WAV file stands in for those."""
+        """Answers with the sound. There is no encoder here for MP3 or Opus, so a WAV file stands in."""
         codec = job.request.query.get("output_format", "").partition("_")[0]
         is_raw = codec in ("pcm", "ulaw", "alaw")
         kind, data = (codec, answers.samples(job)) if is_raw else ("wav", media.of(job).data)

@@ -80,7 +80,7 @@ class Replicate(Dialect):
         return json_reply(200, listed[name]["latest_version"] if version else listed[name])
 
     def _model(self, name: str) -> dict[str, Any]:
-        """Cog gives a field with choices a schema of its own, which the field refers to."""
+        """Describes a model as Cog does, where a field with choices refers to a schema of its own."""
         model, (owner, own_name) = self.sim.models[name], name.split("/", 1)
         choices = {key: field for key, field in model.fields.items() if "enum" in field}
         fields = model.fields | {
