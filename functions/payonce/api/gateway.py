@@ -83,7 +83,10 @@ def _call(svc: Services, route: Route, path_values: dict[str, str], event: dict[
 
 
 def _check_parameters(event: dict[str, Any], shape: type[msgspec.Struct] | None) -> None:
-    """A filter that was passed over would give an app one user's list in place of another's."""
+    """Refuses a query parameter that is unknown, or empty where it names an owner.
+
+    If such a filter were ignored, an app could show one user the jobs of another.
+    """
     known = shape.__struct_fields__ if shape else ()
     for name, value in (event.get("queryStringParameters") or {}).items():
         if name not in known:

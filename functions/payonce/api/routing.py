@@ -65,7 +65,11 @@ class Call(Struct, frozen=True):
         return self.path["id"]
 
     def pay_again(self, job: Job, attempt: int | None, *, resubmit: bool) -> tuple[Job, bool]:
-        """A request that names neither an attempt nor a key could be a repeat, so only the first one pays."""
+        """Retries or resubmits the job, and says whether this call started an attempt.
+
+        A request with neither an `attempt` nor an Idempotency-Key could be a repeat, so only the first such
+        request pays.
+        """
         key = self.headers.get("idempotency-key")
         is_unnamed = not (key or attempt)
         key = _UNNAMED if is_unnamed else check_key(key) if key else None

@@ -84,7 +84,8 @@ def _serve_paused_line(
         return
     state, free = _free_slots(svc, provider, None)
     line = _longest_waiting(svc, provider, None, lanes, _READ_FOR_A_TRIAL) if free else ()
-    # A job may itself be what the provider chokes on, so the one that tried longest ago goes, or never did.
+    # One job may itself be why the provider fails, so the trial goes to a job that has never tried it, or
+    # else to the one that tried longest ago.
     job = min(islice(line, _READ_FOR_A_TRIAL), key=lambda it: pauses.last_tried(held_by, it), default=None)
     if job and all(pause.trial == job.id for pause in pausing.begin_trial(svc, job, scope).values()):
         _fill(svc, state, free, iter([job]), 1)
@@ -204,7 +205,10 @@ def _admit(svc: Services, job: Job, free: FreeSlots, *, take_slot: bool) -> bool
 def _send_to_fallbacks(
     svc: Services, provider: str, lanes: list[str], pause: Trouble, *, is_sweep: bool
 ) -> None:
-    """A job keeps the fallback that it was made with, so the config says only how far to look for such."""
+    """Moves to their fallbacks the jobs that have waited long enough for a paused provider.
+
+    A job keeps the fallback that it was made with, so today's config only decides how many jobs are examined.
+    """
     is_likely = any(it.fallback and it.provider == provider for it in svc.config.presets.values())
     if not (is_likely or is_sweep):
         return

@@ -20,7 +20,7 @@ SecondCharge = wire.SecondCharge
 ACTIVE = ("queued", "submitting", "running")
 TERMINAL = ("succeeded", "failed", "canceled")
 NEEDS_ATTENTION = ("gave_up", "unconfirmed")
-# A chain that waits for a pick is `running`. The indexes list it under this, so that it counts as at rest.
+# A chain that waits for a pick is `running`. The indexes list it under this, so that it counts as stopped.
 AWAITS_PICK = "awaits_pick"
 RESULTS, UPLOADS = "results/", "uploads/"  # These start the keys of saved results and of uploads.
 OUTPUT_FILE = "output.json"
@@ -425,7 +425,7 @@ class Job(Stored, frozen=True, kw_only=True):
         return next((it for it in self.attempts if it.number == number and it.provider), self.attempt)
 
     def provider_of(self, attempt: int) -> str:
-        """Format 1 names none for a past attempt, since a job then had one provider."""
+        """Gives an attempt's provider. Format 1 stored none for past attempts, which all had the job's."""
         return self.attempt_numbered(attempt).provider or self.provider
 
     @property
@@ -485,7 +485,7 @@ class Job(Stored, frozen=True, kw_only=True):
 
     @property
     def subfolder(self) -> str:
-        """The present result's place in the job's folder, apart from earlier ones that may still save."""
+        """The present result's folder inside the job's, where no late save of an earlier one can reach it."""
         if self.result.ending:  # A retry must not overwrite what this attempt left.
             return f"unfinished-{self.result_number}/"
         abandoned = (it for it in self.attempts if it.error and it.error.code == ABANDONED)

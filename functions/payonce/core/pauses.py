@@ -20,7 +20,8 @@ REJECTIONS = "rejections"  # It never pauses, since a rejected request is free a
 _MODEL = "model-"
 
 REFUSALS: tuple[Cause, ...] = ("funds", "key", "quota")
-# A trial after a refusal is free. One after a doubt may be charged, and one after failed reads is.
+# The waits between trials are longer where a trial costs money. After a refusal it is free, after a doubt it
+# may be charged, and after failed reads it surely is.
 _FIRST_AND_LONGEST_WAITS: dict[Cause, tuple[int, int]] = {
     **dict.fromkeys(REFUSALS, (30, 300)),
     "doubt": (60, 3600),
@@ -66,7 +67,7 @@ def model_scopes(troubles: Troubles) -> list[str]:
 
 
 def source(job: Job) -> str:
-    """All of one end user's jobs count as one, so that no user can stop an app for the others."""
+    """Names the source of a setback. An end user's jobs share one, so no user can pause an app alone."""
     return digest(job.owner if owners.is_end_user(job.owner) else job.id)[:12]
 
 
@@ -111,7 +112,10 @@ def record_setback(troubles: Troubles, now: float, *, job: Job, setback: Setback
 
 
 def begin_trial(troubles: Troubles, now: float, *, job: Job, model_scope: str | None) -> Troubles:
-    """If this trial never reports, as when its job is canceled, the next one is still due in its turn."""
+    """Lets this job try the paused provider, if a trial is due.
+
+    The next trial is scheduled now, since this one may never report, as when its job is canceled.
+    """
     held_by = pauses(troubles, model_scope)
     if not is_trial_due(held_by, now):
         return troubles
@@ -123,7 +127,11 @@ def begin_trial(troubles: Troubles, now: float, *, job: Job, model_scope: str | 
 
 
 def record_accepted(troubles: Troubles, now: float, *, sent_at: float, model_scope: str) -> Troubles:
-    """A request that left before a refusal says nothing of the funds, key or quota since."""
+    """Clears the troubles that an accepted request disproves.
+
+    A request that was sent before a refusal says nothing of the funds, key or quota since, so that refusal
+    stays.
+    """
 
     def is_disproved(trouble: Trouble | None) -> bool:
         return trouble is not None and (trouble.cause not in REFUSALS or sent_at > (trouble.paused_at or 0))

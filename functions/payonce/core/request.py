@@ -50,10 +50,12 @@ class JobRequest(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     # This decides what happens if the key has a job, and something else would be sent for the request now.
     if_outdated: IfOutdated | None = None
     batch: BatchId | None = None  # This batch wants the job.
-    # These name each blank's file, and the job's download. A repeat with `batch` renames.
+    # These are the caller's names for each blank's file, and for the job's download. If a request is repeated
+    # with `batch`, its names replace the stored ones.
     file_names: Annotated[dict[Blank, Short], Meta(max_length=20)] | None = None
     download_name: Short | None = None
-    # The caller's price stopped at this step's pick, so no job is made if it has been picked since.
+    # The price that the caller saw covers only the steps up to this one's pick. If a take has been picked
+    # since, the later steps would be bought too, so the request is refused.
     pick_step: Short | None = None
 
     def is_by_end_user(self, owner: str) -> bool:

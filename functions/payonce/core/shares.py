@@ -5,10 +5,11 @@ from functools import lru_cache
 
 
 def ceilings(used: Sequence[int], most: int) -> list[int]:
-    """How far each counter may rise: an equal share of what those that are above their share leave.
+    """Says how far each counter may rise, so that together they stay within `most`.
 
-    Writers need not agree on `used`. A counter that is within its share does not affect the answer, and
-    one that is above it can only fall, which makes an older answer too careful and never too bold.
+    Counters that are above an equal share keep what they have, and the others share the rest equally. Writers
+    need not agree on `used`. A counter that is within its share does not affect the answer, and one that is
+    above it can only fall, so an older reading gives ceilings that are too low and never too high.
     """
     return list(_ceilings(tuple(used), most))
 

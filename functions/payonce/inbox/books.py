@@ -39,5 +39,5 @@ class InboxBooks:
 
 
 def _without_values(plan: wire.Plan) -> wire.Plan:
-    """Erasing a job reaches neither the progress of a sheet nor its report."""
+    """Drops a user's values, since erasing a job reaches neither a sheet's progress nor its report."""
     return replace(plan, changes=tuple(replace(change, was=None, now=None) for change in plan.changes))

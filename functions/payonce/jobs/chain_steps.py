@@ -207,7 +207,10 @@ def find(
 
 
 def _can_be_reused(svc: Services, job: Job, wanted: sends.Send) -> bool:
-    """A step's identity has its preset's name, and that preset may have been edited since."""
+    """Whether the job sent what the step would send now.
+
+    A step's identity has only its preset's name, and that preset may have been edited since.
+    """
     stopping = job.attempt.cancel_requested and not job.terminal
     if job.request.order is None or job.status == "canceled" or stopping:
         return False

@@ -1,4 +1,4 @@
-"""Carrying a chain on. It has no execution: each step has its own, and wakes the chain when it comes to rest.
+"""Carrying a chain on. It has no execution: each step has its own, and wakes the chain when it stops.
 
 A step is made, or an earlier chain's is taken, in one write with the chain. So however often this is cut
 off or raced, a chain has one job for each step, and no step is paid for that its chain does not know of.

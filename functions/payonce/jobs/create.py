@@ -64,7 +64,7 @@ def create_job(
 
 
 def _check_is_unpicked(plan: Plan, wanted: Resolved, step: str | None) -> None:
-    """A new chain goes on from the pick of the takes that it reuses, which its preview may not have seen."""
+    """Refuses a new chain if a take that it would reuse was picked after the chain was priced."""
     if step and step in takes.chosen_by_name(wanted.order.steps, plan.jobs_for(wanted)):
         message = (
             f"A take of the step {step} was picked after this was priced, so the later steps would be bought "

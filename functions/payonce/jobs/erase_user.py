@@ -79,7 +79,7 @@ def _erase_jobs(svc: Services, owner: str, job_ids: list[str], report: _Erased) 
 
 
 def _stopped(svc: Services, job: Job) -> Job:
-    """Nothing more is sent or bought. What is paid for already runs on."""
+    """Stops the job from sending or buying anything more. Work that is already paid for runs on."""
     if not job.chain:
         return svc.jobs.change(job, _send_no_more)
     chain = svc.jobs.change(chains.refresh(svc, job), chain_rules.ask_cancel)

@@ -27,7 +27,11 @@ def missing(svc: Services, job: Job) -> list[SavedFile]:
 
 
 def error_to_show(svc: Services, job: Job) -> JobError | None:
-    """A disk is checked at every read. S3 charges for that, so it is checked once a file has been missed."""
+    """Gives the error to show if a saved file is gone.
+
+    A disk is checked each time that the job is read. S3 charges for a check, so it is asked only once a file
+    has been found missing.
+    """
     result = job.result
     if svc.home.in_cloud and result.restore_at is None and result.lost is None:
         return None
@@ -63,7 +67,7 @@ def require_input(svc: Services, key: str) -> None:
 
 
 def restore(svc: Services, job: Job) -> Job:
-    """Only the very bytes that were saved are taken, since other jobs know the file by its hash."""
+    """Fetches missing files again. Only the same bytes will do, since other jobs know a file by its hash."""
     job = svc.jobs.change(job, rules.begin_restore)
     files, problems = missing(svc, job), list[Exception]()
     remotes: Sequence[RemoteFile] | None = None

@@ -51,7 +51,10 @@ def record_id(
 
 
 def record_answer(svc: Services, job: Job, accepted: Accepted, prepared: Prepared) -> Job:
-    """A stored reply is this job's whatever id it bears, so an id that is in use gives way to our key."""
+    """Records a stored reply as the job's answer.
+
+    The reply is surely this job's, so if its id is in use already, our idempotency key serves as the id.
+    """
 
     def record(found: str) -> Job:
         handle = replace(accepted.handle, id=found, reply=stored_replies.key_of(job))
@@ -64,7 +67,7 @@ def record_answer(svc: Services, job: Job, accepted: Accepted, prepared: Prepare
 
 
 def find_answer(svc: Services, job: Job) -> Job | Refused:
-    """Whoever sent the request may have stored its reply, and stopped before they could say so."""
+    """Looks for a reply that the sender stored, and then stopped before it could record."""
     if job.attempt.sent is None or svc.config.find_provider(job.provider) is None:
         return job
     provider = svc.provider(job.provider)
@@ -113,7 +116,7 @@ def verify(svc: Services, job: Job, attempt: int, reported: str) -> Job:
 
 
 def _adopt(svc: Services, job: Job, attempt: int, accepted: Accepted, source: IdSource) -> Job:
-    """An execution takes the job at once, since its steps are retried in seconds and a chore in minutes."""
+    """Records the id and starts an execution, which retries in seconds where a chore takes minutes."""
     with suppress(ProviderJobTaken):
         return executions.start_soon(svc, record_id(svc, job, attempt, accepted, source))
     return svc.jobs.require(job.id)

@@ -138,7 +138,7 @@ def refusal(
 
 
 def _known_part(value: Any) -> Any:
-    """Makes each stand-in null, which passes every check of a value."""
+    """Makes each placeholder null, which passes every check of a value."""
     return map_leaves(lambda leaf: None if isinstance(leaf, str) and PLACEHOLDER in leaf else leaf, value)
 
 

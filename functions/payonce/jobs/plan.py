@@ -80,7 +80,7 @@ class Plan:
 
     @property
     def choice(self) -> IfOutdated | None:
-        """An end user cannot be asked, so a request by or for one never chooses."""
+        """The request's `if_outdated`. It is ignored for an end user's job, since they cannot be asked."""
         return self.written.if_outdated if self.written and not self._is_for_end_user else None
 
     @property
@@ -192,7 +192,7 @@ class Plan:
 
     @cached_property
     def _wanted_sends(self) -> list[sends.Send] | None:
-        """A request whose source or file has gone can still be compared, by what its job stored."""
+        """What would be sent now. If the request's source or file has gone, the job's stored values serve."""
         wanted = self.wanted
         if wanted is None and self.current and self.current.order:
             wanted = resolve.as_now(self.svc, self.current.job, self.current.order)
@@ -270,7 +270,10 @@ def _versions(svc: Services, first: Job | None) -> list[Version]:
 
 
 def _is_the_same(plan: Plan, request: JobRequest, first: Job) -> bool:
-    """A file is its bytes, whether it is uploaded or named as a job's result."""
+    """Whether the key's first job was made for this request.
+
+    Files are compared by their bytes, whether they are uploaded or named as a job's result.
+    """
     stored = first.request.fingerprint, first.request.content_fingerprint or first.request.fingerprint
     return (
         request.fingerprint() in stored

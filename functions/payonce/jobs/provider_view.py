@@ -9,7 +9,8 @@ from payonce.jobs import blockers
 from payonce.jobs.services import Services
 from payonce.store import listing, slots, troubles
 
-# Those that a provider turned away have had their turn, so they are the oldest of the queued.
+# Only this many of the oldest queued jobs are read. A job that a provider turned away has already reached the
+# front of its line, so it is among them.
 _QUEUED_READ = 200
 
 

@@ -89,7 +89,7 @@ def of_order(
 
 
 def of_job(svc: Services, job: Job) -> Purchase:
-    """Another attempt sends what is stored, whatever its preset says by now."""
+    """Gives what another attempt would buy: the stored request, even if its preset has been edited."""
     asked, endpoint, preset = job.request, job.attempt.endpoint, job.attempt_preset
     if asked.order is None or not asked.has_input:
         return Purchase(job.provider, endpoint, preset, None)
@@ -173,7 +173,7 @@ def _of_one(
 
 
 def _as_pinned(config: Config, purchase: Purchase, order: Order, earlier_usd: Decimal | None) -> Purchase:
-    """A preset's `estimate_usd` is for what it sends now, and not for a request from before an edit."""
+    """Drops the preset if it has been edited, since its `estimate_usd` is then for another request."""
     now = config.presets.get(purchase.preset or "")
     is_edited = now is not None and (now.provider, now.input) != (purchase.provider, order.input)
     return purchase._replace(preset=None, earlier_usd=earlier_usd) if is_edited else purchase

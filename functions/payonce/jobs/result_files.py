@@ -64,7 +64,8 @@ class Fetcher:
         try:
             file = self._copy(remote, position, aside, strict=True)
         except Damaged as damage:
-            # That showed only at its end, and nothing of it was kept.
+            # The damage showed only at the file's end, so the write was abandoned. Unless the file has had
+            # all its tries, it is downloaded again and set aside for a person to see.
             if aside and aside.tries >= TRIES_IN_DOUBT and damage.wrong:
                 return aside
             file = self._copy(remote, position, aside, strict=False)
@@ -96,7 +97,7 @@ class Fetcher:
         return replace(saved, doubt=doubt, wrong=wrong)
 
     def _place_aside(self, position: int, aside: SavedFile | None) -> str:
-        """Gives one of two places in turn, so that a worse download cannot overwrite a better one."""
+        """Gives a key for a file in doubt, other than `aside`'s, since that may be the better download."""
         key = f"{records_prefix(self._job.id)}doubtful-{self._job.attempt.number}-{position + 1}"
         return f"{key}b" if aside and aside.key == key else key
 

@@ -110,7 +110,7 @@ def page(svc: Services, wanted: Filter, *, cursor: str | None, limit: int) -> tu
             if following is None or wanted.sole_owner == wanted.owner or (job and wanted.reaches(job)):
                 return found, row.cursor if following else None
             if following.created_at < row.created_at:  # A cursor must not name another owner's job.
-                return found, row.cursor_of_its_time
+                return found, row.cursor_without_id
         ahead = [*ahead[at_once:], *islice(rows, at_once)]
     return found, None
 
@@ -131,7 +131,10 @@ def count_needing_attention(svc: Services, wanted: Filter) -> int:
 
 
 def _stands_for(chain: Job, step: Job) -> bool:
-    """A take can be in doubt while its chain waits for a pick or goes on, and must then be seen by itself."""
+    """Whether a list that shows the chain can leave out this step.
+
+    A take can be in doubt while its chain waits for a pick or goes on, and must then be listed by itself.
+    """
     return not step.needs_attention or chain.status == step.status
 
 

@@ -159,7 +159,7 @@ def _day_of(svc: Services, moment: float) -> str:
 
 
 def _is_current_attempt(svc: Services, latest: SpendRecord) -> bool:
-    """A job's last record of an earlier month may have been followed by a retry since."""
+    """Whether the record is of its job's latest attempt. A past month's may have been retried since."""
     if latest.day[:7] == svc.clock.today()[:7]:
         return True
     job = svc.jobs.get(latest.job_id)
@@ -174,7 +174,10 @@ def _value(record: SpendRecord, dimension: str) -> str | None:
 
 
 def _unsplit(svc: Services, days: list[str], wanted: search.Filter) -> Sum | None:
-    """Nothing is known of this spend but its owner and day, so any other filter leaves it out."""
+    """Sums the spend that has no records, since an earlier release reserved it.
+
+    Only its owner and day are known, so any other filter leaves it out.
+    """
     if is_narrowed(replace(wanted, since=None, before=None)):
         return None
     days = [day for day in days if wanted.before is None or day <= _day_of(svc, wanted.before - 1)]

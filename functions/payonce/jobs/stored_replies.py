@@ -22,7 +22,11 @@ _SECONDS_TO_RECORD = 3  # This is kept for recording that the reply is lost, bef
 
 
 def key_of(job: Job) -> str:
-    """The time tells this request from a refused one before it, and from an expired job's of the same id."""
+    """Gives the key under which the reply to the job's request is stored.
+
+    The time of sending tells it from an earlier, refused request's, and from that of an expired job with the
+    same id.
+    """
     assert job.attempt.sent
     return f"{records_prefix(job.id)}reply-{job.attempt.number}-{round(job.attempt.sent.at * 1000)}"
 

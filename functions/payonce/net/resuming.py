@@ -17,7 +17,7 @@ FRUITLESS_RESUMES = 2  # A download is given up after this many resumes in a row
 _STRONG_ETAG = re.compile(r'"[!#-~]+"')
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,18})-(\d{1,18})/(\d{1,18})", re.ASCII | re.I)
 # A file that changes twice in a second keeps its date, so only a date this old can identify its bytes.
-_AT_REST_SECONDS = 60
+_UNCHANGED_SECONDS = 60
 
 Ask = Callable[[Mapping[str, str]], HTTPResponse]
 
@@ -108,6 +108,6 @@ def _validator(headers: Mapping[str, str]) -> str | None:
         return "ETag" if _STRONG_ETAG.fullmatch(headers["ETag"]) else None
     with suppress(KeyError, ValueError, TypeError, OverflowError):
         age = parsedate_to_datetime(headers["Date"]) - parsedate_to_datetime(headers["Last-Modified"])
-        if age.total_seconds() >= _AT_REST_SECONDS:
+        if age.total_seconds() >= _UNCHANGED_SECONDS:
             return "Last-Modified"
     return None

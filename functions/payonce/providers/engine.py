@@ -368,7 +368,7 @@ class Provider:
         return {"Accept": "application/json", "User-Agent": "payonce", **described, **auth}
 
     def _unless_stale(self, refusal: Refused, used: Credentials) -> Refused:
-        """An old token may have been revoked. Only the refusal of a new one says that the key is bad."""
+        """Makes the refusal of an old token `busy`, since only a new token's refusal shows a bad key."""
         is_stale = refusal.kind == "auth" and oauth.discard(self.description, used)
         return replace(refusal, kind="busy") if is_stale else refusal
 

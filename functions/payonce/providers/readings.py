@@ -76,7 +76,8 @@ def from_answer(description: Description, answer: Answer) -> Reading | Unreadabl
     if submit.is_file and reading.state == "succeeded" and answer.reply.body:
         served, content = answer.reply.headers.get("content-type"), answer.reply.body
         content_type = answer.label(answer.found(submit.file_type)) or served
-        if not (served or "").startswith(("text/", "application/json")):  # An error page is no samples.
+        # An error page that came in place of raw audio must not be given a WAV header.
+        if not (served or "").startswith(("text/", "application/json")):
             content_type, content = raw_audio.playable(content_type, content)
         file = RemoteFile("", content_type, content=content)
         return replace(reading, files=(file,), cost_usd=cost(description, answer.pick(poll.cost)))

@@ -190,7 +190,10 @@ class SheetPlan(RowsPlan):
         return structs.replace(self._record, dropped=edits.newest(row.record for row in self.staying))
 
     def withdrawing_nothing(self) -> "SheetPlan":
-        """A replaced chain that needs a pick still leaves the batch, or one pick would carry both on."""
+        """Returns the plan with no dropped row counted as replaced, except a chain that needs a pick.
+
+        That chain must still leave the batch, or one pick would carry on both it and its replacement.
+        """
         rows = [row._replace(is_replaced=row.is_replaced and row.plan.needs_pick) for row in self.dropped]
         return replace(self, dropped=rows)
 
@@ -264,7 +267,7 @@ def plan_sheet(
 
 
 def _with_aliases(jobs: Sequence[RowJob], aliases: Mapping[str, str]) -> Iterator[RowJob]:
-    """No two rows share a job, so an alias gives way if its own row is back in the sheet."""
+    """Gives each row the key of its alias, unless another row has that key, since no two rows share a job."""
     taken = {job.key for job in jobs}
     for job in jobs:
         if (key := aliases.get(job.key, job.key)) in taken:
@@ -303,7 +306,11 @@ def _wanted(job: RowJob, named: Files) -> Wanted:
 
 
 def _without(bill: wire.Bill, shared: Sequence[wire.BilledStep]) -> wire.Bill:
-    """Each chain still reserves a shared step under the caps, until that step has its job."""
+    """Takes shared steps off the bill's price.
+
+    What the bill reserves stays the same, since each chain reserves a shared step until that step has its
+    job.
+    """
     own = [step.price for step in bill.steps if step not in shared]
     price = structs.replace(
         bill.price,

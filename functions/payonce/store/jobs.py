@@ -33,7 +33,7 @@ P = ParamSpec("P")
 Rule = Callable[Concatenate[Job, float, P], Job]
 
 _TRIES_AT_COUNTERS = 24
-_TRIES_AT_READING = 3  # There are few, since boto3 has already spent seconds on each.
+_TRIES_AT_READING = 3  # A few are enough, since boto3 has already retried each for seconds.
 _ATTRIBUTES = {"pk", "sk", "format", "version", "write_id", "job", TTL_ATTRIBUTE}
 _ATTRIBUTES |= {name for index in INDEXES for name in (index.partition, index.sort)}
 
@@ -110,9 +110,10 @@ class JobStore:
         return written
 
     def reschedule(self, job_ids: Sequence[str]) -> bool:
-        """Sets when each is next owed something by today's config, and takes off any time to live.
+        """Works out again, by today's config, when each job's next chore is due.
 
-        Says whether any needed it. The jobs themselves are left as they are.
+        It also takes off any time to live, and says whether any item changed. The jobs' own records are left
+        as they are.
         """
         items = self._table.get_many([job_key(job_id) for job_id in job_ids])
         jobs = [self._job(item) for item in items]
@@ -129,7 +130,7 @@ class JobStore:
         return changed
 
     def delete(self, job: Job) -> None:
-        """Frees its key and its providers' ids, unless it has moved since it was read."""
+        """Deletes the job, which frees its key and its providers' ids, unless it has changed meanwhile."""
         with suppress(ConditionFailed):
             self._table.write(
                 Delete(job_key(job.id), when=[Is("version", (job.version,))]),
@@ -158,9 +159,11 @@ class JobStore:
         return job, True
 
     def _transact(self, changes: Sequence[tuple[Job | None, Job]], now: float, write_id: str) -> list[Job]:
-        """Writes the jobs with all that they imply.
+        """Writes the jobs in one transaction with their slots, ids, uploads and spend.
 
-        Each try may go to other shards, and until a counter has shards a burst uses up its reads too.
+        Each try prepares the writes again, since it may have to pick other shards of a counter. Preparing
+        reads the counters, and a burst can have those reads throttled until the counter is sharded, so it is
+        retried too.
         """
         for job in (job for before, job in changes if before is None):
             migrations.check_not_awaited(self._table, self._home.results, job.id)
@@ -183,7 +186,7 @@ class JobStore:
         return jobs
 
     def _before_next_try(self, refusal: Collided | usage.CapReached, in_a_row: int) -> None:
-        """Raises the refusal if it stands."""
+        """Shards a counter that is too busy. Raises CapReached unless a stale reading may have caused it."""
         if isinstance(refusal, Collided):
             self._shards.after_collision(refusal, in_a_row)
         elif not self._shards.reconsider(refusal.counter):

@@ -28,8 +28,8 @@ class IndexRow(NamedTuple):
         return f"{self.created_at:.6f}-{self.job_id}"
 
     @property
-    def cursor_of_its_time(self) -> str:
-        """Goes on after every job of this moment, and names none."""
+    def cursor_without_id(self) -> str:
+        """A cursor that does not reveal this job's id. It skips every other job made at the same time."""
         return IndexRow(self.created_at, "job_" + "0" * 32).cursor
 
 

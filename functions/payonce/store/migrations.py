@@ -19,7 +19,11 @@ def begin(table: Table, results: Bucket, folder_id: str, job_ids: Collection[str
 
 
 def end(table: Table, folder_id: str) -> None:
-    """The list stays, since a request that has just read the mark may be about to read it."""
+    """Marks the folder's migration as finished.
+
+    Its list of ids is not deleted, since a request that still saw it as unfinished may be about to read that
+    list.
+    """
     table.write(Update(_UNFINISHED, exclude={"folders": folder_id}))
 
 

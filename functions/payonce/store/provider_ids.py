@@ -41,7 +41,7 @@ def deletes(table: Table, job: Job) -> list[Write]:
 
 
 def remove_expiry(table: Table, jobs: Iterable[Job]) -> bool:
-    """Takes off the time that earlier releases gave these jobs' ids, and says whether any had one."""
+    """Takes off the time to live that earlier releases gave these jobs' ids, and says whether any had one."""
     items = table.get_many([_key(*held) for job in jobs for held in sorted(_held(job))])
     expiring = [item for item in items if "job_id" in item and TTL_ATTRIBUTE in item]
     for item in expiring:

@@ -27,7 +27,7 @@ def encode(job: Job) -> str:
 
 
 def _job(flat: dict[str, Any]) -> Job:
-    """Each part takes the fields that are its own."""
+    """Builds a job from its flat record. Every part is given the whole record, and takes its own fields."""
     return msgspec.convert(flat | dict.fromkeys(_PARTS, flat), Job)
 
 

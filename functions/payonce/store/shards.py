@@ -18,7 +18,8 @@ from payonce.homes.schema import TTL_ATTRIBUTE
 COUNTERS = 64
 INDEX_KEYS = 16
 MARK = "sharded"
-# A reading of the shards is reused for longer where a condition guards it than where it refuses a write.
+# A reading of the shards may be this old. A write that an old reading allows is still checked by its
+# condition, but nothing checks a refusal, so that needs a newer reading.
 GUARDED_SECONDS, REFUSING_SECONDS = 10, 1
 
 _IN_USE = Key("shards", "in_use")

@@ -285,7 +285,7 @@ def _updates(
     room: int,
     is_new: bool,
 ) -> Iterator[Update]:
-    """Only a new reservation is held to the caps."""
+    """Yields the writes to one day's counters. Only a new reservation is held to the caps."""
     for budget in counted:
         if budget.owner and owners.is_end_user(budget.owner):
             shards.forget_if_gone(_key(day, budget.name))
@@ -323,7 +323,7 @@ def _share_out(
 ) -> dict[Key, tuple[dict[str, int], list[Condition]]] | None:
     """Says what to add to which shards, and on what conditions.
 
-    Gives None if so many shards have no room for it.
+    Gives None if it does not fit in as many shards as may be written.
     """
     for max_age in (GUARDED_SECONDS, REFUSING_SECONDS):
         parts: dict[Key, tuple[dict[str, int], list[Condition]]] = defaultdict(lambda: ({}, []))
@@ -433,7 +433,8 @@ def _spends(item: Item, owner: str, share: str) -> Iterator[Spend]:
             for counter in (*_CAPPED, "itemized", *Amounts._fields)
         )
         split = Amounts(*parts)
-        # Nothing says which of those dollars a provider stated, and no estimate was stored as 0.
+        # The rest is from an earlier release, which did not note which dollars a provider had stated, and
+        # stored a missing estimate as 0.
         rest = micros - split.stated - split.estimated
         unsplit = Amounts(estimated=rest, unknown=0 if rest else jobs - itemized)
         amounts = spend.total([split, unsplit])

@@ -83,7 +83,10 @@ def _job_of(svc: Services, state: object) -> Job | None:
 
 
 def _job_asked_for(svc: Services, state: WorkflowState) -> Job | None:
-    """Submit may never have checked this request, and the key's job may be another request's."""
+    """Finds the job for a caller's execution, unless its key's job was made for another request.
+
+    Submit may have failed before it could check that.
+    """
     try:
         key, request = callers_request({name: value for name, value in state.items() if name != "caught"})
     except Rejected:

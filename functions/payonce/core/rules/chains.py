@@ -116,7 +116,7 @@ def link(job: Job, now: float, step: Job) -> tuple[Job, Job]:
     steps, position = list(_chain(job).steps), len(_chain(job).job_ids)
     is_take = steps[position].take is not None
     steps[position] = replace(steps[position], job_id=step.id, picked_at=step.picked_at if is_take else None)
-    # A step that is at rest will not wake the chain, and another take may have to be started.
+    # A step that has already stopped will not wake the chain, and another take may have to be started.
     advance_at = None if step.active and not is_take else now
     left = tuple(it for it in _chain(job).left if it != step.id)
     chain = replace(_chain(job), steps=tuple(steps), advance_at=advance_at, left=left)
@@ -176,7 +176,7 @@ def leave_failed(job: Job, now: float) -> Job:
 
 
 def leave_dropped(job: Job, now: float) -> Job:
-    """A retry of a step that it shares must not buy the later steps of a row that no sheet has."""
+    """Keeps a chain that no sheet wants from buying its later steps when a shared step is retried."""
     return _left(job, _DROPPED, "No sheet has this chain's row any more. To continue the chain, retry it.")
 
 
@@ -249,7 +249,7 @@ def let_go_if_ended(job: Job, now: float) -> Job:
 def become(
     job: Job, status: Status, now: float, error: JobError | None = None, *, awaits_pick: bool = False
 ) -> Job:
-    """A chain that has ended gives back the room that it held for its later steps."""
+    """Sets the chain's status. If it has ended, the room that it held under the caps is given back."""
     if (job.status, job.error, job.awaits_pick) != (status, error, awaits_pick):
         job = move(replace(job, chain=replace(_chain(job), awaits_pick=awaits_pick)), status, now, error)
     return let_go_if_ended(_rest(job), now)

@@ -12,7 +12,10 @@ _RESTORE_PAUSE_SECONDS = 5
 
 
 def accept_files(job: Job, now: float, *, attempt: int, seen: Blob | None, accepted: Blob) -> Job:
-    """`accepted` is the list of files `seen`, with a person's word on each. Save then ends the job."""
+    """Resumes a `gave_up` job whose doubtful files a person has accepted, so that Save can end it.
+
+    `seen` is the list of files that they looked at, and `accepted` is that list with those files marked.
+    """
     require_attempt(job.attempt.number, attempt)
     if job.status != "gave_up" or job.result.files != seen:
         raise Rejected("wrong_status", "The job's files have just changed. Look at them again.", status=409)
@@ -27,7 +30,7 @@ def ask_restore(job: Job, now: float) -> Job:
 
 
 def begin_restore(job: Job, now: float) -> Job:
-    """If this try is cut off, the next is due when it can no longer be running."""
+    """Counts a try at fetching lost files, and schedules the next for when this one must have stopped."""
     again_at = now + limits.FUNCTION_SECONDS["reconcile"]
     return job.with_result(restore_at=again_at, restore_tries=job.result.restore_tries + 1)
 

@@ -79,7 +79,7 @@ def claim_resend(job: Job, now: float, *, execution: str, token: str, lease: int
 
 
 def doubt(job: Job, reason: str | None = None) -> Job:
-    """The request may be at the provider, so from now on the job never goes to another."""
+    """Marks the request as possibly being at the provider, after which the job never takes a fallback."""
     assert job.attempt.sent
     sent = replace(job.attempt.sent, doubt=reason or job.attempt.sent.doubt or LOST_HOLDER)
     return job.with_attempt(sent=sent).with_unattended(fallback_after=None)
@@ -197,9 +197,11 @@ def record_accepted(
 
 
 def provider_key(deployment: str, job: Job) -> str:
-    """Made of nothing but what the caller would send again, so that it survives even a lost record.
+    """Makes the idempotency key that the provider is sent.
 
-    It changes after a refusal that pauses, since a provider may replay that one for the key after a top-up.
+    It is made only of what the caller would send again, so it is the same even if our record is lost. It
+    changes after a refusal that pauses, since a provider may replay that refusal for the same key even after
+    a top-up.
     """
     parts = [deployment, job.owner, job.key, job.request.fingerprint, job.attempt.number]
     return "payonce-" + digest(*parts, *filter(None, [job.attempt.refusals]))[:48]

@@ -82,7 +82,7 @@ def is_time_to_resubmit(job: Job, now: float) -> bool:
 
 
 def await_resubmit(job: Job, now: float, *, execution: str, sent: Sent) -> Job:
-    """The job stays `submitting`, since it needs nobody."""
+    """Has a job in doubt wait for its automatic resubmit. It stays `submitting`, since it needs no person."""
     if not _is_in_doubt(job, execution, sent):
         return job
     at = job.attempt.unattended.resubmit_at or now + job.attempt.unattended.resubmit_after

@@ -43,7 +43,10 @@ def record_look(job: Job, now: float, *, busy_for: float = 0) -> Job:
 
 
 def begin_save(job: Job, now: float, *, lifetime: int | None) -> Job:
-    """If this try fails, the workflow's Save or the next look at a `gave_up` job makes another."""
+    """Notes that a chore is saving the result.
+
+    If it fails, the workflow's Save tries again, or else the next look at a `gave_up` job does.
+    """
     longest = limits.FUNCTION_SECONDS["save"]
     # Two saves at once are harmless, and waiting out one that was killed could outlast the result.
     busy_for = min(longest, lifetime / 4) if lifetime else longest

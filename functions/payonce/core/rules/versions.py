@@ -40,7 +40,10 @@ def redo_key(first: Job, signature: str) -> str:
 
 
 def add_redo(first: Job, now: float, *, redo_id: str, forget: Collection[str], kept: str | None) -> Job:
-    """The first job is kept for as long as its newest version, which is found only through it."""
+    """Records a new version on the key's first job.
+
+    That puts off the first job's expiry, since the new version is found only through it.
+    """
     redos = (*(it for it in first.versions.redos if it not in forget), redo_id)
     if len(redos) > MOST_VERSIONS:
         message = f"An idempotency key has at most {MOST_VERSIONS} versions. Give the job another one."
@@ -55,7 +58,10 @@ def choose(first: Job, now: float, *, job_id: str, kept: str | None) -> Job:
 
 
 def may_cost_more(job: Job) -> bool:
-    """Only such a job needs to know its batches, so a finished sheet is run again without a write."""
+    """Whether anything more could be paid for this job.
+
+    Only such a job needs to know its batches, so running a finished sheet again writes nothing.
+    """
     can_be_picked_again = job.chain is not None and job.chain.has_takes
     return job.status != "canceled" and (job.status != "succeeded" or can_be_picked_again) and not job.erasure
 

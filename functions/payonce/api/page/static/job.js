@@ -93,7 +93,7 @@ export async function jobView(session, { id, signal }) {
     }
   }
 
-  // A job at rest still changes: the sweeper or someone else may act on it, and a cost can come late.
+  // A stopped job can still change: the sweeper or someone else may act on it, and a cost can come late.
   keepFresh(15, signal, async () => {
     if (isActive(job) && !stalled.hasChildNodes()) return;
     const seen = job;
