@@ -17,8 +17,11 @@ _SECONDS = 30
 
 
 def is_local(url: str) -> bool:
+    """Names under `localhost` are left out, since `measure` does not check where DNS says that they lead."""
     origin = origins.origin(url)
-    return origin is not None and origin.scheme == "http" and origins.is_loopback_host(origin.host)
+    if origin is None or origin.scheme != "http" or ".localhost" in origin.host:
+        return False
+    return origins.is_loopback_host(origin.host)
 
 
 def post(url: str, headers: dict[str, str], body: bytes) -> int | None:
