@@ -68,7 +68,7 @@ def download(
     def is_saved() -> bool:
         return path.is_file() and storage.sha256_of(path) == file.sha256
 
-    exists = os.path.lexists(path)  # It is asked once, since another command may be saving the same file.
+    exists = os.path.lexists(path)  # This is checked once, since another command may be saving the same file.
     if exists and is_saved():
         return
     if exists and not overwrite:

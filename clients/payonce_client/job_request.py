@@ -82,7 +82,9 @@ def body(request: Mapping[str, Any], upload: Upload) -> dict[str, Any]:
         fields = ", ".join(JobRequest.__annotations__)
         raise TypeError(f"{min(unknown)!r} is not a field of a request. They are: {fields}.")
     given: dict[str, Any] = {
-        name: dict(it) if isinstance(it, Mapping) else it for name, it in request.items() if it is not None
+        name: dict(value) if isinstance(value, Mapping) else value
+        for name, value in request.items()
+        if value is not None
     }
     if isinstance(like := given.get("like"), Job):
         given["like"] = like.id

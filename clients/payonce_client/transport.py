@@ -61,7 +61,8 @@ def exchange(
             request.headers["Authorization"] = f"Bearer {token}"
         return request
 
-    # `no_proxy` spares requests two searches of the whole environment at each call.
+    # No proxy can reach this machine's loopback. `no_proxy` also spares requests two searches of the whole
+    # environment at each call.
     proxies = {**_NO_PROXY, "no_proxy": place.hostname} if place.hostname in _LOOPBACK else None
     try:
         with _connections.session.request(

@@ -16,12 +16,14 @@ FIRST_WAIT_SECONDS = 3
 
 _THROTTLED = (408, 429)
 _STOP_CHECK_SECONDS = 0.05
-# However often jobs end, a wait rests this many times as long as its last poll took, to leave them time.
+# A wait that is woken early still sleeps this many times as long as its last poll took, so that its polls
+# do not take the processor from the jobs.
 _REST_PER_POLL = 2
 
 Seen = TypeVar("Seen")
 StopReason = Literal["deadline", "errors", "stopped"]
-# While its block lasts, this calls the listener, from any thread, with the id of each job that comes to rest.
+# While its block lasts, this calls the listener, from any thread, with the id of each job that ends or
+# comes to need attention.
 Listening = Callable[[Callable[[str], None]], AbstractContextManager[None]]
 
 
@@ -66,7 +68,7 @@ class WaitLoop(ABC, Generic[Seen]):
         """Returns what to raise when the wait ends before the jobs do."""
 
     def concerns(self, job_id: str) -> bool:
-        """Says whether it is worth a read that this job has come to rest."""
+        """Says whether to read again now, given that this job has ended or needs attention."""
         return True
 
     def waking(self, wake: Callable[[], object]) -> AbstractContextManager[None]:

@@ -85,7 +85,10 @@ def of_bytes(start: bytes) -> str | None:
 
 
 def unicode_encoding(start: bytes) -> str:
-    """Names the codec for UTF-8 or UTF-16 text that starts so. Either codec drops a byte-order mark."""
+    """Names the codec for UTF-8 or UTF-16 text that starts so. Either codec drops a byte-order mark.
+
+    Only the mark counts. `json.detect_encoding` also guesses from zero bytes, which makes text of a video.
+    """
     return "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
 
 

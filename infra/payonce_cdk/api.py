@@ -27,7 +27,7 @@ _ACCESS_LOG = {
 }
 
 
-class Api(Construct):
+class Gateway(Construct):
     """The API is made before the functions, which need its URL, and is routed to them afterwards."""
 
     def __init__(

@@ -137,7 +137,9 @@ def _own_files() -> Iterator[tuple[str, bytes]]:
 
 def _trim(folder: Path) -> None:
     unused = [
-        it for it in (folder / "botocore/data").iterdir() if it.is_dir() and it.name not in AWS_SERVICES
+        path
+        for path in (folder / "botocore/data").iterdir()
+        if path.is_dir() and path.name not in AWS_SERVICES
     ]
     # Scripts and their records hold the path of this machine's Python.
     for path in (*unused, folder / "bin", folder / "Scripts"):

@@ -22,7 +22,7 @@ from constructs import Construct
 from payonce.homes.aws.home import EVENT_SOURCE, Settings
 from payonce.inbox.intake import BATCHES_PREFIX, INBOX_PREFIX
 from payonce_cdk import checks, permissions
-from payonce_cdk.api import Api
+from payonce_cdk.api import Gateway
 from payonce_cdk.functions import Functions, public_name
 from payonce_cdk.monitoring import Alarms, Signals, dashboard
 from payonce_cdk.names import Names
@@ -65,7 +65,7 @@ class PayOnce(Construct):
         loaded = checks.deployable_config(self, Path(config))
         self._names = names = Names(self)
         self._bus = event_bus or events.EventBus.from_event_bus_name(self, "Bus", "default")
-        self._api = Api(
+        self._api = Gateway(
             self, "Api", names=names, requests_per_second=requests_per_second, log_retention=log_retention
         )
         self._storage = Storage(

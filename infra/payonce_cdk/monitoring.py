@@ -90,8 +90,7 @@ class Alarms(Construct):
         )
 
     def _topic(self, email: str | None) -> sns.Topic:
-        # The topic is not encrypted, since alarms cannot publish under the AWS-managed key and hold no job
-        # data.
+        # The topic is not encrypted: alarms hold no job data, and cannot publish under the AWS-managed key.
         topic = sns.Topic(self, "Topic", enforce_ssl=True)
         # A policy of its own replaces the topic's default one, which is what lets alarms publish.
         topic.add_to_resource_policy(

@@ -12,8 +12,7 @@ class Names:
         stack, aws = Stack.of(construct), ScopedAws(construct)
         self._stack = stack
         self.construct = _plain_name(construct.node.path.removeprefix(f"{stack.node.path}/"))
-        # This is part of every key sent to a provider. It is the same even for a stack deleted and made
-        # again.
+        # This is part of every key sent to a provider, and survives deleting the stack and making it again.
         self.deployment = f"{aws.stack_name}/{self.construct}/{aws.account_id}/{aws.region}"
         self.secret_prefix = f"payonce/{aws.stack_name}/{self.construct}/"
         # A stack's name may be too long for a state machine's. Its id is not, and is new each time that

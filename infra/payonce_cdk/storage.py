@@ -39,8 +39,7 @@ class Storage(Construct):
             allowed_headers=["*"],
             max_age=7200,
         )
-        # This is set directly, since `event_bridge_enabled` would add a custom resource with its own
-        # function.
+        # This is set directly, since `event_bridge_enabled` would add a custom resource and its function.
         bucket = self.inbox.node.default_child
         assert isinstance(bucket, s3.CfnBucket)
         bucket.add_property_override(

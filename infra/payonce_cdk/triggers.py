@@ -38,8 +38,7 @@ class Triggers(Construct):
                 event_source_arn=queues.live[name].queue_arn,
                 # Messages come one at a time, since one may take the function's whole time.
                 batch_size=1,
-                # The limit keeps a backlog from taking the account's concurrency from the API and the
-                # workflow.
+                # Without a limit, a backlog would take the account's concurrency from the API and workflow.
                 max_concurrency=max(2, int(concurrency * _INBOX_SHARE)) if name == "inbox" else concurrency,
                 report_batch_item_failures=True,
             )

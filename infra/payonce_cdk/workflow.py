@@ -22,7 +22,9 @@ class Workflow(Construct):
         super().__init__(scope, id)
         definition = DEFINITION.read_text(encoding="utf-8")
         tasks = {
-            it: function.function_arn for it, function in functions.items() if f"${{{it}}}" in definition
+            task: function.function_arn
+            for task, function in functions.items()
+            if f"${{{task}}}" in definition
         }
         role = iam.Role(self, "Role", assumed_by=iam.ServicePrincipal("states.amazonaws.com"))
         role.add_to_policy(allow(["lambda:InvokeFunction"], list(tasks.values())))
