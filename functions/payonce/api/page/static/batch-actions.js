@@ -109,7 +109,7 @@ export async function cancelRest(session, { sheet, batches, outcome, signal }) {
   });
 }
 
-/** Goes on past one job's refusal, and stops where the rest would fare no better. */
+/** Acts on each job. It goes on past a refusal, and stops at an outage or a cap, which the rest would meet too. */
 async function each(jobs, verb, { session, outcome }, act) {
   const problems = new Set();
   let done = 0;

@@ -1,6 +1,6 @@
 // How far a whole sheet has come, what it has cost, and what holds it up.
 
-import { el } from "./dom.js";
+import { el, figure } from "./dom.js";
 import { count, dollars, spent } from "./format.js";
 import { note } from "./messages.js";
 
@@ -66,7 +66,6 @@ export const countUnfinished = (progress) =>
 
 export function figures(progress) {
   const { places, cells, spend, isWhole } = progress;
-  const figure = (name, value) => el("div", {}, el("dt", {}, name), el("dd", {}, value));
   const shares = Object.entries(STATES).map(([state, { tone }]) => {
     const share = el(`span.${tone}`);
     share.style.flexGrow = places[state].length;
@@ -104,8 +103,8 @@ export function presetTable(session, { presets, isWhole }) {
 }
 
 export function holdUps(progress) {
-  const [inDoubt, needSlots, unstarted] = ["in_doubt", "needs_slot", "not_started"].map((it) =>
-    countOf(progress, it),
+  const [inDoubt, needSlots, unstarted] = ["in_doubt", "needs_slot", "not_started"].map((state) =>
+    countOf(progress, state),
   );
   const say = (tone, text, href, label) =>
     note(tone, el("p", {}, text, " ", href && el("a", { href }, label)));

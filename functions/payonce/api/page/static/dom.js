@@ -25,7 +25,7 @@ export function refill(element, state, build) {
   const focused = element.contains(document.activeElement) && document.activeElement;
   fill(element, build());
   if (!focused) return;
-  const nameOf = (it) => it.href ?? it.getAttribute("aria-label");
+  const nameOf = (control) => control.href ?? control.getAttribute("aria-label");
   const twin =
     nameOf(focused) &&
     [...element.querySelectorAll(focused.tagName)].find((it) => nameOf(it) === nameOf(focused));
@@ -66,6 +66,7 @@ export function field(label, control, hint) {
   );
 }
 
+export const figure = (name, value) => el("div", {}, el("dt", {}, name), el("dd", {}, value));
 export const heading = (text) => el("h1", { tabindex: -1 }, text);
 export const card = (title, ...children) => el("section.card", {}, el("h2", {}, title), children);
 export const empty = (picture, title, ...more) =>

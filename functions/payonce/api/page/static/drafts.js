@@ -4,7 +4,7 @@ import { forget, recall, remember } from "./session.js";
 
 const drafts = new Map();
 
-/** One for each user's New form, and one for each job that they are changing. */
+/** Each user has a draft for the New form, and one for each job that they are changing. */
 export function draftFor({ owner }, like) {
   const name = `draft ${JSON.stringify([owner, like ?? null])}`;
   if (!drafts.has(name)) drafts.set(name, new Draft(name));
@@ -16,7 +16,7 @@ export const dropDrafts = () => drafts.clear();
 class Draft {
   files = new Map();
   edits = 0;
-  // How its start is going, and who shows that. See starting.js.
+  // starting.js keeps the progress of the draft's start here, and the open form listens with `onStart`.
   start = null;
   lastStart = null;
   onStart = null;

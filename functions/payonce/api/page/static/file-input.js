@@ -74,7 +74,7 @@ function typed(file) {
   return /\.jsonl$/i.test(name) ? new File([file], name, { type: JSON_LINES, lastModified }) : file;
 }
 
-/** A canvas, since an <img> would need `blob:` in the content security policy. */
+/** Draws on a canvas, since an <img> would need `blob:` in the content security policy. */
 async function thumbnail(file) {
   const bitmap = file.type.startsWith("image/") && (await createImageBitmap(file).catch(() => null));
   if (!bitmap) return null;

@@ -38,7 +38,7 @@ export function spent(spend, ifUnknown = "Cost unknown") {
 /** What a job has cost. Its `spend` also has the estimate of what is still queued, which has cost nothing. */
 export function costOf({ spend, status, attempt, estimate_usd: estimate, steps }, ifUnknown) {
   const unsent = (steps ?? [{ status }]).map((it) => [null, "queued"].includes(it.status));
-  if (!spend) return null; // a token is shown no costs
+  if (!spend) return null; // A token is shown no costs.
   if (attempt === 1 && !unsent.includes(false)) return "Not sent";
   if (steps?.some((it) => it.status === "queued")) return `${spent(spend, ifUnknown)} with its queued step`;
   if (status !== "queued") return spent(spend, ifUnknown);

@@ -11,7 +11,7 @@ import { LINK_AGE_MS } from "./refresh.js";
 const POSTER_PIXELS = 480;
 const POSTERS_KEPT = 100;
 const AT_ONCE = 3;
-// By the video's SHA-256, since its link differs at each read.
+// These are kept by the video's SHA-256, since its link differs at each read.
 const posters = new Map();
 const links = new Map();
 

@@ -287,7 +287,7 @@ export function actionBar(session, outcome, onChange, signal) {
   let performed = 0;
 
   const applies = (action, job) => shown.attempt === job.attempt && action.when(shown, session);
-  const asItIs = (job) => (now) => stateOf(now) === stateOf(job);
+  const asItIs = (job) => (now) => snapshotOf(now) === snapshotOf(job);
 
   async function ask(action, job, known) {
     if (!action.confirm) return true;
@@ -400,4 +400,4 @@ export function actionBar(session, outcome, onChange, signal) {
   };
 }
 
-const stateOf = (job) => `${job.status} ${job.attempt} ${job.erased}`;
+const snapshotOf = (job) => `${job.status} ${job.attempt} ${job.erased}`;

@@ -21,7 +21,7 @@ export function readFilters(query) {
 
 export const isFiltered = (wanted) => Object.values(wanted).some((value) => value.length > 0);
 
-/** For the API. Days are the reader's own, as are the times in the list. */
+/** Turns the filters into the API's query. Days are the reader's own, as are the times in the list. */
 export function asQuery({ tag, since, until, ...rest }) {
   return {
     ...rest,
@@ -93,10 +93,10 @@ export function filterBar(session, first, { withStatus, onChange, signal }) {
   }
 
   function draw() {
-    for (const [name, it] of Object.entries(controls)) {
+    for (const [name, input] of Object.entries(controls)) {
       const value = name === "owner" ? ownerName(wanted.owner) : wanted[name];
       // Setting a date, even to the value that it has, throws away the digits that are being typed.
-      if (name !== "q" && it.value !== value) it.value = value;
+      if (name !== "q" && input.value !== value) input.value = value;
     }
     const words = {
       preset: (preset) => session.titleOf({ preset }),

@@ -103,7 +103,7 @@ export function jobForm(session, { preset, source, draft, signal }) {
 /** A control that starts from the draft, or else from `source`, and keeps the draft up to date. */
 function binder({ catalog }, source, draft) {
   return (name, param, build) => {
-    // Named with its type, so that what was typed follows a change of preset only where it fits.
+    // The slot is named with its type, so that what was typed follows a change of preset only where it fits.
     const slot = `${param.type} ${name}`;
     const typed = draft.kept.values[slot];
     const control = build({
@@ -196,7 +196,7 @@ const isObject = (value) => value !== null && typeof value === "object" && !Arra
 /** The chosen files' names, by the blank that each fills. They are no part of the idempotency key. */
 function fileNames({ file, params, files }) {
   const chosen = Object.entries({ file_url: file, ...params, ...files }).filter(
-    ([, it]) => it instanceof File,
+    ([, value]) => value instanceof File,
   );
   return chosen.length > 0 ? Object.fromEntries(chosen.map(([blank, { name }]) => [blank, name])) : undefined;
 }

@@ -111,8 +111,8 @@ export async function jobListView(session, { query, signal }) {
       [
         [null, "list", "List"],
         ["gallery", "grid", "Gallery"],
-      ].map(([it, picture, label]) =>
-        el("a", { href: linkTo({ view: it }), "aria-current": it === view && "true" }, icon(picture), label),
+      ].map(([name, picture, text]) =>
+        el("a", { href: linkTo({ view: name }), "aria-current": name === view && "true" }, icon(picture), text),
       ),
     );
     const mine = (isSearching = {});
@@ -128,7 +128,7 @@ export async function jobListView(session, { query, signal }) {
     if (isSearching === mine) isSearching = false;
   }
 
-  // In place, so that the focus stays on the filter.
+  // The results are replaced in place, so that the focus stays on the filter.
   async function filter(values) {
     [wanted, cursor] = [values, null];
     history.replaceState(null, "", linkTo());

@@ -44,7 +44,7 @@ function matching({ submission, provider, endpoint, summary, error, steps }) {
       Endpoint: code(endpoint),
       Request: summary && el("bdi", {}, summary),
       "Idempotency key": code(key),
-      // The first sentence is the one that stands above this note.
+      // The message's first sentence is dropped, since it is already shown above this note.
       "Why in doubt": error?.message.replace(/^The provider may or may not have this job[^.]*\. /, ""),
     }),
   );

@@ -13,7 +13,7 @@ export function result(job, session, save = (saved) => download(session, job, sa
   const hasOutput = job.output !== null && job.output !== undefined;
   if (job.files.length === 0 && !hasOutput) return null;
   const files = job.files.map((saved, index) => file(job, saved, index, save));
-  // Beside a file, the output is the provider's paperwork.
+  // When there is a file, the output is only the provider's metadata, which an end user does not need.
   const showsOutput = hasOutput && (session.isOperator || files.length === 0);
   const said = answer(job.output);
   return [said, files.length > 0 && el("div.files", {}, files), showsOutput && output(job, !said)];

@@ -45,7 +45,7 @@ function stepRow(session, index, signal) {
   function draw() {
     const step = chain.steps[index];
     const isStopping = stoppedStep(chain) === step;
-    // What was read of the step may be from before the chain's latest word on it.
+    // The step's own job may have been read before the chain's latest status for it.
     const known = job?.status === step.status ? job : null;
     const about = [
       known && costOf(known),
@@ -89,7 +89,7 @@ function stepRow(session, index, signal) {
       [job, links] = [read, linksFrom];
       draw();
     } catch (error) {
-      if (!isHandled(error)) readFor = null; // read again with the chain's next news
+      if (!isHandled(error)) readFor = null; // The step is read again at the chain's next poll.
     }
   }
 

@@ -3,7 +3,8 @@
 import { el, fill, icon } from "./dom.js";
 import { ownerName } from "./format.js";
 
-// The server's words for these name fields of the API. Each follows a race with an edit or another tab.
+// The server's messages for these codes name fields of the API, so the page has its own.
+// Each code follows a race with an edit or another tab.
 const REFUSALS = {
   outdated: "Its preset has just been edited. Start it again to see what changed.",
   not_ended: "An earlier job for this request may be at its provider. It can be redone once that has ended.",

@@ -42,7 +42,7 @@ function text(label, param, required, value) {
   const control = el(isOneLine ? "input" : "textarea", { required, placeholder: param.default, dir: "auto" });
   control.value = value ?? "";
 
-  // Not `maxlength`, which would cut pasted text short without a word.
+  // The length is checked here, since `maxlength` would silently cut pasted text short.
   function check() {
     const { length } = [...control.value.trim()];
     const tooLong =

@@ -1,7 +1,7 @@
 // Each provider's slots and queue, why its jobs wait, and continuing one that is paused.
 
 import { isConnected } from "./connection.js";
-import { address, button, el, heading, refill, whileBusy } from "./dom.js";
+import { address, button, el, figure, heading, refill, whileBusy } from "./dom.js";
 import { note, outcomeArea } from "./messages.js";
 import { keepFresh } from "./refresh.js";
 
@@ -56,7 +56,7 @@ export async function providersView(session, { signal }) {
 
   function tile(provider) {
     const { name, paused, queued, queued_more: more, max_in_flight: max, in_flight: used } = provider;
-    const [tone, state] = stateOf(provider);
+    const [tone, state] = conditionOf(provider);
     const queue = address("jobs", { provider: name, status: "queued" });
     const canContinue = paused && session.role === "admin";
     const carry = canContinue
@@ -87,12 +87,10 @@ export async function providersView(session, { signal }) {
   return [heading("Providers"), outcome.element, list];
 }
 
-function stateOf({ paused, refusing, max_in_flight: max, in_flight: used, queued }) {
+function conditionOf({ paused, refusing, max_in_flight: max, in_flight: used, queued }) {
   if (!isConnected()) return ["plain", "Not known"];
   if (paused) return ["warn", "Paused"];
   if (refusing) return ["warn", "Refusing jobs"];
   if (max !== null && used >= max) return ["info", "Full"];
   return queued > 0 ? ["info", "Jobs are waiting"] : ["good", "Taking jobs"];
 }
-
-const figure = (name, value) => el("div", {}, el("dt", {}, name), el("dd", {}, value));

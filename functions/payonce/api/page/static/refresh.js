@@ -15,7 +15,7 @@ export function keepFresh(seconds, signal, load) {
     isDue = loading;
     if (loading) return;
     loading = true;
-    await load().catch(isHandled); // the connection's notice tells of a failure
+    await load().catch(isHandled); // The connection banner reports a failure.
     loading = false;
     if (isDue) refresh();
   }
@@ -27,7 +27,7 @@ export function keepFresh(seconds, signal, load) {
   return refresh;
 }
 
-/** For a request that got no answer, and may yet arrive. `look` gives true once there is no more to learn. */
+/** Keeps checking on a request that got no response, until `look` gives true for nothing more to learn. */
 export function keepLooking(signal, look) {
   const done = new AbortController();
   signal.addEventListener("abort", () => done.abort());

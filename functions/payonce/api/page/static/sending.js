@@ -5,7 +5,10 @@ import { forget, recall, remember } from "./session.js";
 
 const nameFor = ({ owner }) => `sent ${JSON.stringify(owner)}`;
 
-/** `about` outlasts a reload until the answer has come. Its `before` is the job that the key had already. */
+/**
+ * Starts a job. `about` is stored until the response comes, so that a reload can find out what happened.
+ * `about.before` is the id of the job that the key had already.
+ */
 export async function send(session, request, options, about) {
   function onSend(key) {
     remember(nameFor(session), { ...about, key });

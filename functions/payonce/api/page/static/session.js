@@ -24,7 +24,7 @@ export async function openSession(key) {
     isOperator: me.role === "admin" || me.role === "server",
     // The job that this user last started in this browser. If it cannot be read, it is still in the list.
     lastJob: me.role === "job_reader" ? null : await api.recover().catch(() => null),
-    // For work that outlasts its view, but not the session.
+    // This signal stops work that outlasts its view when the session ends.
     signal: ending.signal,
     end: () => ending.abort(),
     titleOf: (job) => presetNamed(job.preset)?.title ?? job.preset ?? `${job.provider} job`,
@@ -36,7 +36,7 @@ export const recall = (name) => withStorage((storage) => JSON.parse(storage.getI
 export const remember = (name, value) =>
   withStorage((storage) => storage.setItem(PREFIX + name, JSON.stringify(value)));
 
-/** Everything that is kept for this tab under a name that starts so. */
+/** Removes everything that this tab keeps under a name with this start. */
 export const forget = (start = "") =>
   withStorage((storage) => {
     for (const item of Object.keys(storage)) if (item.startsWith(PREFIX + start)) storage.removeItem(item);
@@ -46,6 +46,6 @@ function withStorage(use) {
   try {
     return use(sessionStorage);
   } catch {
-    return null; // blocked: the key is asked for again after a reload
+    return null; // Storage is blocked, so the key is asked for again after a reload.
   }
 }

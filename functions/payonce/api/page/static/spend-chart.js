@@ -21,12 +21,12 @@ export function chart(month, rows) {
     return element;
   }
 
-  const columns = days.map((it, index) =>
+  const columns = days.map((day, index) =>
     el(
       "div.day",
       {},
-      el("div.bars", {}, bar("estimated", it.estimated_usd), bar("stated", it.stated_usd)),
-      el("span.mark", {}, it.unknown > 0 && el("span.key.unknown")),
+      el("div.bars", {}, bar("estimated", day.estimated_usd), bar("stated", day.stated_usd)),
+      el("span.mark", {}, day.unknown > 0 && el("span.key.unknown")),
       el("span.date", {}, index % 7 === 0 && index + 1),
     ),
   );
@@ -68,8 +68,8 @@ export function chart(month, rows) {
       days.findLastIndex((it) => it.attempts > 0),
     ),
   );
-  const scale = (most > 0 ? [top, top / 2, 0] : []).map((it) =>
-    el("span", {}, dollars(it).replace(/\.00$/, "")),
+  const scale = (most > 0 ? [top, top / 2, 0] : []).map((usd) =>
+    el("span", {}, dollars(usd).replace(/\.00$/, "")),
   );
   return el(
     "section.card",

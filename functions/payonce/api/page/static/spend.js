@@ -55,7 +55,7 @@ export async function spendView(session, { query, signal }) {
 }
 
 function totals(sum) {
-  const figure = (kind, name, value, hint) =>
+  const total = (kind, name, value, hint) =>
     el(
       "div.card",
       {},
@@ -66,10 +66,10 @@ function totals(sum) {
   return el(
     "dl.totals",
     {},
-    figure("stated", "Stated", amount(sum, "stated_usd"), "By providers"),
-    figure("estimated", "Estimated", amount(sum, "estimated_usd"), "Sent, and not stated"),
-    figure("unknown", "Unknown", sum.unknown ? count(sum.unknown, "attempt") : "None", "In neither sum"),
-    figure(null, "Jobs", sum.jobs.toLocaleString(), count(sum.attempts, "attempt")),
+    total("stated", "Stated", amount(sum, "stated_usd"), "By providers"),
+    total("estimated", "Estimated", amount(sum, "estimated_usd"), "Sent, and not stated"),
+    total("unknown", "Unknown", sum.unknown ? count(sum.unknown, "attempt") : "None", "In neither sum"),
+    total(null, "Jobs", sum.jobs.toLocaleString(), count(sum.attempts, "attempt")),
   );
 }
 

@@ -39,7 +39,7 @@ export async function decide(session, spellings, { source, shownUsd }) {
   // The server replaces what has not been sent, unpaid.
   if (best === own && own.outdated && own.state === "unsent") return underOwnKey();
 
-  // Whoever started a job under another key makes their own choice, so this one is kept in the tab.
+  // The server records a Keep only under the content key, so one for another key's job stays in this tab.
   const [kept, changes] = [`kept ${job.id}`, JSON.stringify(best.changes)];
   const isOpen =
     best !== own && best.changes?.length && best.state !== "canceled" && recall(kept) !== changes;
@@ -78,7 +78,7 @@ async function redoOrKeep(job, plan, canRedo, price) {
   return answer === "Keep" ? "keep" : "redo";
 }
 
-/** What would be sent otherwise now. A token is not told. */
+/** Lists the fields that would be sent differently now. The server tells a token of none. */
 export function changeList({ changes = [] }) {
   const value = (json) => (json === null ? "nothing" : el("code", {}, json));
   const rows = changes.slice(0, MOST_CHANGES).map(({ step, field, was, now }) => {

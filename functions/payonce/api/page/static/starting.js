@@ -47,7 +47,7 @@ export async function startDraft(session, draft, spellings, form) {
     if (!draft.onStart) toast(tone, text, form.address, "Back to the form");
   }
 
-  // Only looks: a start that was reported as failed is never sent unasked.
+  // This only looks for the job, since a start that was reported as failed must never be sent unasked.
   async function settle(failure) {
     const job = key && draft.lastStart === mine && (await jobMadeBy(session, { key, before }));
     if (draft.lastStart !== mine) return true;

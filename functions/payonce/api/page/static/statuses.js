@@ -41,7 +41,7 @@ const FOR_END_USERS = {
   ),
 };
 
-/** Of a job, an attempt or a step. Three states have names of their own, which the API has no status for. */
+/** The label and tone of a job, an attempt or a step. Three of the labels have no status in the API. */
 export function stateOf(job) {
   if (job.error?.code === "withdrawn") return { label: "Withdrawn", tone: "plain" };
   if (needsPick(job)) return { label: "Needs a pick", tone: "warn" };
@@ -60,7 +60,7 @@ function pendingSteps({ steps }) {
 }
 
 /** The step that a running chain has not sent, while nothing of that chain is at a provider. */
-export function waitingStep(job) {
+function waitingStep(job) {
   const pending = job.status === "running" && !needsPick(job) ? pendingSteps(job) : [];
   if (pending.some(({ status }) => ["submitting", "running"].includes(status))) return null;
   return pending.find(({ status }) => [null, "queued"].includes(status)) ?? null;

@@ -10,7 +10,7 @@ import { canPick, pickTake, takeName } from "./pick.js";
 import { badge, errorText } from "./statuses.js";
 import { openViewer } from "./viewer.js";
 
-export const takeItems = (job, name) =>
+const takeItems = (job, name) =>
   (job.steps ?? [])
     .filter((step) => step.take && (!name || step.name === name))
     .map((take) => ({ job, take, label: takeName(take) }));
