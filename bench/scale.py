@@ -10,7 +10,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 
 from bench.tables import print_table
-from tests.faults.load import Load, Result, broken, run
+from tests.faults.load import Load, LoadResult, broken, run
 
 PARTS = {
     "bursts": {
@@ -35,7 +35,7 @@ PARTS = {
 }
 
 
-def cells(result: Result) -> list[str]:
+def cells(result: LoadResult) -> list[str]:
     return [
         *(f"{count:,}" for count in (result.accepted, result.capped, result.errors)),
         f"{result.slowest_seconds:.1f}",

@@ -35,8 +35,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# Under `nohup` or `&` these are ignored, and the commands that tests start would inherit that.
-# A handler is not inherited.
+# Under `nohup` or `&` these signals are ignored, and the commands that tests start would inherit that.
+# So they get a handler that does nothing, which is not inherited.
 for _number in (signal.SIGHUP, signal.SIGINT) if os.name == "posix" else ():
     if signal.getsignal(_number) == signal.SIG_IGN:
         signal.signal(_number, lambda *_: None)
@@ -59,7 +59,7 @@ def pytest_collection_modifyitems(items):
     }
     items.sort(key=lambda item: (item.path not in longest, item.path not in long))
     for item in items:
-        if not item.get_closest_marker("xdist_group"):  # a file's tests share its servers
+        if not item.get_closest_marker("xdist_group"):  # A file's tests share its servers.
             item.add_marker(pytest.mark.xdist_group(item.nodeid.partition("::")[0]))
 
 
@@ -82,7 +82,7 @@ def _emulator_only_by_name(request, monkeypatch):
 
 @pytest.fixture(autouse=True, scope="session")
 def _own_settings_folder(tmp_path_factory):
-    """Commands keep unreported keys and agents' budgets there, which must not be the developer's own."""
+    """Keeps commands out of the developer's own folder of unreported keys and agents' budgets."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("settings")))
         yield
@@ -120,7 +120,7 @@ def deploy(request, short_pauses):
     """
     kind, drivers = Driver, []
     if request.node.get_closest_marker("emulator"):
-        from tests.stack.emulated import EmulatedDriver  # slow to import
+        from tests.stack.emulated import EmulatedDriver  # moto is slow to import.
 
         kind = EmulatedDriver
 

@@ -7,16 +7,17 @@ from pathlib import Path
 from statistics import fmean
 
 from bench.cost.plot import Point, draw
-from bench.cost.prices import DURABLE_OPERATION, TRANSITION, Usage, invocation_usd
-from bench.cost.runs import Run, measure
+from bench.cost.prices import DURABLE_OPERATION, TRANSITION, AwsUsage, invocation_usd
+from bench.cost.runs import Measurement, measure
 from bench.tables import print_table
 from payonce.core.pacing.policy import Polling
+from tests.programs import ROOT
 
 JOBS = 1000
 DRAWS = 5
 SAMPLE_WAIT_SECONDS = 30
 OTHER_SECONDS_PER_READ = (0.5, 1, 4, 8, 16, 32)
-PLOT = Path(__file__).parents[2] / "docs" / "images" / "cost.png"
+PLOT = ROOT / "docs" / "images" / "cost.png"
 
 
 def durations(seed: int) -> list[float]:
@@ -28,12 +29,12 @@ def per_thousand(usd: float) -> str:
     return f"${1000 * usd:.3f}"
 
 
-def usage_row(name: str, usage: Usage) -> list[str]:
+def usage_row(name: str, usage: AwsUsage) -> list[str]:
     counts = (usage.transitions, usage.invocations, usage.dynamodb_calls, usage.write_units, usage.read_units)
     return [name, *(f"{it:.1f}" for it in (*counts, usage.other_calls)), per_thousand(usage.usd)]
 
 
-def point(run: Run) -> Point:
+def point(run: Measurement) -> Point:
     return Point(run.reads, run.delay, run.total.usd)
 
 

@@ -18,7 +18,7 @@ def invocation_usd() -> float:
 
 
 @dataclass(frozen=True)
-class Usage:
+class AwsUsage:
     transitions: float
     invocations: float
     dynamodb_calls: float
@@ -32,5 +32,5 @@ class Usage:
         functions = self.invocations * invocation_usd()
         return self.transitions * TRANSITION + functions + table + self.other_calls * _OTHER_CALL
 
-    def combined(self, other: "Usage", how: Callable[[float, float], float]) -> "Usage":
-        return Usage(*map(how, astuple(self), astuple(other)))
+    def combined(self, other: "AwsUsage", how: Callable[[float, float], float]) -> "AwsUsage":
+        return AwsUsage(*map(how, astuple(self), astuple(other)))

@@ -29,6 +29,7 @@ from tests.harness import copies_of, eventually
 from tests.homes.commands import Command
 from tests.homes.kills import under_kills
 from tests.homes.project import SERVERS_PYTHON, Project
+from tests.programs import ROOT
 
 _JOBS = 200
 _IN_FLIGHT = 20
@@ -128,7 +129,7 @@ def _on_dbos(project: Project, jobs: int, *more: str) -> Command:
 
 
 def _on_payonce(project: Project, jobs: int, *more: str) -> Command:
-    paths = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    paths = [str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])]
     environment = project.environment | {"PYTHONPATH": os.pathsep.join(paths)}
     return Command(
         [sys.executable, "-m", "bench.embedded.on_payonce", str(jobs), *more], project.path, environment

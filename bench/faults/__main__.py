@@ -103,7 +103,7 @@ def _start_storms(pool: Executor, jobs: int, seed: int) -> Runs:
     return runs
 
 
-def _start_policies(pool: Executor, jobs: int, seed: int) -> dict[str, Future[policies.Outcome]]:
+def _start_policies(pool: Executor, jobs: int, seed: int) -> dict[str, Future[policies.PolicyTally]]:
     chains = max(1, jobs // 5)
     return {
         "`on_unconfirmed`, no keys": pool.submit(policies.on_unconfirmed, jobs, seed),

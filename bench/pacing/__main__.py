@@ -16,14 +16,15 @@ from payonce.core.pacing.history import History
 from payonce.core.pacing.planner import MIN_JOBS
 from payonce.core.pacing.policy import Polling
 from tests.pacing.score import Outcome, Score, score
-from tests.pacing.simulate import Model
+from tests.pacing.simulate import PacedModel
 from tests.pacing.workloads import RENDER, WORKLOADS, Workload
+from tests.programs import ROOT
 
 JOBS = 1500
 CHANGE_RUNS = 12
 TARGET_RATIO = 1.15
 DEFAULT_PRICE = Polling().seconds_per_read
-PLOT = Path(__file__).parents[2] / "docs" / "images" / "pacing.png"
+PLOT = ROOT / "docs" / "images" / "pacing.png"
 MAIN_WORKLOADS = WORKLOADS[:4]
 RATIOS = ("Ratio", f"Without the first {MIN_JOBS}")
 
@@ -35,7 +36,7 @@ def polling(price: float = DEFAULT_PRICE) -> Polling:
 
 @cache
 def from_scratch(workload: Workload, price: float) -> tuple[list[Outcome], History]:
-    model = Model(polling(price), seed=100)
+    model = PacedModel(polling(price), seed=100)
     return model.run(workload.sample(JOBS, seed=100)), model.history
 
 
@@ -53,8 +54,8 @@ def rival_score(name: str, workload: Workload) -> Score:
     return score(run_rival(RIVALS[name], workload.sample(JOBS, seed=100)))
 
 
-def trained(workload: Workload, seed: int) -> Model:
-    return Model(polling(), seed, from_scratch(workload, DEFAULT_PRICE)[1])
+def trained(workload: Workload, seed: int) -> PacedModel:
+    return PacedModel(polling(), seed, from_scratch(workload, DEFAULT_PRICE)[1])
 
 
 def brief(result: Score) -> str:

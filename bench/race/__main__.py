@@ -23,6 +23,7 @@ from payonce_tools.simulator import Delay, Simulator
 from payonce_tools.simulator.account import Route
 from tests.harness import eventually
 from tests.homes.project import Project
+from tests.programs import ROOT
 
 MODELS = {"replicate": "acme/painter", "fal": "fal-ai/flux/dev", "openai": "gpt-image-2.6-flare"}
 PAYONCE = ("-m", "payonce_tools.cli")
@@ -31,7 +32,7 @@ BATCH = (*PAYONCE, "batch", "rows.csv", "--preset", "work", "--yes", "--download
 AIM_RATIO = 1.15
 
 
-class Workload(NamedTuple):
+class Race(NamedTuple):
     title: str
     vendor: str
     seconds: tuple[float, float]  # Each job takes a seeded random time in this range.
@@ -44,18 +45,18 @@ class Lap(NamedTuple):
     status_reads: int
 
 
-WORKLOADS = (
-    Workload("One 5 s image at Replicate", "replicate", (5, 5)),
-    Workload("A chain of three 5 s steps at Replicate", "replicate", (5, 5), steps=3),
-    Workload("60 rows of 6 to 10 s at fal", "fal", (6, 10), rows=60),
-    Workload("48 images of 10 s at OpenAI", "openai", (10, 10), rows=48),
+RACES = (
+    Race("One 5 s image at Replicate", "replicate", (5, 5)),
+    Race("A chain of three 5 s steps at Replicate", "replicate", (5, 5), steps=3),
+    Race("60 rows of 6 to 10 s at fal", "fal", (6, 10), rows=60),
+    Race("48 images of 10 s at OpenAI", "openai", (10, 10), rows=48),
 )
 
 
 def run(folder: Path, provider: Simulator, *arguments: str) -> None:
     """Runs Python with the simulator's key, and with no other key, URL or proxy of the user's."""
     environment = {
-        "PYTHONPATH": str(Path(__file__).parents[2]),
+        "PYTHONPATH": str(ROOT),
         "HOME": str(folder),
         "PAYONCE_SAVER": "off",  # After a Ctrl-C, a saver would wait for a simulator that has gone.
         variable(provider.kind): provider.api_key,
@@ -67,7 +68,7 @@ def run(folder: Path, provider: Simulator, *arguments: str) -> None:
 
 
 @contextmanager
-def new_project(provider: Simulator, work: Workload, settings: str = "") -> Iterator[Path]:
+def new_project(provider: Simulator, work: Race, settings: str = "") -> Iterator[Path]:
     """Makes a folder with no history, whose config has only the provider's address and the presets."""
     model = MODELS[work.vendor]
     names_model = f'input.model = "{model}"' if work.vendor == "openai" else f'endpoint = "{model}"'
@@ -98,7 +99,7 @@ def new_project(provider: Simulator, work: Workload, settings: str = "") -> Iter
         yield folder
 
 
-def lap(provider: Simulator, work: Workload, folder: Path, *arguments: str) -> Lap:
+def lap(provider: Simulator, work: Race, folder: Path, *arguments: str) -> Lap:
     """Times a command from its start until it has written its last file."""
     dice = random.Random(1)
 
@@ -117,7 +118,7 @@ def lap(provider: Simulator, work: Workload, folder: Path, *arguments: str) -> L
     return Lap(max(path.stat().st_mtime for path in files) - started, len(provider.received("poll")) - reads)
 
 
-def race(work: Workload) -> list[object]:
+def race(work: Race) -> list[object]:
     submit = (*PAYONCE, "submit", "--preset", "work", "-p", "prompt=a fox", "--download", "out")
     with Simulator(work.vendor, one_origin=True) as provider:
         with new_project(provider, work) as folder:
@@ -136,11 +137,11 @@ def race(work: Workload) -> list[object]:
 
 def sdks() -> None:
     header = ["", "payonce s", "SDK s", "Ratio", "Aim s", "payonce's status reads", "The SDK's", "Ratio"]
-    print_table("From the command to the last file", header, map(race, WORKLOADS))
+    print_table("From the command to the last file", header, map(race, RACES))
 
 
 def slots() -> None:
-    work = Workload("40 instant jobs", "replicate", (0, 0), rows=40)
+    work = Race("40 instant jobs", "replicate", (0, 0), rows=40)
 
     def row(settings: str) -> list[object]:
         with (
@@ -177,9 +178,7 @@ def kill() -> None:
 
 
 def again() -> None:
-    work = Workload(
-        "A finished sheet, run again", "replicate", (0, 0), rows=int(os.environ.get("ROWS", 1000))
-    )
+    work = Race("A finished sheet, run again", "replicate", (0, 0), rows=int(os.environ.get("ROWS", 1000)))
     with Simulator(work.vendor, one_origin=True) as provider, new_project(provider, work) as folder:
         lap(provider, work, folder, *BATCH)
         before = resource.getrusage(resource.RUSAGE_CHILDREN)

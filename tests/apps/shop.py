@@ -36,7 +36,7 @@ class Shop(World):
         return self.new_token(token or self.app, **body)
 
     def erase_user(self, visitor):
-        """The last reply, once another call would not help."""
+        """Erases the user, and returns the last response, once another call would not help."""
         for _ in range(50):
             reply = self.call("POST /v1/users/erase", {"visitor": visitor}, self.app)
             assert reply.status == 200, reply
@@ -45,7 +45,7 @@ class Shop(World):
         raise AssertionError("it never ran out of work")
 
     def books(self):
-        """What must add up to the same after an erasure."""
+        """Returns the spend and usage figures, which an erasure must not change."""
         spend = [self.call("GET /v1/spend?by=day,preset", token=it).json for it in (self.app, None)]
         usage = self.call("GET /v1/usage?days=92").json["usage"]
         return spend, sum(it["jobs"] for it in usage), sum(round(float(it["usd"]) * 1e6) for it in usage)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from payonce_tools.connection.waiting import Poller
 
 
-class Deployment:
+class CountingClient:
     def __init__(self, count):
         self.ended, self.reads = set(), 0
         self.jobs = self.lookup(range(count))
@@ -23,7 +23,7 @@ class Deployment:
 
 
 def test_a_round_reads_a_few_hundred_of_ten_thousand_jobs_unless_more_have_ended():
-    deployment = Deployment(10_000)
+    deployment = CountingClient(10_000)
     poller = Poller(deployment, deployment.jobs)
     deployment.ended = {0, 2}
     poller.round()
@@ -35,7 +35,7 @@ def test_a_round_reads_a_few_hundred_of_ten_thousand_jobs_unless_more_have_ended
 
 
 def test_a_job_that_ends_far_back_in_the_line_is_seen_in_its_turn():
-    deployment = Deployment(1_000)
+    deployment = CountingClient(1_000)
     poller = Poller(deployment, deployment.jobs)
     deployment.ended = {999}
 

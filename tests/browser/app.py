@@ -65,24 +65,24 @@ class App:
     def until(self, check):
         return phone.until(self.page, check)
 
-    def begin(self, call, it=None):
-        """Starts a call such as `client.wait(it)` without waiting for it."""
-        return Call(self, self.page.evaluate(f"it => begin({call})", it))
+    def begin(self, call, argument=None):
+        """Starts a call such as `client.wait(it)`, where `it` is `argument`, and does not wait."""
+        return PendingCall(self, self.page.evaluate(f"it => begin({call})", argument))
 
-    def do(self, call, it=None):
-        return self.begin(call, it).value()
+    def do(self, call, argument=None):
+        return self.begin(call, argument).value()
 
     def expect_timer(self, seconds):
         self.until(lambda: self.page.evaluate("[...timers.values()]") == [seconds])
 
     def step(self, *timers):
-        """For each in turn: the client is waiting exactly this many seconds, and they pass."""
+        """For each number, checks that the client is waiting that many seconds, and lets them pass."""
         for seconds in timers:
             self.expect_timer(seconds)
             self.page.clock.run_for(round(seconds * 1000))
 
 
-class Call:
+class PendingCall:
     def __init__(self, app, index):
         self._app, self._index = app, index
 

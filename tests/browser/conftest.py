@@ -32,7 +32,7 @@ def features_off():
     return f"{re.search('--disable-features=[^ ]+', line)[0]},{UNSEEN}"
 
 
-# Not for the session: Playwright's event loop would still be running during other folders' tests.
+# This cannot last the session: Playwright's event loop would still be running during other folders' tests.
 @pytest.fixture(scope="module")
 def browser(features_off):
     with sync_playwright() as playwright:
@@ -82,7 +82,7 @@ def screen(context):
 
 @pytest.fixture
 def key(screen, stack):
-    """A new owner's, signed in. The page's pauses between tries are cut to a twentieth."""
+    """A new owner's API key, signed in to the page, whose pauses between tries are cut to a twentieth."""
     screen.page.add_init_script(
         "const set = setTimeout; setTimeout = (it, ms) => set(it, ms === 1000 || ms === 2000 ? ms / 20 : ms)"
     )

@@ -103,7 +103,7 @@ class Deployment(Driver):
             simulator.finish()
 
     def charges(self, provider="sume"):
-        """From the provider's ledger, for this test alone, once every accepted job has been sent."""
+        """Returns this test's charges from the provider's ledger, once every accepted job has been sent."""
         self._wait_until_sent()
         return self.simulators[provider].ledger[self._charged_before[provider] :]
 

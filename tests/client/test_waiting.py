@@ -8,7 +8,7 @@ from tests.samples.jobs import sample_job as job
 ERROR = Unavailable("unreachable", "No answer.")
 
 
-class World:
+class Timeline:
     def __init__(self, *replies, oversleep=0, poll_seconds=0, stop_at=None):
         self.replies, self.polled_at, self.now = list(replies), [], 0
         self.oversleep, self.poll_seconds, self.stop_at = oversleep, poll_seconds, stop_at
@@ -29,53 +29,53 @@ class World:
 
 
 def test_the_first_poll_comes_within_three_seconds_and_the_rest_as_advised():
-    world = World(job(advice=20), job(advice=0), job("succeeded"))
-    assert world.run(job(advice=30)).status == "succeeded"
-    assert world.polled_at == [3, 23, 26]
+    timeline = Timeline(job(advice=20), job(advice=0), job("succeeded"))
+    assert timeline.run(job(advice=30)).status == "succeeded"
+    assert timeline.polled_at == [3, 23, 26]
 
 
 @pytest.mark.parametrize("status", ["gave_up", "unconfirmed", "failed"])
 def test_a_job_that_will_not_move_by_itself_is_returned(status):
-    assert World(job(status)).run("job_1").status == status
+    assert Timeline(job(status)).run("job_1").status == status
 
 
 def test_an_old_copy_of_a_job_is_not_taken_for_its_outcome():
-    assert World(job(), job("succeeded")).run(job("failed")).status == "succeeded"
+    assert Timeline(job(), job("succeeded")).run(job("failed")).status == "succeeded"
 
 
 def test_four_errors_are_survived_and_one_success_resets_the_count():
     throttled = Refused("http_429", "Slow down.", status=429)
-    world = World(*[ERROR] * 4, job(), *[throttled] * 4, job("succeeded"))
-    assert world.run("job_1").status == "succeeded"
+    timeline = Timeline(*[ERROR] * 4, job(), *[throttled] * 4, job("succeeded"))
+    assert timeline.run("job_1").status == "succeeded"
 
 
 def test_five_errors_stop_the_wait_and_do_not_fail_the_job():
     with pytest.raises(WaitStopped) as stopped:
-        World(job(), *[ERROR] * 5).run("job_1")
+        Timeline(job(), *[ERROR] * 5).run("job_1")
     assert (stopped.value.code, stopped.value.job.status) == ("errors", "running")
 
 
 def test_a_refusal_is_not_polled_again():
     with pytest.raises(Refused):
-        World(Refused("unauthorized", "Revoked.", status=401)).run("job_1")
+        Timeline(Refused("unauthorized", "Revoked.", status=401)).run("job_1")
 
 
 def test_the_last_poll_is_at_the_deadline():
-    world = World(job(), job(), job())
+    timeline = Timeline(job(), job(), job())
     with pytest.raises(WaitStopped) as stopped:
-        world.run(job(), timeout=15)
-    assert (stopped.value.code, world.polled_at) == ("deadline", [3, 13, 15])
+        timeline.run(job(), timeout=15)
+    assert (stopped.value.code, timeline.polled_at) == ("deadline", [3, 13, 15])
 
 
 def test_a_job_that_ended_while_the_computer_slept_past_the_deadline_is_returned():
-    assert World(job("succeeded"), oversleep=3600).run(job(), timeout=60).status == "succeeded"
+    assert Timeline(job("succeeded"), oversleep=3600).run(job(), timeout=60).status == "succeeded"
 
 
 def test_a_poll_that_began_before_the_deadline_is_not_the_last():
-    assert World(job(), job("succeeded"), poll_seconds=3600).run(job(), timeout=60).status == "succeeded"
+    assert Timeline(job(), job("succeeded"), poll_seconds=3600).run(job(), timeout=60).status == "succeeded"
 
 
 def test_another_thread_can_stop_a_wait():
     with pytest.raises(WaitStopped) as stopped:
-        World(job(), stop_at=5).run(job())
+        Timeline(job(), stop_at=5).run(job())
     assert stopped.value.code == "stopped"

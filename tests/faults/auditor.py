@@ -16,13 +16,13 @@ from payonce.store import records, slots, spend_records, usage
 MARK = re.compile(r"mark\d+")
 
 
-class Broken(AssertionError):
+class BrokenPromise(AssertionError):
     pass
 
 
 def promise(kept, what, *evidence):
     if not kept:
-        raise Broken(what, *evidence)
+        raise BrokenPromise(what, *evidence)
 
 
 class Auditor:
@@ -58,7 +58,7 @@ class Auditor:
             by_mark.pop(mark, None)
 
     def charges_of(self, mark):
-        """Each with the attempt that the job was at when the provider made it."""
+        """Returns the job's charges, each with the attempt that the job was at when it was made."""
         ledger = self.world.provider.ledger
         for charge in ledger[self._charges_seen :]:
             charged = MARK.search(json.dumps(charge.body))[0]
@@ -71,7 +71,7 @@ class Auditor:
         return due_work(job, self.world.config.policy(job.provider)).keys() - {"expire"}
 
     def unrest(self):
-        """Why there is more to come, if there is."""
+        """Returns a job, execution or message that has yet to finish, if there is one."""
         world = self.world
         for job in self.jobs.values():
             owed = self.owed(job) - {"look", "verify", "free_slot"}
@@ -111,9 +111,10 @@ class Auditor:
             if job.request.has_callback and not job.erasure
         }
         missed = [
-            it
-            for it in events.values()
-            if (it["data"]["id"], it["data"]["created_at"]) in wanting and it["id"] not in called_back
+            event
+            for event in events.values()
+            if (event["data"]["id"], event["data"]["created_at"]) in wanting
+            and event["id"] not in called_back
         ]
         promise(not missed, "a callback was never made", missed)
         self._check_usage()
@@ -161,7 +162,7 @@ class Auditor:
     def _note(self, check, *arguments):
         try:
             check(*arguments)
-        except Broken as broken:  # raised here, it would go to the handler that is writing
+        except BrokenPromise as broken:  # Raised now, it would go to the handler that is writing.
             self._broken_by_a_write = self._broken_by_a_write or broken
 
     def _check_write(self, item):
@@ -173,7 +174,7 @@ class Auditor:
         if job.id not in self._marks:
             self._marks[job.id] = MARK.search(item["job"]["S"])[0]
         mark = self._marks[job.id]
-        self.charges_of(mark)  # those made so far belong to the attempt as it was before this write
+        self.charges_of(mark)  # The charges so far belong to the attempt as it was before this write.
         before, self.jobs[mark] = self.jobs.get(mark), job
         if job.attempt.reservation is None:
             self._taken_over.add((job.id, job.created_at))
@@ -238,10 +239,10 @@ class Auditor:
         world = self.world
         estimate = world.config.account(world.name).estimate_usd
         attempts = [
-            it
+            attempt
             for job in (*self.jobs.values(), *self.expired)
-            # One that was taken over by its id was paid for elsewhere.
-            for it in (*job.attempts, job.attempt)[(job.id, job.created_at) in self._taken_over :]
+            # An attempt that was taken over by its id was paid for elsewhere.
+            for attempt in (*job.attempts, job.attempt)[(job.id, job.created_at) in self._taken_over :]
             if job.attempt.reservation
         ]
         dollars = sum(Decimal(it.cost_usd or estimate) for it in attempts)
@@ -255,7 +256,7 @@ class Auditor:
         promise(recorded == counted, "the spend records do not add up", recorded, counted)
 
     def _result_is_gone(self, job):
-        """Only a forced cancel destroys one here."""
+        """Only a forced cancel destroys a result at the simulator."""
         return self.world.provider.books.jobs[job.provider_job_id].erased
 
 

@@ -7,7 +7,7 @@ from tests.faults.stage import Stage
 
 
 def play(scenario, place=None, fault=None):
-    """The settled stage and every call made, with `fault` at call number `place`."""
+    """Plays with `fault` at call number `place`, and returns the settled stage and every call made."""
     stage, calls = Stage(scenario.kind, scenario.settings), []
 
     def hook(call):

@@ -29,7 +29,7 @@ class Load(NamedTuple):
     one_upload: bool = False  # that all the jobs share
 
 
-class Result(NamedTuple):
+class LoadResult(NamedTuple):
     accepted: int
     capped: int
     errors: int  # 5xx
@@ -59,7 +59,7 @@ def config(load: Load) -> str:
     return text
 
 
-def run(load: Load, seed: int = 1) -> Result:
+def run(load: Load, seed: int = 1) -> LoadResult:
     with crowd(config(load), seed) as world:
         if load.jobs > _QUICK_JOBS:
             world.clock.every(
@@ -72,7 +72,7 @@ def run(load: Load, seed: int = 1) -> Result:
         return run_in(world, load, seed)
 
 
-def run_in(world: Crowd, load: Load, seed: int = 1, prefix: str = "") -> Result:
+def run_in(world: Crowd, load: Load, seed: int = 1, prefix: str = "") -> LoadResult:
     provider, clock, dice = world.provider, world.clock, random.Random(seed)
     provider.duration_seconds, provider.hint, provider.price_usd = load.job_seconds, None, "0.20"
     answers: Counter[int] = Counter()
@@ -106,7 +106,7 @@ def run_in(world: Crowd, load: Load, seed: int = 1, prefix: str = "") -> Result:
         raise world.functions.bugs[0]
 
     table, usage = world.dynamodb, world.request("GET", "/v1/usage").json["usage"]
-    return Result(
+    return LoadResult(
         accepted=answers[202],
         capped=answers[429],
         errors=sum(count for status, count in answers.items() if status >= 500),
@@ -124,7 +124,7 @@ def run_in(world: Crowd, load: Load, seed: int = 1, prefix: str = "") -> Result:
     )
 
 
-def broken(load: Load, result: Result) -> list[str]:
+def broken(load: Load, result: LoadResult) -> list[str]:
     """Returns the promises that the run did not keep."""
     promises = {
         "a create got a 5xx": not result.errors,

@@ -70,14 +70,14 @@ def search(name, *, share=1, **options):
     opening = OPENINGS[name]
     runs = math.ceil(share * _RUNS / 2 / (len(OPENINGS) - 1 if opening else 1))
     run_state_machine_as_test(
-        seed(name)(lambda: Deployment(opening)),
+        seed(name)(lambda: Interleavings(opening)),
         settings=settings(
             max_examples=runs, stateful_step_count=40, suppress_health_check=list(HealthCheck), **options
         ),
     )
 
 
-class Deployment(RuleBasedStateMachine):
+class Interleavings(RuleBasedStateMachine):
     def __init__(self, opening):
         super().__init__()
         self.opening, self.stage = opening, None
@@ -162,7 +162,7 @@ class Deployment(RuleBasedStateMachine):
 
     @rule(mark=MARKS)
     def webhook(self, mark):
-        """Early, late or repeated, and for earlier attempts too."""
+        """Webhooks come early, late or repeated, and for earlier attempts too."""
         provider = self.stage.provider
         for found in self.stage.charges_of(mark):
             if provider.books.jobs[found].webhook_url:
@@ -222,8 +222,8 @@ class Deployment(RuleBasedStateMachine):
 
     def teardown(self):
         if self.stage:
-            self.promises_hold()  # or what follows from a broken one could hide it
-            self.stage.clock.run_for(300)  # for the traps that are still set
+            self.promises_hold()  # This comes first, since what follows could hide a broken promise.
+            self.stage.clock.run_for(300)  # This springs the traps that are still set.
             self.traps.clear()
             self.stage.provider.clear_faults()
             # A pause would end by itself too, but perhaps only after hours.

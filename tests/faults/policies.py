@@ -14,7 +14,7 @@ from tests.world import World
 MAX_RESUBMITS = 2
 
 
-class Outcome(NamedTuple):
+class PolicyTally(NamedTuple):
     jobs: int
     charges: int
     unasked: int  # beyond one for each job or step, and one for each resubmit that the config allowed
@@ -36,7 +36,7 @@ def _preset(name: str, provider: str, more: str = "", *, takes_file: bool = Fals
     """
 
 
-def chains(provider: str, jobs: int, seed: int) -> Outcome:
+def chains(provider: str, jobs: int, seed: int) -> PolicyTally:
     config = f"[providers.{provider}]" + _preset("still", provider)
     config += _preset("clip", provider, takes_file=True) + _preset("final", provider, takes_file=True)
     config += '[presets.job]\nparams.prompt = { type = "string" }\n'
@@ -47,7 +47,7 @@ def chains(provider: str, jobs: int, seed: int) -> Outcome:
     return _run(stormy_world(config, seed), jobs, lambda model: model)
 
 
-def fallback(jobs: int, seed: int) -> Outcome:
+def fallback(jobs: int, seed: int) -> PolicyTally:
     """The first provider has no keys, and turns all away from a quarter of the way in, for a while."""
     config = "[providers.luma]\n[providers.sume]" + _preset("other", "sume")
     world = stormy_world(config + _preset("job", "luma", 'fallback = "other"'), seed)
@@ -57,7 +57,7 @@ def fallback(jobs: int, seed: int) -> Outcome:
     return _run(world, jobs)
 
 
-def on_unconfirmed(jobs: int, seed: int) -> Outcome:
+def on_unconfirmed(jobs: int, seed: int) -> PolicyTally:
     policy = f"on_unconfirmed = {{ resubmit_after_seconds = 120, max_resubmits = {MAX_RESUBMITS} }}"
     world = stormy_world("[providers.luma]" + _preset("job", "luma", policy), seed)
     return _run(world, jobs, resubmits=MAX_RESUBMITS)
@@ -65,7 +65,7 @@ def on_unconfirmed(jobs: int, seed: int) -> Outcome:
 
 def _run(
     world: World, jobs: int, step_of: Callable[[Any], str] = lambda _: "", resubmits: int = 0
-) -> Outcome:
+) -> PolicyTally:
     """`step_of` tells, from the model that a charge was for, which step of its chain that is."""
 
     def request(number: int) -> dict[str, Any]:
@@ -80,7 +80,7 @@ def _run(
         charged[work := (prompt_of(charge), step_of(charge.body["model"]))] += 1
         known = provider_job_ids(by_work[work]) if work in by_work else ()
         without_id[work] += charge.provider_job_id not in known
-    return Outcome(
+    return PolicyTally(
         jobs=jobs,
         charges=charged.total(),
         unasked=sum(max(0, count - 1 - resubmits) for count in charged.values()),

@@ -25,7 +25,8 @@ succeeded = ["done"]
 failed = ["failed"]
 files = "url"
 """
-# By what each has to settle a lost reply with: the provider's name, and an endpoint.
+# Each kind of provider is named after what it has to settle a lost reply with. The values are a provider
+# of that kind, and an endpoint.
 KINDS = {
     "everything": ("sume", "videos"),
     "keys": ("keyed", None),
@@ -131,12 +132,12 @@ class Stage(World):
         return {"provider": self.name, "endpoint": endpoint, "input": sent, **known}
 
     def forget_keys_early(self):
-        """As it looks from here if a send takes nearly all of its time and the clocks disagree."""
+        """Has the provider forget keys early, as it seems to if a send is slow and the clocks disagree."""
         window = self.config.provider(self.name).description.resend_window_seconds
         self.provider.key_lifetime_seconds = window - 70
 
     def expire(self, mark):
-        """As DynamoDB does long after a job's last chore. False if it is too soon."""
+        """Deletes the job as DynamoDB would long after its last chore. Returns False if it is too soon."""
         job = self.job_of(mark)
         if not (job and job.terminal) or self.auditor.owed(job) or self.sqs.pending:
             return False
@@ -166,11 +167,11 @@ class Stage(World):
         return self.job_of(mark).status in statuses
 
     def twin(self, call):
-        """The same event again, as when Lambda, SQS or a client delivers it twice."""
+        """Delivers the call's event again, as Lambda, SQS or a client may."""
         self._invoke_and_forget(call.function, call.event)
 
     def settle(self):
-        """Leave it to the retries and the sweeper, then check every promise."""
+        """Lets the retries and the sweeper finish, and then checks every promise."""
         chores = limits.QUEUES["chores"]  # each crash hides a message for the whole visibility timeout
         for _ in range(60 + chores.receives * chores.visibility_seconds // 60):
             self.auditor.check_now()

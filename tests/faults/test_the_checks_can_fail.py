@@ -10,7 +10,7 @@ from payonce.homes.aws.table import DynamoTable
 from payonce.jobs import actions, erase, submit, watch
 from payonce.store import uploads
 from payonce.store.blobs import results_prefix
-from tests.faults.auditor import Broken
+from tests.faults.auditor import BrokenPromise
 from tests.faults.breaking import breakages, play
 from tests.faults.machine import OPENINGS, search
 from tests.faults.scenarios import SCENARIOS
@@ -124,7 +124,7 @@ def test_breaking_every_call_catches_it(weaken, monkeypatch):
         for place, fault in breakages(scenario, play(scenario)[1]):
             play(scenario, place, fault)
 
-    with pytest.raises(Broken, match=caught):
+    with pytest.raises(BrokenPromise, match=caught):
         play_all()
 
 
@@ -137,5 +137,5 @@ def test_the_state_machine_catches_it(weaken, monkeypatch):
         for opening in dict.fromkeys([likeliest, *OPENINGS]):
             search(opening, phases=[Phase.generate], report_multiple_bugs=False)
 
-    with pytest.raises(Broken, match=caught):
+    with pytest.raises(BrokenPromise, match=caught):
         search_all()

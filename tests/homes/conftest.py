@@ -13,5 +13,5 @@ def project(tmp_path):
         return made[-1]
 
     yield make
-    for it in made:
-        it.close()
+    for project in made:
+        project.close()

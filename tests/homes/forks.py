@@ -36,7 +36,7 @@ _one_at_a_time = threading.RLock()
 
 
 class Forked(Command):
-    """A `python -m` or a `python -c`."""
+    """A command that starts by a fork. It must be a `python -m` or a `python -c`."""
 
     def launch(
         self, arguments: list[str], folder: Path, environment: Mapping[str, str], **streams: Any
@@ -57,7 +57,7 @@ class Forked(Command):
 
 
 def import_ahead(module: str) -> None:
-    """One more, which a test's commands would each import."""
+    """Imports one more module before forking, which a test's commands would otherwise each import."""
     _ask({"import": module})
 
 
@@ -76,7 +76,7 @@ def _ask(question: object) -> Any:
 
 
 def _answer_until_forked() -> Any:
-    """Returns only in a new process, with what that is to run."""
+    """Answers the test's requests. It returns only in a forked child, with the command to run there."""
     answer: str | int | None
     for question in map(json.loads, sys.stdin):
         if "import" in question:

@@ -75,7 +75,7 @@ def _has_stopped(command: Command) -> bool:
 
 
 def _freeze_outside_a_write(project: Project, command: Command) -> None:
-    """Frozen inside a write, it would hold up every other run until it woke. That would show little."""
+    """Moves the freeze out of any write, where it would only block every other run until it ended."""
     while eventually(lambda: _has_stopped(command)) and project.is_being_written():
         command.send_signal(signal.SIGCONT)
         time.sleep(0.002)

@@ -38,7 +38,7 @@ class Project(Harness):
         self.path, self._forked = path, forked
         self.data = path / NAME
         self.simulators = {
-            it: Simulator(it, duration_seconds=seconds, one_origin=True).start() for it in kinds
+            kind: Simulator(kind, duration_seconds=seconds, one_origin=True).start() for kind in kinds
         }
         self.environment = {
             name: value
@@ -126,7 +126,7 @@ class Project(Harness):
         return {job["id"]: job for job in self.run("list --all --json").json["jobs"]}
 
     def statuses(self) -> dict[str, str]:
-        """By key, straight from the database: a command would take too long to catch a passing status."""
+        """Reads each key's status from the database, since a command is too slow to catch a passing one."""
         if not (self.data / DATABASE).exists():
             return {}
         with closing(sqlite3.connect(self.data / DATABASE, timeout=60)) as connection:
@@ -135,7 +135,7 @@ class Project(Harness):
             return dict(connection.execute("SELECT caller_key, status FROM items WHERE sk = 'job'"))
 
     def is_being_written(self) -> bool:
-        time.sleep(0.05)  # for a signal to take effect
+        time.sleep(0.05)  # A signal takes a moment to have its effect.
         with closing(sqlite3.connect(self.data / DATABASE, timeout=0.5)) as connection:
             try:
                 connection.execute("BEGIN IMMEDIATE")

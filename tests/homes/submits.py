@@ -7,7 +7,7 @@ SUBMIT = "submit --preset {0} -p prompt={1} --key {1} --json".format
 
 
 def stopped_in_mid_submit(project, kind, blow, key="a"):
-    """The provider has charged, and has not answered yet."""
+    """Starts a submit, and sends it the signal `blow` once the provider has charged and not yet answered."""
     provider = project.simulators[kind]
     provider.inject("submit", Delay(3))
     command = project.start(SUBMIT(kind, key))

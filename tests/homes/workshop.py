@@ -60,7 +60,7 @@ def _fetch(data, link):
 
 
 def origin_of(provider, sha256):
-    """The request that the provider made these bytes from, and the hash of the file that came with it."""
+    """Returns the request that the provider made these bytes from, and its input file's hash."""
     for job in provider.books.jobs.values():
         if hashlib.sha256(provider.result_of(job.id).data).hexdigest() == sha256:
             return job.request.json, job.fetched.get("input_sha256")
@@ -72,7 +72,7 @@ def price(charges):
 
 
 def shown(command):
-    """The price in its summary, which comes before it pays. A command that names none must pay nothing."""
+    """Returns the price that the command showed before paying, or 0 if it showed none."""
     found = re.search(
         r"^(?:\d+ (?:row|pick)s?\b|Unsent jobs).*Estimated cost: \$([\d.]*\d)", command.text, re.MULTILINE
     )

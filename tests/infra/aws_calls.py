@@ -31,9 +31,9 @@ class Need(NamedTuple):
 
 
 def needs(service, operation, params, settings):
-    """What IAM asks of one call. A call that is not known here needs something that no policy has."""
+    """Returns the permissions that a call needs. An unknown call needs one that no policy has."""
     names = {value: name for name, value in asdict(settings).items()}
-    if service == "dynamodb":  # locally the table is named as the deployment is
+    if service == "dynamodb":  # On moto, the table has the deployment's name.
         names[settings.table] = "table"
 
     def on(action, name, rest="", context=None):
@@ -73,7 +73,7 @@ def needs(service, operation, params, settings):
         case "s3", "delete_objects":
             doomed = params["Delete"]["Objects"]
             return [on_object("s3:DeleteObject", it["Key"]) for it in doomed] + [
-                on_object("s3:DeleteObjectVersion", it["Key"]) for it in doomed if "VersionId" in it
+                on_object("s3:DeleteObjectVersion", file["Key"]) for file in doomed if "VersionId" in file
             ]
         case "sqs", "send_message" | "send_message_batch" | "change_message_visibility":
             return [on(f"sqs:{_pascal(operation.removesuffix('_batch'))}", params["QueueUrl"])]
@@ -101,7 +101,7 @@ def _pascal(name):
 
 class Recorder:
     def __init__(self, folder):
-        self._path = Path(folder).resolve() / f"{os.getpid()}.jsonl"  # tests change directory
+        self._path = Path(folder).resolve() / f"{os.getpid()}.jsonl"  # Tests change directory.
         self._seen = set()
         self._lock = threading.Lock()
 
@@ -143,7 +143,7 @@ class Recorder:
 
 
 def recorded(folder):
-    """Each function, what it needed, and the test that was running."""
+    """Gives each function, what it needed, and the test that was running."""
     for path in sorted(Path(folder).glob("*.jsonl")):
         for function, (*need, context), test in map(json.loads, path.read_text("utf-8").splitlines()):
             yield function, Need(*need, context and tuple(context)), test

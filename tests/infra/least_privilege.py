@@ -33,7 +33,7 @@ class Grant(NamedTuple):
 
 
 def grants(template, function):
-    """One for each action, resource and value of a condition, so that each must earn its place."""
+    """Gives a grant for each action, resource and condition value, so that each is checked alone."""
     found = set()
     for statement in template.statements(template.functions[function]["Role"]):
         assert statement.keys() <= {"Effect", "Action", "Resource", "Condition"}
@@ -53,14 +53,14 @@ def grants(template, function):
 
 
 def used_by_lambda(template, function):
-    """The only exceptions: the function's log, and what AWS grants any reader of a queue."""
+    """Returns the grants that no recorded call needs: for the function's log, and to read its queue."""
     properties = template.functions[function]
     sources = template.all("Lambda::EventSourceMapping").values()
     queues = [it["EventSourceArn"] for it in sources if it["FunctionName"] == properties["id"]]
     log_group = properties["LoggingConfig"]["LogGroup"]
     return {Grant(f"logs:{it}", log_group) for it in ("CreateLogStream", "PutLogEvents")} | {
-        Grant(f"sqs:{it}", queue)
-        for it in ("ReceiveMessage", "DeleteMessage", "GetQueueAttributes", "ChangeMessageVisibility")
+        Grant(f"sqs:{action}", queue)
+        for action in ("ReceiveMessage", "DeleteMessage", "GetQueueAttributes", "ChangeMessageVisibility")
         for queue in queues
     }
 

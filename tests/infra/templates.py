@@ -37,7 +37,7 @@ def config_file(text=CONFIG):
 
 
 def new_stack(**options):
-    from aws_cdk import App, Stack  # takes seconds, which only the tests that need it should pay
+    from aws_cdk import App, Stack  # This takes seconds, which most tests should not pay.
 
     app = App(outdir=tempfile.mkdtemp(dir=_scratch().name), context={"aws:cdk:bundling-stacks": []})
     return Stack(app, "PayOnce", **options)
@@ -81,10 +81,10 @@ class Template:
 
     @property
     def functions(self):
-        """By the name that limits.py knows them by."""
+        """Each Lambda function's properties, by its name in limits.py."""
         return {
-            it["Handler"].split(".")[2]: it | {"id": name}
-            for name, it in self.all("Lambda::Function").items()
+            function["Handler"].split(".")[2]: function | {"id": name}
+            for name, function in self.all("Lambda::Function").items()
         }
 
     def settings(self, function="api"):
@@ -96,7 +96,7 @@ class Template:
         return [statement for it in policies for statement in it["PolicyDocument"]["Statement"]]
 
     def resolve(self, value):
-        """A resource whose name is generated stands as its logical id, be it asked for by name or by ARN."""
+        """Resolves intrinsic functions. A generated name or ARN becomes the resource's logical id."""
         match value:
             case {"Ref": name} | {"Fn::GetAtt": [name, "Arn"]}:
                 return self._pseudo.get(name) or self._arn(name)

@@ -17,14 +17,16 @@ LATENESS_SECONDS = (0.05, 0.35)
 WEBHOOK_SECONDS = (0.2, 0.8)
 
 
-class Watch(NamedTuple):
+class Sighting(NamedTuple):
+    """The ages between which a job was seen to end, and what seeing that cost."""
+
     after: float
     by: float
     by_webhook: bool
     outcome: Outcome
 
 
-class Model:
+class PacedModel:
     """One provider's model, and what payonce has learned about it so far."""
 
     def __init__(self, polling: Polling, seed: int, history: History | None = None) -> None:
@@ -48,7 +50,7 @@ class Model:
 
     def run_in_slots(self, durations: Iterable[float], slots: int) -> list[Outcome]:
         """Run a batch under a limit: each job starts when we learn that another has ended."""
-        running: list[tuple[float, float, Watch]] = []
+        running: list[tuple[float, float, Sighting]] = []
         outcomes = []
         start = self.now
         for duration in durations:
@@ -71,7 +73,7 @@ class Model:
             seed=self.random.getrandbits(64),
         )
 
-    def _watch(self, plan: PollPlan | None, duration: float, webhooks: float | None) -> Watch:
+    def _watch(self, plan: PollPlan | None, duration: float, webhooks: float | None) -> Sighting:
         arrives = webhooks is not None and self.random.random() < webhooks
         webhook_at = duration + self.random.uniform(*WEBHOOK_SECONDS) if arrives else float("inf")
         after = age = 0.0
@@ -91,9 +93,9 @@ class Model:
             )
             after, age = age, min(age + wait + self.random.uniform(*LATENESS_SECONDS), webhook_at)
             polls += 1
-        return Watch(after, age, age == webhook_at, Outcome(polls, age - duration))
+        return Sighting(after, age, age == webhook_at, Outcome(polls, age - duration))
 
-    def _record(self, start: float, watch: Watch) -> Outcome:
+    def _record(self, start: float, watch: Sighting) -> Outcome:
         self.history = observe(
             self.history, after=watch.after, by=watch.by, by_webhook=watch.by_webhook, accepted_at=start
         )

@@ -9,7 +9,7 @@ from payonce.core.pacing.history import History, observe
 from payonce.core.pacing.plan import next_poll_age
 from payonce.core.pacing.planner import make_plan
 from payonce.core.pacing.policy import Polling
-from tests.pacing.simulate import Model
+from tests.pacing.simulate import PacedModel
 from tests.pacing.workloads import RENDER
 from tests.sizes import size
 
@@ -32,13 +32,13 @@ def closely_watched(durations):
 
 @cache
 def history_of(workload):
-    model = Model(Polling(), seed=0)
+    model = PacedModel(Polling(), seed=0)
     model.run(workload.sample(300, seed=0))
     return model.history
 
 
 def trained(workload=RENDER, seed=0, **polling):
-    return Model(Polling(**polling), seed, history_of(workload))
+    return PacedModel(Polling(**polling), seed, history_of(workload))
 
 
 def plan_for(history, polling=None, **changes):

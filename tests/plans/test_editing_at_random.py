@@ -30,7 +30,7 @@ class Row(NamedTuple):
 
 
 @dataclass
-class Project:
+class Editable:
     """All that a person can edit, and so can put back."""
 
     rows: dict
@@ -44,7 +44,7 @@ class Walk:
         self.shop, self.preset, self.random, self.words = shop, preset, random.Random(seed), itertools.count()
         self.config = (shop.path / "payonce.toml").read_text()
         shared = [self.new_row(keyed) for keyed in (True, False)]
-        self.project = Project({sheet: [*shared, self.new_row(True)] for sheet in SHEETS})
+        self.project = Editable({sheet: [*shared, self.new_row(True)] for sheet in SHEETS})
         self.finished = []  # each project as it stood at a run that ended with nothing kept, and its sheet
         self.kept = []  # the models under which a person chose to keep
         # By sheet and row: the models and prompts that may still be bought for it.

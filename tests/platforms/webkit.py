@@ -68,9 +68,11 @@ class Browser:
     def reload(self):
         self._call("/refresh")
 
-    def evaluate(self, expression, it=None):
-        """A promise is awaited, and the expression can use `it`."""
-        return self._call("/execute/sync", script=f"const [it] = arguments; return {expression}", args=[it])
+    def evaluate(self, expression, argument=None):
+        """Evaluates JavaScript in which `it` is `argument`, and awaits any promise."""
+        return self._call(
+            "/execute/sync", script=f"const [it] = arguments; return {expression}", args=[argument]
+        )
 
     def _use(self, xpath, action, **body):
         def is_done():

@@ -42,7 +42,7 @@ SAME_JOB: dict[str, tuple[str | None, dict[str, Any]]] = {
     "luma": (None, {"model": "ray-3.2", "type": "video"}),
     "openrouter": (None, {"model": "google/veo-3.1"}),
 }
-# Those that take no idempotency key, where one lost reply costs a second charge or a job.
+# These vendors take no idempotency key, so one lost reply costs a second charge or a job.
 VENDORS = tuple(vendor for vendor in SAME_JOB if vendor != "sume")
 
 _PAUSE_SECONDS = 0.002
@@ -134,7 +134,7 @@ def runpod_output(simulator: Simulator, endpoint: str, to_finish: object, to_can
 
 
 def _run(simulator: Simulator, *command: str | Path) -> bytes:
-    """In an empty home, so that the client finds no key or address of the user's."""
+    """Runs a client in an empty home folder, so that it finds no key or address of the user's."""
     _check_loopback(simulator)
     with TemporaryDirectory() as home:
         environment = {
@@ -160,7 +160,7 @@ def _load(stack: ExitStack, package: str, *sleepers: str) -> Any:
 
 
 def _until(read: Callable[[], Any], has_ended: Callable[[Any], bool]) -> Any:
-    """For the SDKs that have no wait loop of their own."""
+    """Polls until the job ends, for the SDKs that have no wait loop of their own."""
     while not has_ended(job := read()):
         time.sleep(_PAUSE_SECONDS)
     return job

@@ -5,7 +5,7 @@ import zipfile
 from xml.sax.saxutils import escape
 
 _NAMESPACES = " ".join(
-    f'xmlns:{it}="urn:oasis:names:tc:opendocument:xmlns:{it}:1.0"' for it in ("office", "table", "text")
+    f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for name in ("office", "table", "text")
 )
 _ODS = "application/vnd.oasis.opendocument.spreadsheet"
 

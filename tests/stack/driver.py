@@ -65,7 +65,7 @@ class User(Harness):
     def http(self):
         session = requests.Session()
         session.trust_env = False
-        session.cookies.set_policy(DefaultCookiePolicy(allowed_domains=()))  # each call stands alone
+        session.cookies.set_policy(DefaultCookiePolicy(allowed_domains=()))  # No call may rely on another.
         return session
 
     def call(self, method, path, body=None, *, token=None, headers=None, **options):
@@ -94,7 +94,7 @@ class User(Harness):
         return self.call("GET", f"/v1/jobs?limit=100&{query}", **options).json()["jobs"]
 
     def until(self, job, *statuses):
-        """The job once it has one of these statuses. A final status that is not among them fails at once."""
+        """Returns the job once it has one of these statuses, and fails at once at any other final one."""
 
         def arrived():
             now = self.get(job)
@@ -129,15 +129,18 @@ class Driver(User):
         known = providers.set_up(tomllib.loads(toml), environment or {}, self.clock, all_builtins=False)
         self.simulators = known.simulators
         keys = {}
-        for name, it in known.credentials.items():
-            keys |= {variable(name): it.api_key, variable(name, "WEBHOOK_SECRET"): it.webhook_secret or ""}
+        for name, given in known.credentials.items():
+            keys |= {
+                variable(name): given.api_key,
+                variable(name, "WEBHOOK_SECRET"): given.webhook_secret or "",
+            }
 
         self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self.home = open_home(Folder(Path(self._folder.name), create=True), known.config, keys, self.clock)
         self.home.count = lambda metric: self.metrics.update([metric])
         self._executions, start = {}, self.home.timers.start
 
-        def start_and_note(name, job_id):  # one that has ended leaves no trace in the folder
+        def start_and_note(name, job_id):  # An execution that has ended leaves no trace in the folder.
             self._executions[name] = {"name": name}
             start(name, job_id)
 

@@ -16,21 +16,12 @@ class EmulatedDriver(User, LocalStack):
         self.files_url = self.aws_endpoint
 
     def sweep(self):
-        """One whole sweep, with the chores that it queues."""
+        """Runs a sweep, and waits for the chores that it queues."""
         self.functions.invoke("sweep", {})
-        sqs, counts = (
-            self.aws.client("sqs"),
-            ["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible"],
-        )
+        sqs, queue = self.aws.client("sqs"), self.queues["chores"]
+        empty = {"ApproximateNumberOfMessages": "0", "ApproximateNumberOfMessagesNotVisible": "0"}
         eventually(
-            lambda: (
-                set(
-                    sqs.get_queue_attributes(QueueUrl=self.queues["chores"], AttributeNames=counts)[
-                        "Attributes"
-                    ].values()
-                )
-                == {"0"}
-            )
+            lambda: sqs.get_queue_attributes(QueueUrl=queue, AttributeNames=[*empty])["Attributes"] == empty
         )
 
     def as_cloudformation_stack(self, name):

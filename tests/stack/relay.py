@@ -47,7 +47,7 @@ class Relay:
 
 
 def skip_pauses(monkeypatch):
-    """The list that the client's pauses go into, in place of being slept."""
+    """Returns a list to which the client's pauses are added, in place of being slept."""
     pauses = []
     monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=pauses.append))
     return pauses

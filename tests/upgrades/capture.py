@@ -136,8 +136,8 @@ def snapshot(world):
         for stored in [world.s3.read(bucket, key)]
     ]
     executions = [
-        {"name": it.name, "input": it.input, "state": it.state, "data": it.data, "token": it.token}
-        for it in world.states.running.values()
+        {field: getattr(execution, field) for field in ("name", "input", "state", "data", "token")}
+        for execution in world.states.running.values()
     ]
     return {
         "config": CONFIG,

@@ -8,7 +8,7 @@ It has one thread and no socket, and the same seed gives the same run. `world.ou
 call that a handler makes, and may break it or run something else first.
 """
 
-from tests.world.calls import Call, Crash, Fault, Meter
+from tests.world.calls import Call, Crash, Fault, UsageMeter
 from tests.world.world import Response, World
 
-__all__ = ["Call", "Crash", "Fault", "Meter", "Response", "World"]
+__all__ = ["Call", "Crash", "Fault", "Response", "UsageMeter", "World"]

@@ -12,7 +12,7 @@ from tests.world.clock import VirtualClock
 _LOCAL = ("meta", "generate_presigned_url", "generate_presigned_post")
 
 
-class Client:
+class MemoryClient:
     def __init__(self, outside: Outside, name: str, service: object) -> None:
         self._outside = outside
         self._name = name
@@ -50,7 +50,7 @@ def _fail(fault: Fault, operation: str, arguments: Mapping[str, Any]) -> NoRetur
 
 class MemoryAws(Aws):
     def __init__(self, outside: Outside, services: Mapping[str, object]) -> None:
-        self._clients = {name: Client(outside, name, service) for name, service in services.items()}
+        self._clients = {name: MemoryClient(outside, name, service) for name, service in services.items()}
 
     def client(self, service: str) -> Any:
         return self._clients[service]
@@ -67,7 +67,7 @@ class SecretsManager:
 
 
 class VirtualSecrets(AwsSecrets):
-    """The same cache, but ageing by the virtual clock."""
+    """Caches secrets as `AwsSecrets` does, but by the virtual clock."""
 
     def __init__(self, aws: Aws, prefix: str, clock: VirtualClock) -> None:
         super().__init__(aws, prefix)

@@ -27,12 +27,12 @@ _READS = ("get", "batch_get", "query", "head", "list", "describe", "poll", "resu
 
 
 class Crash(BaseException):
-    """No handler can catch it, as none can catch being killed."""
+    """The invocation was killed. This is no `Exception`, so that no handler can catch it."""
 
-    error = "Runtime.ExitError"  # as Step Functions names it
+    error = "Runtime.ExitError"  # Step Functions reports the failure under this name.
 
 
-class TimedOut(Crash):
+class FunctionTimedOut(Crash):
     error = "Sandbox.Timedout"
 
 
@@ -58,7 +58,7 @@ class Call(Struct, frozen=True):
 
 
 @dataclass
-class Meter:
+class UsageMeter:
     """What the handlers used. Whatever is done from outside a handler is free."""
 
     calls: Counter[tuple[str, str]] = field(default_factory=Counter)  # by service and operation
@@ -67,7 +67,7 @@ class Meter:
     transitions: int = 0
     items_read: int = 0
     read_units: float = 0
-    write_units: int = 0  # the indexes' included
+    write_units: int = 0  # This includes the indexes' writes.
 
     @property
     def aws_calls(self) -> int:
@@ -84,7 +84,7 @@ class Outside:
     def __init__(self, clock: VirtualClock, call_seconds: float) -> None:
         self.clock = clock
         self.call_seconds = call_seconds
-        self.meter = Meter()
+        self.meter = UsageMeter()
         # Asked before each call. It may first run the clock or other invocations, which pauses this one.
         self.hook: Callable[[Call], Fault | None] | None = None
         self.invocation: Invocation | None = None
@@ -110,14 +110,15 @@ class Outside:
             return work()
         fault = None
         if self.hook:
-            self.invocation = None  # as `within` does, which would cost more than most hooks
+            # The hook's own calls are neither counted nor broken. `within` would cost more than most hooks.
+            self.invocation = None
             try:
                 fault = self.hook(Call(invocation.function, service, operation, arguments, invocation.event))
             finally:
                 self.invocation = invocation
         self.clock.spend(self.call_seconds)
         if self.clock.now() >= invocation.deadline:
-            raise TimedOut
+            raise FunctionTimedOut
         if fault == "crash_before":
             raise Crash
         self.meter.calls[service, operation] += 1

@@ -11,7 +11,7 @@ START = datetime(2026, 1, 5, tzinfo=UTC).timestamp()
 
 
 class VirtualClock(Clock):
-    """It may be run from inside a handler's call, which leaves that handler paused meanwhile."""
+    """A clock with an agenda. Running it from inside a handler's call pauses that handler meanwhile."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -23,8 +23,8 @@ class VirtualClock(Clock):
         return self._now
 
     def spend(self, seconds: float) -> None:
-        """Let time pass with nothing else running."""
-        self._now = round((self._now + seconds) * 1e6) / 1e6  # several times as fast as round(…, 6)
+        """Lets time pass with nothing else running."""
+        self._now = round((self._now + seconds) * 1e6) / 1e6  # This is far faster than round(…, 6).
 
     def after(self, seconds: float, action: Callable[[], object]) -> None:
         heapq.heappush(self._agenda, (round(self._now + seconds, 6), next(self._order), action))
@@ -40,7 +40,7 @@ class VirtualClock(Clock):
         self.run_until(lambda: False, seconds)
 
     def run_until(self, done: Callable[[], object], seconds: float) -> bool:
-        """Whether `done` came true within that time. It is asked after every action."""
+        """Runs the agenda until `done` is true, and says whether that happened within `seconds`."""
         end = round(self._now + seconds, 6)
         while not done():
             if not self._agenda or self._agenda[0][0] > end:

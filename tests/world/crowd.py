@@ -20,7 +20,7 @@ from payonce.jobs.services import Services
 from tests.world import World
 from tests.world.calls import Outside, aws_error
 from tests.world.clock import VirtualClock
-from tests.world.dynamodb import Change, DynamoDb, Request, moves, read_units, size_of
+from tests.world.dynamodb import DynamoDb, PlannedWrite, Request, moves, read_units, size_of
 from tests.world.expressions import Item
 from tests.world.functions import Functions
 
@@ -83,7 +83,7 @@ class LimitedDynamoDb(DynamoDb):
         return {"Responses": {name: [it["Item"] for it in found if it]}, "UnprocessedKeys": unprocessed}
 
     def query(self, **request: Any) -> dict[str, Any]:
-        """Priced as a consistent read, which is twice what an index's costs."""
+        """Counts every query as a consistent read, which is twice what a read of an index costs."""
         partition = next(iter(request["ExpressionAttributeValues"].values()))["S"]
         for _ in self._as_boto3_tries():
             page = super().query(**request)
@@ -98,7 +98,7 @@ class LimitedDynamoDb(DynamoDb):
             self._outside.clock.spend(TRANSACTION_SECONDS)
 
     def _now(self) -> float:
-        """Units are counted afresh in each second."""
+        """Returns the time, and starts the count of units afresh in each new second."""
         now = self._outside.clock.now()
         if int(now) != self._second:
             self._second, self._units, self._read_units = int(now), Counter(), Counter()
@@ -106,7 +106,7 @@ class LimitedDynamoDb(DynamoDb):
         return now
 
     def _as_boto3_tries(self) -> Iterator[None]:
-        """A throttled read, under the standard retry mode and the attempts that our clients are given."""
+        """Yields for each try that boto3 makes at a throttled read, and raises after the last."""
         for number in range(_BOTO3_ATTEMPTS):
             if number:
                 self._outside.clock.spend(random.uniform(0, 2 ** (number - 1)))
@@ -127,7 +127,7 @@ class LimitedDynamoDb(DynamoDb):
         _note_peak(self.peak_read_units, place, units)
         return True
 
-    def _admit(self, changes: list[Change], *, together: bool) -> None:
+    def _admit(self, changes: list[PlannedWrite], *, together: bool) -> None:
         now = self._now()
         passes = all(it.allowed for it in changes)
         needs = [self._units_for(it, together, passes) for it in changes]
@@ -154,7 +154,7 @@ class LimitedDynamoDb(DynamoDb):
                 return "ThrottlingError"
         return None
 
-    def _units_for(self, change: Change, together: bool, passes: bool) -> dict[Place, int]:
+    def _units_for(self, change: PlannedWrite, together: bool, passes: bool) -> dict[Place, int]:
         before = self.items.get(change.key)
         units = {change.key: (1 + together) * math.ceil(max(1, size_of(before), size_of(change.item)) / 1024)}
         for moved in moves(before, change.item) if passes else ():

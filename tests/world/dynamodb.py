@@ -38,7 +38,7 @@ class _Sized(Item):
         self.size = size_of(item)
 
 
-class Change(Struct, frozen=True):
+class PlannedWrite(Struct, frozen=True):
     key: Key
     item: Item | None
     allowed: bool
@@ -96,7 +96,7 @@ class DynamoDb:
         return {"Items": page, "LastEvaluatedKey": {name: page[-1][name] for name in keys}}
 
     def earliest(self, index: Index) -> float:
-        """The lowest sort key under any of its partition keys."""
+        """Returns the lowest sort key under any of the index's partition keys."""
         self._catch_up()
         firsts = (rows[0][0] for (name, _), rows in self._rows.items() if name == index.name and rows)
         return min(firsts, default=math.inf)
@@ -136,10 +136,10 @@ class DynamoDb:
             raise aws_error("ConditionalCheckFailedException", **old)
         self._apply(change)
 
-    def _admit(self, changes: list[Change], *, together: bool) -> None:
-        """Where a table with limits turns writes away. This one has none."""
+    def _admit(self, changes: list[PlannedWrite], *, together: bool) -> None:
+        """A subclass with limits refuses writes here. This table has no limits."""
 
-    def _plan(self, action: str, request: Request) -> Change:
+    def _plan(self, action: str, request: Request) -> PlannedWrite:
         key = _key(request.get("Item") or request["Key"])
         names = request.get("ExpressionAttributeNames", {})
         values = request.get("ExpressionAttributeValues", {})
@@ -152,9 +152,9 @@ class DynamoDb:
             item = expressions.updated(update, scope) | request["Key"]
         if item and (item := _Sized(item)).size > _ITEM_BYTES:
             raise aws_error("ValidationException", "The item is too large")
-        return Change(key, item, not condition or expressions.condition(condition)(scope))
+        return PlannedWrite(key, item, not condition or expressions.condition(condition)(scope))
 
-    def _apply(self, change: Change) -> None:
+    def _apply(self, change: PlannedWrite) -> None:
         before, after = self.items.get(change.key), change.item
         if after is None:
             self.items.pop(change.key, None)
@@ -185,7 +185,7 @@ class DynamoDb:
             self._outside.meter.items_read += len(items)
             self._outside.meter.read_units += weight * read_units(items)
 
-    def _count_writes(self, changes: list[Change], weight: int) -> None:
+    def _count_writes(self, changes: list[PlannedWrite], weight: int) -> None:
         """A write whose condition fails is billed all the same."""
         if self._outside.invocation:
             for change in changes:
@@ -198,7 +198,7 @@ def _key(item: Item) -> Key:
 
 
 def moves(before: Item | None, after: Item | None) -> Iterator[tuple[Place | None, Place | None]]:
-    """From where to where a write moves an item, in each index in which it does."""
+    """Yields an item's old and new place in each index in which a write moves it."""
     was, now = (before or {}).get, (after or {}).get
     for index in INDEXES:
         if was(index.partition) == now(index.partition) and was(index.sort) == now(index.sort):

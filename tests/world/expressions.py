@@ -57,7 +57,7 @@ class _Tokens:
         return found
 
     def arguments(self) -> list[str]:
-        """Those of a function whose opening bracket has been taken."""
+        """Parses a function's arguments, from just after its opening bracket."""
         return [token for token in iter(self.take, ")") if token != ","]
 
 

@@ -16,7 +16,7 @@ from payonce.core.errors import TransientError
 from payonce.homes import telemetry
 from payonce.jobs import services
 from payonce.jobs.services import Services
-from tests.world.calls import Invocation, Outside, Throttled, TimedOut
+from tests.world.calls import FunctionTimedOut, Invocation, Outside, Throttled
 from tests.world.clock import VirtualClock
 
 _HANDLERS = {it: importlib.import_module(f"payonce.handlers.{it}") for it in limits.FUNCTION_SECONDS}
@@ -60,7 +60,7 @@ class Concurrency:
 
 class Functions:
     def __init__(self, outside: Outside, services_for_one: Callable[[], Services]) -> None:
-        # Each error that a handler logged and that trying again would not mend.
+        # These are the errors that handlers logged, other than those that a retry would fix.
         self.bugs: list[BaseException] = []
         # Asked before each invocation, with the function's name.
         self.is_throttled: Callable[[str], bool] = lambda function: False
@@ -93,5 +93,5 @@ class Functions:
                 marshal.loads(marshal.dumps(event)), Context(outside, invocation)
             )
         if outside.clock.now() >= invocation.deadline:
-            raise TimedOut
+            raise FunctionTimedOut
         return None if result is None else json.loads(json.dumps(result))

@@ -23,7 +23,9 @@ class Internet(Web):
         self.after_request: Callable[[Simulator, Received], None] = lambda simulator, request: None
         self._outside = outside
         self._by_host = {
-            urlsplit(url).netloc: it for it in simulators.values() for url in (it.url, it.files_url)
+            urlsplit(url).netloc: simulator
+            for simulator in simulators.values()
+            for url in (simulator.url, simulator.files_url)
         }
 
     def transport(self, request: HttpRequest) -> Exchange:

@@ -31,7 +31,7 @@ class _Message:
     visible_at: float = 0
 
 
-class Sqs:
+class MemorySqs:
     def __init__(self, clock: VirtualClock, invoke: Invoke) -> None:
         self.pending: dict[str, _Message] = {}
         self.dead: dict[str, list[str]] = defaultdict(list)  # bodies, by the queue that they came from

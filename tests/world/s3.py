@@ -18,7 +18,7 @@ from tests.world.clock import VirtualClock
 ENDPOINT = "https://s3.world.invalid"
 
 
-class Version(NamedTuple):
+class ObjectVersion(NamedTuple):
     id: str
     data: bytes
     content_type: str
@@ -32,7 +32,7 @@ class S3:
         """`notify` is given the EventBridge event of each new object."""
         self._clock = clock
         self._notify = notify
-        self._versions: dict[tuple[str, str], list[Version]] = {}
+        self._versions: dict[tuple[str, str], list[ObjectVersion]] = {}
         self._keys: dict[str, list[str]] = defaultdict(list)
         self._parts: dict[str, tuple[str, dict[int, bytes]]] = {}
         self._ids = (f"v{number}" for number in itertools.count(1))
@@ -42,13 +42,13 @@ class S3:
         start, end = (bisect.bisect_left(keys, it) for it in (prefix, prefix + "\U0010ffff"))
         return iter(keys[start:end])
 
-    def read(self, bucket: str, key: str, version: str | None = None) -> Version:
+    def read(self, bucket: str, key: str, version: str | None = None) -> ObjectVersion:
         for stored in reversed(self._versions.get((bucket, key), [])):
             if version in (None, stored.id):
                 return stored
         raise aws_error("NoSuchVersion" if version else "NoSuchKey", status=404)
 
-    def follow(self, url: str) -> Version:
+    def follow(self, url: str) -> ObjectVersion:
         """What a presigned link leads to."""
         parts = urlsplit(url)
         bucket, _, key = parts.path[1:].partition("/")
@@ -59,7 +59,7 @@ class S3:
     ) -> dict[str, Any]:
         if (Bucket, Key) not in self._versions:
             bisect.insort(self._keys[Bucket], Key)
-        version = Version(next(self._ids), Body, ContentType, self._clock.date(self._clock.now()))
+        version = ObjectVersion(next(self._ids), Body, ContentType, self._clock.date(self._clock.now()))
         self._versions.setdefault((Bucket, Key), []).append(version)
         detail = {
             "bucket": {"name": Bucket},

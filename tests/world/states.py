@@ -31,7 +31,7 @@ class Execution:
         return Position(self.state, self.data, self.retries)
 
 
-class StepFunctions:
+class MemoryStepFunctions:
     """`definition` names each function as `${name}`. `on_failure` is given EventBridge's event."""
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Puts the parts together, and offers the ways in that a real deployment has."""
+"""`World`: the models of AWS's services joined to the real handlers, and the ways to drive them."""
 
 import hashlib
 import json
@@ -32,14 +32,14 @@ from payonce_tools.simulator import Received, Simulator, simulator_for
 from payonce_tools.simulator.account import Charge
 from tests.harness import Harness
 from tests.world.aws import MemoryAws, SecretsManager, VirtualSecrets
-from tests.world.calls import Crash, Meter, Outside
+from tests.world.calls import Crash, Outside, UsageMeter
 from tests.world.clock import VirtualClock
 from tests.world.dynamodb import DynamoDb
 from tests.world.functions import Functions
 from tests.world.internet import Internet
-from tests.world.messages import EventBridge, Sqs, queue_url
+from tests.world.messages import EventBridge, MemorySqs, queue_url
 from tests.world.s3 import ENDPOINT, S3
-from tests.world.states import Execution, StepFunctions
+from tests.world.states import Execution, MemoryStepFunctions
 
 SETTINGS = Settings(
     deployment="world",
@@ -87,7 +87,7 @@ class World(Harness):
         index_lag: float = 0,
         call_seconds: float = 0.001,
     ) -> None:
-        random.seed(seed)  # the handlers draw their jitter from it
+        random.seed(seed)  # The handlers draw their jitter from this.
         self.clock = self.clock_type()
         self.outside = Outside(self.clock, call_seconds)
         self.config = config if isinstance(config, Config) else configure(config)
@@ -99,9 +99,9 @@ class World(Harness):
 
         self.dynamodb = self.table_type(self.outside, index_lag)
         self.s3 = S3(self.clock, self._object_created)
-        self.sqs = Sqs(self.clock, self.invoke)
+        self.sqs = MemorySqs(self.clock, self.invoke)
         self.eventbridge = EventBridge()
-        self.states = StepFunctions(_DEFINITION, self.outside, self.invoke, self._execution_failed)
+        self.states = MemoryStepFunctions(_DEFINITION, self.outside, self.invoke, self._execution_failed)
         self.aws = MemoryAws(
             self.outside,
             {
@@ -117,14 +117,14 @@ class World(Harness):
         self.services = self._services()
         self.functions = self.functions_type(self.outside, self._services)
         self.api_key = keys.create_key(self.services.table, owners.ADMIN, None)[1]
-        # For days of waiting: the sweeper then runs only in the minutes in which its index has work for it.
+        # A test that waits for days sets this, so that the sweeper runs only when its index has work for it.
         self.skips_idle_sweeps = False
-        # For tests that break calls: `call`, `start`, `act` and the like then try again after a server error.
+        # A test that breaks calls sets this, so that `call`, `start` and `act` retry after a server error.
         self.insists = False
         self.clock.every(limits.SWEEP_SECONDS, self._sweep)
 
     @property
-    def meter(self) -> Meter:
+    def meter(self) -> UsageMeter:
         return self.outside.meter
 
     @property
@@ -138,7 +138,7 @@ class World(Harness):
     def request(
         self, method: str, target: str, body: object = None, headers: dict[str, str] | None = None
     ) -> Response:
-        """With the admin key, unless `headers` has another. A killed function gives API Gateway's 500."""
+        """Calls the API with the admin key, unless `headers` has another. A killed function gives a 500."""
         data = body if isinstance(body, bytes) else b"" if body is None else json.dumps(body).encode()
         sent = {"Authorization": f"Bearer {self.api_key}", **(headers or {})}
         event = event_for(method, target, sent.items(), data)
@@ -151,7 +151,7 @@ class World(Harness):
     def insist(
         self, method: str, target: str, body: object = None, headers: dict[str, str] | None = None
     ) -> Response:
-        """As a caller who tries again after a server error."""
+        """Calls the API, and tries again after each server error."""
         while (reply := self.request(method, target, body, headers)).status >= 500:
             assert not self.functions.bugs, self.functions.bugs
             self.clock.run_for(1)
@@ -255,7 +255,7 @@ class World(Harness):
         return _decode(self.dynamodb.items[f"job#{job_id}", "job"]["job"]["S"])
 
     def jobs(self) -> list[Job]:
-        """Oldest first."""
+        """Returns every stored job, oldest first."""
         return [self.job(pk.removeprefix("job#")) for pk, sk in self.dynamodb.items if sk == "job"]
 
     def _send(self, line: str, body: object = None, headers: dict[str, str] | None = None) -> Response:
@@ -263,7 +263,7 @@ class World(Harness):
         return (self.insist if self.insists else self.request)(method, target, body, headers)
 
     def _services(self) -> Services:
-        """With a cache of secrets of their own, as each function has."""
+        """Makes one function's services, since each function caches secrets for itself."""
         secrets = VirtualSecrets(self.aws, SETTINGS.secret_prefix, self.clock)
         home = CountingHome(SETTINGS, self.aws, self.metrics, secrets)
         return Services(home, self.config, self.clock, web=self.internet, transport=self.internet.transport)
@@ -303,7 +303,7 @@ class World(Harness):
             self.sqs.send_message(QueueUrl=queue_url("inbox"), MessageBody=json.dumps(event))
 
     def _sweep(self) -> None:
-        # It reads its index a few calls after it starts.
+        # The sweeper reads its index a few calls after it starts, so this looks a second ahead.
         if not self.skips_idle_sweeps or self.dynamodb.earliest(WORK) <= self.clock.now() + 1:
             self._invoke_and_forget("sweep", {})
 
