@@ -213,6 +213,25 @@ def test_a_models_quota_pauses_that_model_alone(name, settings):
     assert len(world.provider.ledger) == 4
 
 
+def test_a_quota_pauses_one_model_when_a_preset_leaves_the_model_blank():
+    world = World("""
+        [providers.gemini]
+        [presets.any]
+        provider = "gemini"
+        input = { model = "{{model}}", prompt = "a" }
+        params.model = { type = "string", choices = ["spent", "other"] }
+    """)
+    world.provider.inject("submit", Canned(429, QUOTAS["gemini"]))
+
+    jobs = []
+    for model in ("spent", "other"):
+        jobs.append(world.start(model, {"preset": "any", "params": {"model": model}}))
+        world.clock.run_for(1)
+
+    assert world.paid_for == ["other"]
+    assert "spent at gemini is paused" in world.get(jobs[0])["blocker"]["message"]
+
+
 def test_a_busy_provider_is_not_paused_and_its_words_are_shown():
     night, (job,) = failing(Canned(429, {"error": {"message": "Slow down."}}), 1)
 

@@ -22,6 +22,7 @@ BatchId = Annotated[str, Meta(pattern=r"^batch_[0-9a-f]{32}$(?!\n)")]
 IfOutdated = Literal["keep", "redo", "refuse"]
 
 RESULT_PREFIX = "job:"  # In place of an upload's id, this names a file that a job has saved.
+_MODEL_CHARACTERS = 100
 
 
 class JobRequest(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -144,6 +145,13 @@ class Order(Stored, frozen=True):
         elif links:
             filled = presets.fill_only(filled, links)
         return filled
+
+    @property
+    def model(self) -> str | None:
+        """Names the model that is asked for, under any of the fields that providers use for it."""
+        request = self.filled({})
+        model = request.get("model") or request.get("model_name") or request.get("version")
+        return model[:_MODEL_CHARACTERS] if isinstance(model, str) else None
 
 
 class Resolved(Struct, frozen=True):

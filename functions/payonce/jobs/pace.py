@@ -27,12 +27,7 @@ def recall_pace(svc: Services, job: Job, order: Order) -> Pace | None:
     provider = svc.config.provider(job.provider)
     if not provider.polling.learn or provider.description.submit.answers_at_once:
         return None
-    request = order.input or {}
-    kind = (
-        ("preset", job.attempt_preset)
-        if job.request.preset
-        else ("model", request.get("model") or request.get("version"))
-    )
+    kind = ("preset", job.attempt_preset) if job.request.preset else ("model", order.model)
     name = digest(job.provider, job.attempt.endpoint, *kind)[:16]
     return Pace(name, durations.recall(svc.table, name))
 
@@ -40,7 +35,7 @@ def recall_pace(svc: Services, job: Job, order: Order) -> Pace | None:
 def plan_polls(
     svc: Services, job: Job, hint: object, pace: Pace | None
 ) -> tuple[int, PollPlan | None, Timing | None]:
-    """The first wait and the polls after it, from how long jobs like this one have taken."""
+    """Plans the first wait and the polls after it, from how long jobs like this one have taken."""
     provider = svc.config.provider(job.provider)
     if provider.description.submit.answers_at_once:
         return 0, None, None

@@ -9,21 +9,13 @@ from payonce.core.errors import Stalled, TransientError
 from payonce.core.job import Job, JobError
 from payonce.core.outcomes import Reading, RefusalKind, Refused, SlowDown, Unreadable
 from payonce.core.pauses import Cause, Setback, Trouble, Troubles
-from payonce.core.request import Order
 from payonce.homes.telemetry import logger
 from payonce.jobs.services import Services
 from payonce.store import troubles
 
 P = ParamSpec("P")
 
-_MODEL_CHARACTERS = 100
 _ACCOUNT_CAUSES: dict[RefusalKind, Cause] = {"funds": "funds", "auth": "key"}
-
-
-def model_of(order: Order) -> str | None:
-    request = order.input or {}
-    model = request.get("model") or request.get("model_name") or request.get("version")
-    return model[:_MODEL_CHARACTERS] if isinstance(model, str) else None
 
 
 def holding(svc: Services, job: Job, seen: Troubles, model_scope: str) -> dict[str, Trouble]:

@@ -16,13 +16,14 @@ _CLOCK_SKEW_SECONDS = 5
 def own_folder(svc: Services, job: Job) -> str:
     """Gives the folder of this job's files.
 
-    A key used again after expiry gives the same id, and the old results are still there.
+    A key that is used again after its job expired gives the same id, while the expired job's results are
+    still in that id's folder. The new job then gets a folder inside it, so that it overwrites nothing.
     """
     if job.erased_folder:
         return job.erased_folder
     shared, created = results_prefix(job.id), svc.clock.date(job.created_at)
     inner = f"{shared}{created:%Y%m%dT%H%M%SZ}/"
-    # Where its files went is surer than any clock.
+    # A file's time changes when a data folder is copied, so the job's own record decides once it has files.
     if saved := files_of(svc, job):
         return inner if saved[0].key.startswith(inner) else shared
     began = created.timestamp() - _CLOCK_SKEW_SECONDS
@@ -34,14 +35,14 @@ def files_of(svc: Services, job: Job) -> list[SavedFile]:
 
 
 def holder_of_result(svc: Services, job: Job) -> Job:
-    """A chain's result is its last step's."""
+    """Gives the job that has this job's files: a finished chain's last step, or else the job itself."""
     if job.chain and job.status == "succeeded" and not job.erasure:
         return svc.jobs.get(str(chains.result_id(job))) or job
     return job
 
 
 def pin(svc: Services, owner: str, blank: str, reference: str, *, visitor: str | None = None) -> InputFile:
-    """The file that `job:…` names, for a job of this owner's. `visitor` is set if a server asks for them."""
+    """Finds the file that `job:…` names. `visitor` is set when a server asks on behalf of an end user."""
     job_id, slash, name = reference.removeprefix(RESULT_PREFIX).partition("/")
     source = svc.jobs.get(job_id) if job_id.isascii() and len(job_id) < 100 else None
     if source is None or not owners.may_start_from(owner, source.owner, through_server=bool(visitor)):

@@ -84,8 +84,7 @@ class _Submit:
         self.token = ""  # This is the token of its claim, once it has one.
         self.is_untroubled = False  # This is true if the provider had no trouble just before the send.
         self.order = svc.blobs.order_of(job).under(job.attempt.fallback)
-        self.model = pausing.model_of(self.order)
-        self.model_scope = pauses.model_scope(job.attempt.endpoint, self.model)
+        self.model_scope = pauses.model_scope(job.attempt.endpoint, self.order.model)
 
     def advance(self, job: Job) -> Job:
         if job.attempt.sent is None:
@@ -269,7 +268,7 @@ class _Submit:
         if refusal.kind == "auth" and used and self._key_was_rotated(job, used):
             refusal = Refused("busy", refusal.code, refusal.message)
         # This comes first, so that the slot which the job frees cannot go to the next just to be refused too.
-        is_noted = pausing.note_refused(svc, job, refusal, self.model)
+        is_noted = pausing.note_refused(svc, job, refusal, self.order.model)
         if refusal.kind in submitting.PAUSING and submitting.callers_key(job, self.order):
             # A caller's own key cannot change, so the provider could refuse it for ever.
             refusal = replace(refusal, kind="other")
