@@ -35,7 +35,7 @@ class Laptop:
     def run(self, seconds, step=1):
         for _ in range(seconds // step):
             for _ in range(3):
-                self.host.engine.run_due(lambda name, work: work())
+                self.host.engine.run_due(lambda work: work())
             self.now += step
 
     def job(self, key="a"):

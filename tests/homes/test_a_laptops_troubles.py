@@ -160,7 +160,7 @@ def test_an_answer_that_the_database_has_no_room_for_is_held_until_it_has(laptop
 
     def fill_the_disk(*arguments):
         grow = "INSERT INTO settings VALUES (random(), zeroblob(100000))"
-        database.execute(f"CREATE TRIGGER grow BEFORE UPDATE ON items BEGIN {grow}; END")
+        database.execute(f"CREATE TRIGGER grow BEFORE INSERT ON items BEGIN {grow}; END")
         database.write(lambda connection: connection.execute("PRAGMA max_page_count = 1").fetchall())
         return accepted(*arguments)
 
@@ -264,7 +264,7 @@ def test_a_job_that_nobody_is_to_be_told_of_ends_owing_nothing(laptop):
     laptop.post()
     while laptop.job().active:
         last = laptop.job()
-        laptop.host.engine.run_due(lambda name, work: work())
+        laptop.host.engine.run_due(lambda work: work())
         laptop.now += 1
     job = laptop.job()
     assert (job.status, job.notices, job.version) == ("succeeded", (), last.version + 1)
@@ -273,7 +273,7 @@ def test_a_job_that_nobody_is_to_be_told_of_ends_owing_nothing(laptop):
 def test_a_submit_that_breaks_frees_its_claim_for_other_processes_too(laptop, monkeypatch):
     monkeypatch.setattr(Provider, "outcome_of", lambda *_: 1 / 0)
     laptop.post()
-    laptop.host.engine.run_due(lambda name, work: work())
+    laptop.host.engine.run_due(lambda work: work())
 
     with closing(hosting.open_home(Folder(laptop.home.folder.path), laptop.host.config, {})) as other:
         other.folder.clear_leftovers()
@@ -285,7 +285,7 @@ def test_a_home_that_is_closed_during_a_submit_stores_the_answer_and_then_lets_g
     accepted = laptop.provider.dialect.accepted
     laptop.provider.dialect.accepted = lambda *arguments: laptop.home.close() or accepted(*arguments)
     laptop.post()
-    engine = threading.Thread(target=laptop.host.engine.run_due, args=(lambda _, work: work(),), daemon=True)
+    engine = threading.Thread(target=laptop.host.engine.run_due, args=(lambda work: work(),), daemon=True)
     engine.start()
     engine.join(30)
 
@@ -304,7 +304,7 @@ def test_only_a_poll_that_brings_no_news_is_not_forced_to_the_disk(laptop):
     def write_and_note(change, *, durable=True):
         before, result = laptop.job(), write(change, durable=durable)
         if (job := laptop.job()) != before:
-            [(synchronous,)] = database.read("PRAGMA synchronous")
+            [(synchronous,)] = database._writer.execute("PRAGMA synchronous")
             seen.append((job.status, job.result.links is not None, synchronous == 2))
         return result
 

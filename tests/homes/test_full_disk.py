@@ -51,17 +51,19 @@ print(database.setting("count"))
     assert subprocess.check_output([sys.executable, "-c", script], cwd=it.path) == b"99\n"
 
 
-def test_with_no_room_two_reads_at_once_still_have_a_connection_each(it):
+def test_with_no_room_many_threads_can_still_read_at_once(it):
     it.run("list")
     script = """
 import pathlib, resource
+from concurrent.futures import ThreadPoolExecutor
 from payonce.homes.embedded.database import Database
 from payonce.homes.embedded.folder import Folder
 resource.setrlimit(resource.RLIMIT_FSIZE, (4096, -1))
 database = Database(Folder(pathlib.Path(".payonce")))
-print(database.query(lambda one: database.query(lambda other: one is other)))
+sql = "SELECT ? FROM sqlite_master WHERE name = 'items'"
+print(sum(ThreadPoolExecutor(8).map(lambda number: database.read(sql, number)[0][0], range(1000))))
 """
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=it.path) == b"False\n"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=it.path) == b"499500\n"
 
 
 def obeying_permissions():

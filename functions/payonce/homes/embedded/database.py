@@ -4,8 +4,8 @@ import json
 import re
 import sqlite3
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import PurePath
 from typing import Any, TypeVar
 
@@ -44,9 +44,8 @@ class Database:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
         self._reading, self._writing = threading.Lock(), threading.Lock()
-        self._explained = _Explained(folder)
         self._open()
-        with self._explained:
+        with self._explained():
             if not _has_schema(self._reader):
                 with folder.alone():
                     # Pages are small, since most writes change one entry of a page.
@@ -58,15 +57,8 @@ class Database:
         return self.query(lambda connection: connection.execute(sql, arguments).fetchall())
 
     def query(self, look: Callable[[sqlite3.Connection], T]) -> T:
-        """Reads on the writer's connection if it is free, since each commit empties the reader's cache."""
-        with self._explained:
-            if self._writing.acquire(blocking=False):
-                try:
-                    return look(self._writer)
-                finally:
-                    self._writing.release()
-            with self._reading:
-                return look(self._reader)
+        with self._explained(), self._reading:
+            return look(self._reader)
 
     def write(self, change: Callable[[sqlite3.Connection], T], *, durable: bool = True) -> T:
         """Runs one transaction. Only a power cut can undo one that is not durable, and never out of order."""
@@ -93,7 +85,7 @@ class Database:
 
     def scrub(self) -> None:
         """Empties the write-ahead log, which takes up room and holds earlier versions of an erased job."""
-        with suppress(Stalled), self._writing, self._explained:
+        with suppress(Stalled), self._writing, self._explained():
             self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
@@ -117,9 +109,9 @@ class Database:
         uri = uri_of(self._folder.path / DATABASE)
         if only_reads:
             # SQLite would make a log just to read, unless it is told that nothing changes the file.
-            is_at_rest = self._folder.is_read_only and not (self._folder.path / f"{DATABASE}-wal").exists()
-            uri += "?immutable=1" if is_at_rest else "?mode=ro&readonly_shm=1"
-        with self._explained, ExitStack() as on_failure:
+            is_unchanging = self._folder.is_read_only and not (self._folder.path / f"{DATABASE}-wal").exists()
+            uri += "?immutable=1" if is_unchanging else "?mode=ro&readonly_shm=1"
+        with self._explained(), ExitStack() as on_failure:
             self._reader, self._writer = _connect(uri, on_failure), _connect(uri, on_failure)
             on_failure.pop_all()
         self._durable, self._only_reads = True, only_reads
@@ -139,7 +131,7 @@ class Database:
             if self._only_reads:
                 folder = self._folder
                 raise folder.unwritable("it is read-only") if folder.is_read_only else folder.full()
-            with self._explained, self._writer as connection:
+            with self._explained(), self._writer as connection:
                 if durable != self._durable:
                     connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                     self._durable = durable
@@ -148,21 +140,16 @@ class Database:
         finally:
             self._writing.release()
 
-
-class _Explained:
-    """Raises SQLite's errors as ours. It is not a generator, since every read and write passes through it."""
-
-    def __init__(self, folder: Folder) -> None:
-        self._folder = folder
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, sqlite3.ProgrammingError):
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        """Turns SQLite's errors into ones that say what is wrong with the folder."""
+        try:
+            yield
+        except sqlite3.ProgrammingError as error:
             if "closed" in str(error):
                 raise stopping() from None
-        elif isinstance(error, sqlite3.DatabaseError):
+            raise
+        except sqlite3.DatabaseError as error:
             code, name = error.sqlite_errorcode & 0xFF, self._folder.path.name
             if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL):
                 raise Stalled("storage", _BUSY) from None
@@ -174,6 +161,7 @@ class _Explained:
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                 message = f"{name}/{DATABASE} is damaged ({error}). Restore the folder from a backup."
                 raise Rejected("damaged_data_folder", message, status=500) from None
+            raise
 
 
 def uri_of(path: PurePath) -> str:

@@ -19,7 +19,6 @@ from payonce.homes.embedded.home import EmbeddedHome
 from payonce.homes.embedded.states import End
 from payonce.homes.embedded.timers import Timer
 from payonce.homes.embedded.width import Width
-from payonce.homes.embedded.workers import Workers
 from payonce.homes.interfaces import ChoreMessage
 from payonce.homes.telemetry import logger
 
@@ -30,10 +29,8 @@ _AT_ONCE = {"Save": 8, "chores": 8, "callbacks": 4}
 _OTHERS_AT_ONCE = 32
 # Other processes' changes, and a jump of the clock after sleep, are noticed within this time.
 _LONGEST_NAP_SECONDS = 0.25
-# What happens this close together is done in one round, which costs little more than a round for one.
-_GATHER_SECONDS = 0.05
-# With fewer jobs under way than this there is less to gather, so a freed slot or a next step waits less.
-_GATHER_IN_FULL_FROM = 50
+# Every step that ends wakes the engine, so without a pause between rounds it would crowd out the steps.
+_SHORTEST_NAP_SECONDS = 0.01
 _UPKEEP_SECONDS = 1
 _SWEEP_SECONDS = 10
 # Work that has stalled is left for this long, by its cause.
@@ -61,7 +58,6 @@ class Engine:
         self._upkeep_at = self._sweep_at = 0.0
         self._last_round_at: float | None = None
         self._may_have_missed_a_start = True
-        self._workers = Workers()
         self._width = Width(lambda: home.clock.now() / home.clock.speed, home.timers.input_bytes)
         self._stopping = threading.Event()
         self._idle = threading.Event()
@@ -94,10 +90,8 @@ class Engine:
         self._stopping.set()
         self._timers.changed.set()
         self._scheduler.join()
-        for name in self._workers.drop_waiting():
-            del self._running[name]
 
-    def run_due(self, run: Callable[[str, Callable[[], None]], None]) -> None:
+    def run_due(self, run: Callable[[Callable[[], None]], None]) -> None:
         """Runs one round, in which each piece of work that is due and has room is given to `run`."""
         self._check_clock()
         self._keep_up()
@@ -123,12 +117,12 @@ class Engine:
                 due += self._timers.due(kind, wanted, room)
         for timer in self._timers.take(due, self._timeout):
             self._running[timer.name] = timer.kind
-            run(timer.name, partial(self._perform, timer.name, partial(self._fire, timer)))
+            run(partial(self._perform, timer.name, partial(self._fire, timer)))
         chores = (it for it in list(self._timers.chores) if it not in passed_over)
         for body in islice(chores, max(0, _AT_ONCE["chores"] - busy["chores"])):
             self._running[body] = "chores"
             del self._timers.chores[body]
-            run(body, partial(self._perform, body, partial(self._deliver, "chores", body, body, 1)))
+            run(partial(self._perform, body, partial(self._deliver, "chores", body, body, 1)))
 
     def _schedule(self) -> None:
         while not self._stopping.is_set():
@@ -136,7 +130,7 @@ class Engine:
             nap = _LONGEST_NAP_SECONDS
             try:
                 was_busy = self._has_chores()
-                self.run_due(self._workers.add)
+                self.run_due(_in_a_thread)
                 if not (was_busy or self._has_chores()):
                     self._idle.set()
                 nap = min(nap, self._timers.seconds_to_next() / self._home.clock.speed)
@@ -148,10 +142,8 @@ class Engine:
             except Exception:
                 logger.exception("The engine met an error, and goes on")
                 self._stopping.wait(_REST_SECONDS["storage"])
-            if not self._workers.keep_moving():
-                self._timers.changed.wait(nap)
-            gather = _GATHER_SECONDS * min(1, self._timers.executions / _GATHER_IN_FULL_FROM)
-            time.sleep(max(gather / self._home.clock.speed, 0.005))
+            self._timers.changed.wait(nap)
+            time.sleep(_SHORTEST_NAP_SECONDS)
 
     def _has_chores(self) -> bool:
         return not {"chores", "callbacks"}.isdisjoint(list(self._running.values()))
@@ -267,3 +259,8 @@ class Engine:
         self._may_have_missed_a_start |= stalled.cause == "storage"
         if stalled.cause != "another_process":
             self._on_stall(stalled)
+
+
+def _in_a_thread(work: Callable[[], None]) -> None:
+    """A pool's threads would keep the process from exiting until a long download or submit had ended."""
+    threading.Thread(target=work, name="payonce-worker", daemon=True).start()

@@ -138,13 +138,13 @@ class Folder:
 
     def write(self, path: Path, chunks: Iterable[bytes]) -> None:
         """Writes a file so that it is either whole and on the disk, or absent."""
-        partial = os.path.join(self.path, "tmp", f"{self.process}.{secrets.token_hex(8)}")
+        partial = self.path / "tmp" / f"{self.process}.{secrets.token_hex(8)}"
         try:
             with self.storing():
-                _write(partial, os.fspath(path), chunks)
+                _write(partial, path, chunks)
         except BaseException:
             with suppress(OSError):
-                os.unlink(partial)
+                partial.unlink()
             raise
 
     @contextmanager
@@ -245,18 +245,17 @@ class Folder:
                 self.write(self.path / _IDENTITY, [json.dumps(identity, indent=2).encode()])
 
 
-def _write(partial: str, path: str, chunks: Iterable[bytes]) -> None:
+def _write(partial: Path, path: Path, chunks: Iterable[bytes]) -> None:
     with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         for chunk in chunks:
             file.write(chunk)
         file.flush()
         os.fsync(file.fileno())
-    changed = [os.path.dirname(path)]
-    while not os.path.exists(changed[-1]):
-        changed.append(os.path.dirname(changed[-1]))
-    if len(changed) > 1:
-        os.makedirs(changed[0], exist_ok=True)
-    os.replace(partial, path)
+    changed = [path.parent]
+    while not changed[-1].exists():
+        changed.append(changed[-1].parent)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial.replace(path)
     if os.name == "posix":  # A file's name is stored in its folder, which has to reach the disk too.
         for folder in changed:
             descriptor = os.open(folder, os.O_RDONLY)

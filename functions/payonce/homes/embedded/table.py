@@ -3,9 +3,6 @@
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
-from itertools import compress
-from operator import ne
 from typing import Any
 
 import msgspec
@@ -152,26 +149,14 @@ def _apply(connection: sqlite3.Connection, write: Write) -> bool:
         return False
     fields = write.item if isinstance(write, Put) else _updated(stored, write)
     item = {name: value for name, value in fields.items() if value is not None}
-    # Nothing was active when the folder was sealed.
+    # A folder is sealed only while no job is active, so only a job that becomes active needs the check.
     if item.get("status") in ACTIVE and stored.get("status") not in ACTIVE:
         _check_unsealed(connection)
     item |= {"pk": write.key.pk, "sk": write.key.sk, "format": item.get("format", FIRST_FORMAT)}
-    if set in map(type, item.values()):
-        item[_SETS] = [name for name, value in item.items() if type(value) is set]
-    text, columns = msgspec.json.encode(item).decode(), tuple(map(item.get, COLUMNS))
-    if not stored:
-        connection.execute(_PUT, (*write.key, *columns, text))
-        return False
-    changed = tuple(map(ne, columns, map(stored.get, COLUMNS)))
-    connection.execute(_update(changed), (*compress(columns, changed), text, *write.key))
+    if sets := [name for name, value in item.items() if isinstance(value, set)]:
+        item[_SETS] = sets
+    connection.execute(_PUT, (*write.key, *map(item.get, COLUMNS), msgspec.json.encode(item).decode()))
     return stored.get("status") in ACTIVE and item.get("status") not in ACTIVE
-
-
-@cache
-def _update(changed: tuple[bool, ...]) -> str:
-    """SQLite rewrites the index entry of every column that is named, changed or not."""
-    assignments = "".join(f"{name} = ?, " for name in compress(COLUMNS, changed))
-    return f"UPDATE items SET {assignments}item = ? WHERE pk = ? AND sk = ?"
 
 
 def _holds(condition: Condition, item: Item) -> bool:

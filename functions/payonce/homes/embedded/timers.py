@@ -90,7 +90,8 @@ class Timers:
             self.send(queue, body)
 
     def postpone(self, queue: str, receipt: str, seconds: int) -> None:
-        self._postponed[receipt] = seconds
+        if queue != "chores":  # A chore that fails has no timer, and is left for the sweeper to find again.
+            self._postponed[receipt] = seconds
 
     def postponement(self, timer: Timer) -> int | None:
         return self._postponed.pop(timer.name, None)
