@@ -13,6 +13,7 @@ from payonce_wire import Job
 
 POLL_SECONDS = 15  # A poll that hangs for this long counts as an error.
 FIRST_WAIT_SECONDS = 3
+JOB_GOES_ON = "The job goes on."
 
 _THROTTLED = (408, 429)
 _STOP_CHECK_SECONDS = 0.05
@@ -187,5 +188,5 @@ class Wait(WaitLoop[Job]):
         return not seen.active
 
     def stopped(self, reason: StopReason, message: str, error: Refused | Unavailable | None) -> WaitStopped:
-        message += f" The job goes on. {error.message}" if error else " The job goes on."
+        message += f" {JOB_GOES_ON} {error.message}" if error else f" {JOB_GOES_ON}"
         return WaitStopped(reason, message, job_id=self._job_id, job=self._seen)

@@ -17,7 +17,7 @@ from urllib3 import HTTPResponse
 from urllib3.exceptions import MaxRetryError, ProtocolError, SSLError
 
 from payonce.net import guard
-from payonce.net.connection import FAILURES, Connection, OutgoingCall, Pool, before_sending
+from payonce.net.connection import FAILURES, DialedConnection, OutgoingCall, Pool, before_sending
 from payonce.net.dialer import Dialer
 
 _KEPT_ORIGINS = 8
@@ -45,7 +45,7 @@ class Adapter(HTTPAdapter):
                 call.guarded, self._dialer.resolve(origin.host, call.deadline)
             )
 
-        def make_ready(connection: Connection) -> None:
+        def make_ready(connection: DialedConnection) -> None:
             nonlocal reused
             if not (reused := may_reuse and _is_fit(connection, checked)):
                 connection.close()
@@ -61,7 +61,7 @@ class Adapter(HTTPAdapter):
         may_reuse = False  # The server had dropped the kept connection, so a new one is tried.
         return self._send(request, make_ready)
 
-    def _send(self, request: PreparedRequest, make_ready: Callable[[Connection], None]) -> HTTPResponse:
+    def _send(self, request: PreparedRequest, make_ready: Callable[[DialedConnection], None]) -> HTTPResponse:
         token = before_sending.set(make_ready)
         try:
             return cast(HTTPResponse, self.send(request, stream=True))
@@ -101,7 +101,7 @@ class _CallRequest(PreparedRequest):
         self.headers.update(headers)
 
 
-def _is_fit(kept: Connection, checked: Sequence[str] | None) -> bool:
+def _is_fit(kept: DialedConnection, checked: Sequence[str] | None) -> bool:
     fresh = not kept.is_closed and time.time() - kept.used_at < _IDLE_SECONDS
     return fresh and (checked is None or kept.address in checked)
 

@@ -69,7 +69,7 @@ class OutgoingCall(Struct):
     sent: bool = False
 
 
-class Connection(HTTPConnection):
+class DialedConnection(HTTPConnection):
     auto_open = 0  # Only the dialer connects.
     sock: socket.socket
     call: OutgoingCall
@@ -114,19 +114,19 @@ class Connection(HTTPConnection):
 
 
 # requests has no argument that reaches the connection, so the call in progress leaves this for the pool.
-before_sending: ContextVar[Callable[[Connection], None]] = ContextVar("before_sending")
+before_sending: ContextVar[Callable[[DialedConnection], None]] = ContextVar("before_sending")
 
 
 class Pool(urllib3.HTTPConnectionPool):
-    ConnectionCls = Connection
+    ConnectionCls = DialedConnection
 
     def __init__(self, origin: Origin) -> None:
         super().__init__(origin.host, origin.port, maxsize=_KEPT_CONNECTIONS)
 
-    def _get_conn(self, timeout: float | None = None) -> Connection:
+    def _get_conn(self, timeout: float | None = None) -> DialedConnection:
         """Overrides a private method, since no public hook of urllib3's runs before a request is sent."""
         connection = super()._get_conn(timeout)
-        assert isinstance(connection, Connection)
+        assert isinstance(connection, DialedConnection)
         before_sending.get()(connection)
         return connection
 

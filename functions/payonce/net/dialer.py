@@ -18,7 +18,7 @@ from urllib3.connection import HTTPConnection
 
 from payonce.core.errors import ConfigError
 from payonce.net import proxy
-from payonce.net.connection import FAILURES, Connection, Deadline, OutgoingCall
+from payonce.net.connection import FAILURES, Deadline, DialedConnection, OutgoingCall
 from payonce.net.origins import Origin, is_loopback_host
 
 Resolver = Callable[[str], Sequence[str]]
@@ -147,7 +147,7 @@ class Dialer:
         if (gateway := through.origin) is None:
             raise ProxyFailed(f"HTTPS_PROXY must be {proxy.FORM}")
         target = f"[{address}]:{origin.port}" if ":" in address else f"{address}:{origin.port}"
-        tunnel = Connection(gateway.host, gateway.port)
+        tunnel = DialedConnection(gateway.host, gateway.port)
         tunnel.call = OutgoingCall("CONNECT", gateway, target, deadline)
         try:
             tunnel.sock, _ = Dialer(NetworkSettings(), self._resolver, self._connector).connect(

@@ -37,7 +37,7 @@ class OAuth(DescriptionTable, frozen=True, kw_only=True):
     secret_in: Literal["header", "body"] = "header"
 
 
-class Failure(DescriptionTable, frozen=True, kw_only=True):
+class FailureRule(DescriptionTable, frozen=True, kw_only=True):
     """An answer that is no success, although the provider reports no error."""
 
     when: Expression
@@ -55,7 +55,7 @@ class AnswerKeys(DescriptionTable, frozen=True, kw_only=True):
     is_file: bool = False
     file_type: Expression | None = None
     failed_when: Expression | None = None
-    failures: tuple[Failure, ...] = ()
+    failures: tuple[FailureRule, ...] = ()
     usage: Expression | None = None
     json_schema: Expression | None = None  # This is evaluated on a preset's input.
 
@@ -119,7 +119,7 @@ class Submit(ApiCall, frozen=True, kw_only=True):
     is_file: bool = False
     file_type: Expression | None = None
     failed_when: Expression | None = None
-    failures: tuple[Failure, ...] = ()
+    failures: tuple[FailureRule, ...] = ()
     usage: Expression | None = None
     json_schema: Expression | None = None
 

@@ -95,7 +95,7 @@ class _Allowance(NamedTuple):
     across_midnight: Update | None = None  # This write changes nothing, and fails if that day has spent more.
 
 
-class Spend(NamedTuple):
+class DailySpend(NamedTuple):
     day: str
     owner: str
     provider: str
@@ -218,7 +218,7 @@ def forget_uploads(table: Table, owner: str, today: str) -> None:
         table.write(Delete(Key.of(item)))
 
 
-def read(shards: Shards, days: list[str], owner: str | None) -> Iterator[Spend]:
+def read(shards: Shards, days: list[str], owner: str | None) -> Iterator[DailySpend]:
     """Reads everyone's spend, or one owner's with that of all its visitors together."""
     if owner is None:
         for day in days:
@@ -230,7 +230,7 @@ def read(shards: Shards, days: list[str], owner: str | None) -> Iterator[Spend]:
         yield from _spends(item, owners.visitor(owner, "*"), _VISITORS)
 
 
-def read_deployment(shards: Shards, days: list[str]) -> Iterator[Spend]:
+def read_deployment(shards: Shards, days: list[str]) -> Iterator[DailySpend]:
     """Reads the spend of all owners together."""
     for item in _items(shards, days, None):
         yield from _spends(item, "*", "")
@@ -425,7 +425,7 @@ def _sums(items: list[Item]) -> dict[str, int]:
     return {counter: sum(item.get(counter, 0) for item in items) for counter in _CAPPED}
 
 
-def _spends(item: Item, owner: str, share: str) -> Iterator[Spend]:
+def _spends(item: Item, owner: str, share: str) -> Iterator[DailySpend]:
     day, prefix = _day(item["pk"]), f"{share}jobs#"
     for provider in sorted(name.removeprefix(prefix) for name in item if name.startswith(prefix)):
         jobs, micros, itemized, *parts = (
@@ -438,7 +438,7 @@ def _spends(item: Item, owner: str, share: str) -> Iterator[Spend]:
         rest = micros - split.stated - split.estimated
         unsplit = Amounts(estimated=rest, unknown=0 if rest else jobs - itemized)
         amounts = spend.total([split, unsplit])
-        yield Spend(day, owner, provider, jobs, micros, amounts, jobs - itemized, unsplit)
+        yield DailySpend(day, owner, provider, jobs, micros, amounts, jobs - itemized, unsplit)
 
 
 def _items(shards: Shards, days: list[str], owner: str | None, max_age: float = 0) -> list[Item]:

@@ -8,6 +8,7 @@ from msgspec.structs import asdict, replace
 
 from payonce_client import Client, Job, ProviderPaused, WaitStopped
 from payonce_client.downloads import safe_name
+from payonce_client.waiting import JOB_GOES_ON
 from payonce_tools.connection.remote import Connection
 from payonce_tools.terminal import job_text, output, progress
 from payonce_tools.terminal.exits import Exit, exit_for
@@ -78,7 +79,7 @@ def _wait(client: Connection, job: Job, timeout: int | None) -> Job:
     except ProviderPaused as paused:
         return paused.job
     except WaitStopped as stopped:
-        stopped.message = stopped.message.replace("The job goes on.", client.after_stopping)
+        stopped.message = stopped.message.replace(JOB_GOES_ON, client.after_stopping)
         raise
     except KeyboardInterrupt:
         output.note(f"Stopped waiting. {client.after_stopping} To wait again:")

@@ -8,6 +8,7 @@ from payonce.homes.embedded import folder
 from payonce.net.guard import is_loopback
 from payonce_client import Job, PayonceError, Refused, ResultFile, job_request
 from payonce_client.homes import url_is_set
+from payonce_client.waiting import JOB_GOES_ON
 from payonce_tools.connection.api import CommandClient
 from payonce_tools.terminal import output
 
@@ -20,7 +21,7 @@ class Connection(CommandClient):
 
     @property
     def after_stopping(self) -> str:
-        return "The job goes on."
+        return JOB_GOES_ON
 
     @property
     def where(self) -> str:

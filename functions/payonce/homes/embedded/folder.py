@@ -23,7 +23,7 @@ FORMAT = 1
 DATABASE = "payonce.db"
 
 # An engine polls and saves. A sender is a command that has jobs of its own.
-Role = Literal["process", "engine", "sender"]
+LockRole = Literal["process", "engine", "sender"]
 
 _IDENTITY = "folder.json"
 _WHILE_SETTING_UP = {"locks", "tmp", ".gitignore", "setup.lock"}
@@ -70,7 +70,7 @@ class Folder:
     def process(self) -> str:
         return self.become("process")
 
-    def become(self, role: Role) -> str:
+    def become(self, role: LockRole) -> str:
         """Returns this process's name in that role, and holds a lock on it that the system drops at exit."""
         with self._guard:
             if role not in self._names:
@@ -120,7 +120,7 @@ class Folder:
         lock.release()
         return False
 
-    def has_another(self, role: Role) -> bool:
+    def has_another(self, role: LockRole) -> bool:
         names = (it.name for it in (self.path / "locks").glob(f"{role}-*"))
         return any(self.is_held(name) for name in names if name != self._names.get(role))
 

@@ -30,7 +30,7 @@ class KnownProvider(NamedTuple):
     has_slots: bool
 
 
-class Server(NamedTuple):
+class Announcement(NamedTuple):
     """What a running `payonce serve` tells the commands beside it."""
 
     process: str
@@ -65,7 +65,7 @@ class EmbeddedHome:
         # A command sends only its own jobs. `serve` sends all, and says here whether its URL is public.
         self.own_jobs: set[str] = set()
         self._serves_publicly: bool | None = None
-        self._announced: Server | None = None
+        self._announced: Announcement | None = None
         self._claims: set[str] = set()
         self._closing = False
 
@@ -96,12 +96,12 @@ class EmbeddedHome:
         """Records this `serve` in the database, when its details change or the recorded one has ended."""
         if self._serves_publicly is None:
             return
-        if (own := self._as_server()) != self._announced or not self._live_server():
+        if (own := self._own_announcement()) != self._announced or not self._live_server():
             self.database.set("server", list(own))
             self._announced = own
 
-    def server(self) -> Server | None:
-        return self._live_server() if self._serves_publicly is None else self._as_server()
+    def server(self) -> Announcement | None:
+        return self._live_server() if self._serves_publicly is None else self._own_announcement()
 
     def for_own_client(self) -> Self:
         """Returns this home with links to this process, so that a command's transfers need no `serve`."""
@@ -191,10 +191,10 @@ class EmbeddedHome:
         """Names the file that marks a claim's end. It is cleared with its process's other leftovers."""
         return self.folder.path / "tmp" / token
 
-    def _live_server(self) -> Server | None:
+    def _live_server(self) -> Announcement | None:
         told = self.database.setting("server")
-        return Server(*told) if told and self.folder.is_held(told[0]) else None
+        return Announcement(*told) if told and self.folder.is_held(told[0]) else None
 
-    def _as_server(self) -> Server:
+    def _own_announcement(self) -> Announcement:
         providers = sorted(self.secrets.callable())
-        return Server(self.folder.process, self.own_url, bool(self._serves_publicly), providers)
+        return Announcement(self.folder.process, self.own_url, bool(self._serves_publicly), providers)
