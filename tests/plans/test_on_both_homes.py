@@ -92,3 +92,20 @@ def test_withdraw_reads_a_sheets_path_as_the_other_commands_do(deploy, monkeypat
     assert "Withdrew 3 jobs." in run("withdraw --batch ./extras.csv --yes", stack).stdout
     assert "Withdrew 2 jobs." in run("withdraw --batch ./ep2/shots.csv --yes", stack).stdout
     assert "Withdrew 1 job." in run("withdraw --batch shots.csv --yes", stack).stdout
+
+
+def test_withdraw_leaves_a_sheet_of_that_name_in_another_folder(deploy, monkeypatch, tmp_path):
+    stack = connected(deploy(ONE_SLOT), monkeypatch, tmp_path)
+    stack.provider.duration_seconds = 10**6
+    run("submit --preset clip -p prompt=elk --key elk", stack)
+    eventually(lambda: stack.provider.ledger)
+    for episode in ("ep1", "ep2"):
+        (tmp_path / episode).mkdir()
+
+    batch("prompt\nfox\n", "--preset clip -y", "ep1/shots.csv")
+    assert "ep1/shots.csv" in run("withdraw --batch ep2/shots.csv --yes", stack, exits=2).stderr
+
+    batch("prompt\nowl\nbat\n", "--preset clip -y", "ep2/shots.csv")
+    monkeypatch.chdir(tmp_path / "ep2")
+    assert "Withdrew 2 jobs." in run("withdraw --batch ./shots.csv --yes", stack).stdout
+    assert "Withdrew 1 job." in run("withdraw --batch ../ep1/shots.csv --yes", stack).stdout

@@ -1,12 +1,13 @@
 """`payonce withdraw`."""
 
-from pathlib import PurePath
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import payonce_wire as wire
 from payonce.core import tags
+from payonce_tools.batch.place import Place
 from payonce_tools.connection import sheets, unsent
 from payonce_tools.connection.api import CommandClient, unthrottled
 from payonce_tools.connection.connect import connect
@@ -66,9 +67,9 @@ def _chosen(client: CommandClient, wanted: str | None, name: str | None) -> tupl
     if name is None:
         plans = [plan for _, plan in found if (wanted in plan.batches if wanted else not plan.batches)]
         return plans, [wanted] if wanted else []
-    meant, namesakes = sheets.named(client.batches(), name)
+    meant, namesakes = sheets.at_path(client.batches(), name, Place(Path(name), None, ()).location.name)
     batch_ids = {batch.id for batch in meant}
     # The tag also finds jobs that the sheet has let go, but it cannot tell namesakes apart.
-    tag = "" if namesakes else tags.of_sheet(PurePath(name).name)
+    tag = "" if namesakes else tags.of_sheet(Path(name).name)
     plans = [plan for job, plan in found if job.tags.get(tags.BATCH) == tag or batch_ids & set(plan.batches)]
     return plans, sorted(batch_ids)

@@ -22,15 +22,35 @@ def named(batches: Sequence[wire.Batch], given: str) -> Sheets:
     same = [it for it in batches if ends_with(it.name, path.name)]
     if len({it.sheet for it in same}) < 2:
         return Sheets(same, [])
-    if not (meant := [it for it in same if ends_with(it.name, path.as_posix())]):
+    return _chosen([it for it in same if ends_with(it.name, path.as_posix())], same, given)
+
+
+def at_path(batches: Sequence[wire.Batch], given: str, location: str) -> Sheets:
+    """Is like `named`, but never ignores a folder. `location` is the name that a batch at that path has."""
+    path = PurePath(given)
+    same = named(batches, path.name).meant
+    if not same or given.rstrip("/") == path.name:
+        return Sheets(same, [])
+    meant = [it for it in same if location in _spellings(it.name)]
+    if not meant and path.parent.parts:
+        meant = [it for it in same if ends_with(it.name, path.as_posix())]
+    return _chosen(meant, same, given)
+
+
+def _chosen(meant: list[wire.Batch], same: Sequence[wire.Batch], given: str) -> Sheets:
+    if not meant:
         raise misuse(f"--batch {given} is none of these sheets: {listed(same)}.")
     return Sheets(meant, [it for it in same if it not in meant])
 
 
 def ends_with(name: str, path: str) -> bool:
-    """Says whether a batch's name ends with this path. A workbook's has its tab in brackets after that."""
-    spellings = name, name.rsplit(" (", 1)[0]
-    return any(f"/{spelling}".endswith("/" + path.lstrip("/")) for spelling in spellings)
+    """Says whether a batch's name ends with this path."""
+    return any(f"/{spelling}".endswith("/" + path.lstrip("/")) for spelling in _spellings(name))
+
+
+def _spellings(name: str) -> tuple[str, str]:
+    """Returns a batch's name with and without the tab that a workbook's has in brackets."""
+    return name, name.rsplit(" (", 1)[0]
 
 
 def listed(batches: Sequence[wire.Batch]) -> str:
