@@ -42,6 +42,7 @@ def test_a_cell_becomes_a_value_of_its_type(column, cell, value):
         *(("image", cell, "missing value") for cell in ("#REF!", "#N/A", "NULL", "nan")),
         *(("image", cell, "garbled") for cell in ("caf\xc3\xa9.png", "caf\ufffd.png")),
         *(("image", cell, "garbled") for cell in ("SÃ£o Paulo", "A Â£10 note", "Itâ€™s late", "Z√ºrich")),
+        *(("image", cell, "garbled") for cell in ("NÃ®mes", "BÃ»che", "ESPAÃ\u2018A", "CAFÃ‰", "NIKEÂ®")),
         *(
             ("image", cell, "inside the sheet's folder")
             for cell in (
@@ -64,6 +65,13 @@ def test_a_bad_cell_is_named_by_row_and_column(column, cell, why):
     [problem] = refusal(f'prompt,{column}\nsun,\nrain,"{cell}"').problems
     assert (problem.row, problem.column) == (3, column)
     assert why in problem.message
+
+
+@pytest.mark.parametrize(
+    "prompt", ["A sign that says “AMANHÃ”", "«IRMÃ»", "“MAÇÃ”", "CAFÉ•BAR", "AMANHÃ…", "The letter Ã in gold"]
+)
+def test_an_accented_capital_before_punctuation_is_not_taken_for_garbled_text(prompt):
+    assert values(f"prompt\n{prompt}")[0]["prompt"] == prompt
 
 
 def test_other_numbers_can_show_that_a_mark_is_decimal_but_never_that_it_is_thousands():

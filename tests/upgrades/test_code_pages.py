@@ -4,6 +4,9 @@ import json
 
 import pytest
 
+from payonce.core.presets import Param
+from payonce.sheets.reader import read_sheet
+from payonce.sheets.text import decode
 from tests.samples.sheets import STUDIO
 from tests.stack.command_line import batch, connected, rows, said
 from tests.stack.sheets import charges, job_ids
@@ -55,3 +58,44 @@ def test_a_sheet_in_s3_keeps_its_jobs_too(sheet):
 
     assert job_ids(world.take_sheet("shots.csv", sheet, "clip")) == released
     assert len(world.final_ledger()) == 2
+
+
+def test_a_row_whose_last_letter_is_now_read_as_a_space_keeps_its_job():
+    world, text = World(STUDIO), "prompt\r\n20° and ½ moon\r\nPiñata\r\nEU AMO VOCÊ\r\n"
+    assert decode(text.encode("cp1252"))[1] == "Mac-Roman"
+    released = job_ids(world.take_sheet("released.csv", text, "clip"))
+    world.final_ledger()
+
+    assert job_ids(world.take_sheet("shots.csv", text.encode("cp1252"), "clip")) == released
+    assert len(world.final_ledger()) == 3
+
+
+def test_a_row_keeps_its_job_when_the_guess_changes_as_the_sheet_grows():
+    world, short = World(STUDIO), "prompt\r\nDéjà vu\r\nRain\r\n"
+    grown = short + "Un café sous la pluie en été\r\nUne crème brûlée près de la fenêtre\r\n"
+    assert decode(short.encode("cp1252"))[1] != decode(grown.encode("cp1252"))[1]
+    first = job_ids(world.take_sheet("shots.csv", short.encode("cp1252"), "clip"))
+    world.final_ledger()
+
+    assert job_ids(world.take_sheet("shots.csv", grown.encode("cp1252"), "clip"))[:2] == first
+    assert len(world.final_ledger()) == 4
+
+
+def test_a_misread_row_keeps_its_job_when_the_sheet_is_saved_as_utf8():
+    world, sheet = World(STUDIO), SHEETS["too short to tell"]
+    first = job_ids(world.take_sheet("shots.csv", sheet, "clip"))
+    world.final_ledger()
+
+    assert job_ids(world.take_sheet("shots.csv", sheet.decode("cp1252"), "clip")) == first
+    assert len(world.final_ledger()) == 2
+
+
+def test_a_header_that_names_a_param_in_windows_1252_settles_the_encoding():
+    params = {"prompt": Param(type="string"), "size": Param(type="integer", default=5, label="Größe")}
+    data = "prompt;Größe\r\nDéjà vu;7\r\n".encode("cp1252")
+    assert decode(data)[1] != "Windows-1252"
+
+    sheet = read_sheet("shots.csv", data, params)
+
+    assert sheet.rows[0].values == {"prompt": "Déjà vu", "size": 7}
+    assert sheet.notes[0] == "Read as Windows-1252."

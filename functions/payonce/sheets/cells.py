@@ -20,6 +20,10 @@ _ROUNDED = re.compile(r"\d([.,]\d{1,14})?E\+(1[1-9]|[2-9]\d)")
 _TEXT_FORMULA = re.compile(r'="([^"]*)"')
 # Spreadsheets in East Asia take the full-width signs too.
 _FORMULA_SIGNS = tuple("=+@-\uff1d\uff0b\uff20\uff0d")
+# ftfy takes the end of a word in capitals, such as “AMANHÃ”, or a lone Ã for one garbled letter.
+_ONLY_LOOKS_GARBLED = re.compile(
+    "(?<=[A-ZÀ-Þ])[Ã-Þ][\u2019\u201c\u201d\u2013\u2014»«…•®™](?![a-z])|(?<= )Ã(?= [^ ])"
+)
 _NOT_RELATIVE = re.compile(r"/|~/|[a-z]:|[a-z][a-z0-9+.-]*://", re.I)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _LONGEST = 60
@@ -70,12 +74,15 @@ def check_not_mangled(text: str, param: Param | None) -> None:
         )
 
 
+def check_not_garbled(text: str) -> None:
+    if not text.isascii() and _is_garbled(text):
+        raise ValueError("holds characters garbled by a wrong encoding; retype them and save as UTF-8")
+
+
 def read_value(cell: str, param: Param, decimal_mark: str | None) -> Value:
     text = normal(cell)
     if "\0" in text:  # JSON can spell a NUL, but a results file could not hold it.
         raise ValueError("holds a NUL character; remove it")
-    if not text.isascii() and _is_garbled(text):
-        raise ValueError("holds characters garbled by a wrong encoding; retype them and save as UTF-8")
     value: Value | None
     if param.type == "file":
         # A path is not Unicode-normalised, since a file system may tell the forms apart.
@@ -163,4 +170,5 @@ def _is_garbled(text: str) -> bool:
     """Whether some program has opened this text in the wrong encoding, so that `é` became `Ã©`, say."""
     import ftfy  # It is slow to import, and most calls of the API read no sheet.
 
+    text = _ONLY_LOOKS_GARBLED.sub("", text)
     return "\ufffd" in text or ftfy.fix_encoding(text) != text

@@ -1,14 +1,11 @@
 """Each row's idempotency key. Any change to what this returns bills every user's old rows again."""
 
-import codecs
 import hashlib
 import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
-
-from msgspec.structs import replace
 
 from payonce.core.presets import Value
 from payonce.core.sends import TYPOGRAPHY
@@ -38,19 +35,6 @@ def row_keys(
         repeats[identities[index]] += 1
         keys[index] = f"row:{identities[index]}:{repeats[identities[index]]}"
     return [keys[index] for index in range(len(rows))]
-
-
-def as_first_released(row: Row) -> Row:
-    """Returns the row as version 0.1 read it, which took every code page for Windows-1252."""
-    if codecs.lookup(row.encoding).name.startswith("utf"):
-        return row
-
-    def western(text: str) -> str:
-        return text.encode(row.encoding, "replace").decode("cp1252", "replace")
-
-    texts = {name: it for name, it in row.values.items() if isinstance(it, str) and name not in row.files}
-    values = row.values | {name: western(text) for name, text in texts.items()}
-    return replace(row, key=row.key and western(row.key), values=values)
 
 
 def is_repeat(key: str) -> bool:

@@ -21,7 +21,8 @@ class Row(Struct, frozen=True):
     sources: dict[str, str] = {}  # This maps each parameter to the column that gives it.
     tags: dict[str, str] = {}
     take: int = 1
-    encoding: str = "UTF-8"  # This is the encoding that its file was read in.
+    # If its file was read in another code page, this is the row as Windows-1252 gives it.
+    western: "Row | None" = None
 
 
 class Sheet(Struct, frozen=True):

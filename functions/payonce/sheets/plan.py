@@ -14,7 +14,7 @@ from payonce.core.batches import BatchRecord, Location, RecordedRow
 from payonce.core.plans import Wanted
 from payonce.core.request import IfOutdated, JobRequest, upload_id_for
 from payonce.sheets import edits, files
-from payonce.sheets.identity import as_first_released, row_keys
+from payonce.sheets.identity import row_keys
 from payonce.sheets.jobs import (
     RowJob,
     SheetPreset,
@@ -227,11 +227,17 @@ def plan_sheet(
         wanted = [_wanted(job, named) for job in changed.values()]
         return dict(zip(changed, books.plans(wanted).plans if wanted else [], strict=True))
 
-    # A row keeps the job that version 0.1 made of it, which is outdated if its text is now read otherwise.
-    released = _under_released_keys(jobs, preset, named)
-    for place, plan in plan_again({it: released[it] for it in released if plans[it].state == "new"}).items():
-        if plan.state != "new":
-            jobs[place], plans[place] = released[place], plan
+    # The guess of a code page can change as a sheet is edited, and version 0.1 always took Windows-1252. So a
+    # row also goes by its key in that reading, and keeps its job, which is outdated if the text now differs.
+    western = {it: key for it, key in _western_keys(jobs, preset, named).items() if plans[it].state == "new"}
+    taken, western_aliases = {job.key for job in jobs}, {}
+    earlier = {it: structs.replace(jobs[it], key=stored.aliases.get(key, key)) for it, key in western.items()}
+    for place, plan in plan_again(earlier).items():
+        if plan.state == "new":
+            western_aliases[western[place]] = jobs[place].key
+        elif earlier[place].key not in taken:
+            jobs[place], plans[place] = earlier[place], plan
+            taken.add(jobs[place].key)
 
     # A row that only spells out a default gets a new key, and yet keeps the job that it had before.
     gone = edits.dropped(stored, jobs)
@@ -255,7 +261,7 @@ def plan_sheet(
     reasons = edits.reasons(new_records, gone, rows)
     refuse_if_any(files.problems([jobs[place].row for place in reasons], named.gone))
     aliases = {own: job.key for own, job in zip(own_keys, jobs, strict=True) if own != job.key}
-    aliases = dict(edits.newest((stored.aliases | aliases).items()))
+    aliases = dict(edits.newest((stored.aliases | western_aliases | aliases).items()))
     return SheetPlan(
         [PlannedRow(it.row, it.key, it.request, plans[at], reasons.get(at)) for at, it in enumerate(jobs)],
         list(_dropped_rows(books, batch_id, stored, gone, records)),
@@ -277,15 +283,19 @@ def _with_aliases(jobs: Sequence[RowJob], aliases: Mapping[str, str]) -> Iterato
             yield structs.replace(job, key=key)
 
 
-def _under_released_keys(jobs: Sequence[RowJob], preset: SheetPreset, named: Files) -> dict[int, RowJob]:
-    """Returns, by position, each job to which version 0.1 gave a key that no row has now."""
-    rows = [as_first_released(job.row) for job in jobs]
-    if rows == [job.row for job in jobs]:
+def _western_keys(jobs: Sequence[RowJob], preset: SheetPreset, named: Files) -> dict[int, str]:
+    """Returns, by position, the key that each row has when read as Windows-1252, if no row has it now."""
+
+    def western(row: Row) -> Row:
+        if row.western is None or not named.hashes.keys() >= set(files.paths_of(row.western)):
+            return row
+        return structs.replace(row.western, take=row.take)
+
+    if not any(job.row.western for job in jobs):
         return {}
-    keys, taken = row_keys(preset.name, rows, named.hashes, preset.revisions), {job.key for job in jobs}
-    return {
-        place: structs.replace(jobs[place], key=key) for place, key in enumerate(keys) if key not in taken
-    }
+    keys = row_keys(preset.name, (western(job.row) for job in jobs), named.hashes, preset.revisions)
+    taken = {job.key for job in jobs}
+    return {place: key for place, key in enumerate(keys) if key not in taken}
 
 
 def _dropped_rows(

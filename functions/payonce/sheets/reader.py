@@ -1,7 +1,8 @@
 """The one reader of batch files. It checks the whole file, and refuses whatever it would have to guess."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 
 import msgspec
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from payonce.core.presets import Param, Value
 from payonce.sheets.cells import (
     ShownNumber,
     UnreadableCell,
+    check_not_garbled,
     check_not_mangled,
     decimal_mark,
     read_value,
@@ -20,7 +22,7 @@ from payonce.sheets.columns import KEY, TAKE_COLUMN, Matcher, header_for, is_res
 from payonce.sheets.delimited import read_delimited
 from payonce.sheets.json_rows import read_json
 from payonce.sheets.model import Problem, RawTable, Record, Row, Sheet, SheetError, shown
-from payonce.sheets.text import decode, normal, trim
+from payonce.sheets.text import WESTERN, as_western, decode, normal, trim
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".json")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers", ".gsheet")
@@ -41,13 +43,14 @@ def read_sheet(
     if (suffix := suffix_of(name)) not in SUFFIXES:
         raise wrong_format(suffix, SUFFIXES)
     check_size(len(data))
-    text, encoding = decode(data, encoding)
     matcher = Matcher(params, chosen)
-    if suffix in (".csv", ".tsv"):
-        table = read_delimited(text, "\t" if suffix == ".tsv" else ",", matcher)
-    else:
-        table = read_json(text, matcher, named_lines=suffix == ".jsonl")
-    return sheet_of_text(table, matcher, encoding)
+
+    def table_of(text: str) -> RawTable:
+        if suffix in (".csv", ".tsv"):
+            return read_delimited(text, "\t" if suffix == ".tsv" else ",", matcher)
+        return read_json(text, matcher, named_lines=suffix == ".jsonl")
+
+    return sheet_of_text(data, encoding, table_of, matcher)
 
 
 def suffix_of(name: str) -> str:
@@ -70,25 +73,48 @@ def check_size(size: int) -> None:
 
 
 def sheet_of(table: RawTable, matcher: Matcher, how_read: str) -> Sheet:
-    params = matcher.params
-    mark = decimal_mark(_number_cells(table, params), table.usual_decimal_mark)
-    take_column = header_for(TAKE_COLUMN, table.columns)
-    rows = tuple(_row(record, table, params, mark, take_column) for record in table.records)
+    rows = _rows(table, matcher.params)
     if table.problems:
         raise SheetError(*sorted(table.problems, key=lambda problem: problem.row or 0))
     if not rows:
         raise SheetError(Problem("the file has no rows"))
-    notes = (how_read, *table.notes, *_notes(table, mark))
+    notes = (how_read, *table.notes, *_notes(table, _decimal_mark(table, matcher.params)))
     return Sheet(tuple(table.columns), rows, notes, table.delimiter, matcher.chosen)
 
 
-def sheet_of_text(table: RawTable, matcher: Matcher, encoding: str) -> Sheet:
+def sheet_of_text(
+    data: bytes, named_encoding: str | None, table_of: Callable[[str], RawTable], matcher: Matcher
+) -> Sheet:
+    """Reads a text file. One in another code page is read as Windows-1252 too, for sheets/plan.py."""
+    text, encoding = decode(data, named_encoding)
+    table, western = table_of(text), RawTable()
+    if western_text := as_western(data, encoding):
+        with suppress(SheetError):
+            western = table_of(western_text)
+    # A header that names a param is better evidence than a guess, under which its column would be ignored.
+    if not named_encoding and matcher.names_in(western.columns) > matcher.names_in(table.columns):
+        return sheet_of(western, matcher, f"Read as {WESTERN}.")
     sheet = sheet_of(table, matcher, f"Read as {encoding}.")
-    return replace(sheet, rows=tuple(replace(row, encoding=encoding) for row in sheet.rows))
+    others = {row.number: row for row in _rows(western, matcher.params, may_be_garbled=True)}
+    refused = {problem.row for problem in western.problems}
+    rows = (
+        row if row.number in refused else replace(row, western=others.get(row.number)) for row in sheet.rows
+    )
+    return replace(sheet, rows=tuple(rows))
+
+
+def _rows(table: RawTable, params: Mapping[str, Param], *, may_be_garbled: bool = False) -> tuple[Row, ...]:
+    mark, take_column = _decimal_mark(table, params), header_for(TAKE_COLUMN, table.columns)
+    return tuple(_row(record, table, params, mark, take_column, may_be_garbled) for record in table.records)
 
 
 def _row(
-    record: Record, table: RawTable, params: Mapping[str, Param], mark: str | None, take_column: str
+    record: Record,
+    table: RawTable,
+    params: Mapping[str, Param],
+    mark: str | None,
+    take_column: str,
+    may_be_garbled: bool,
 ) -> Row:
     """Reads one row's values, and adds whatever is wrong with them to `table.problems`."""
 
@@ -110,6 +136,8 @@ def _row(
             if table.from_spreadsheet:
                 check_not_mangled(trim(record.cells[record.sources[name]]), params.get(name))
             if name in params:
+                if not may_be_garbled:
+                    check_not_garbled(normal(cell))
                 values[name] = read_value(cell, params[name], mark)
             elif len(key := normal(cell)) > limits.KEY_CHARACTERS:
                 raise ValueError(f"must be at most {limits.KEY_CHARACTERS} characters")
@@ -156,14 +184,15 @@ def _tags(record: Record, table: RawTable) -> dict[str, str]:
     return found
 
 
-def _number_cells(table: RawTable, params: Mapping[str, Param]) -> list[str]:
+def _decimal_mark(table: RawTable, params: Mapping[str, Param]) -> str | None:
     numeric = {name for name, param in params.items() if param.type in ("integer", "number")}
-    return [
+    cells = [
         trim(unwrapped(record.cells[column]))
         for record in table.records
         for name, column in record.sources.items()
         if name in numeric and not isinstance(record.cells[column], ShownNumber)
     ]
+    return decimal_mark(cells, table.usual_decimal_mark)
 
 
 def _notes(table: RawTable, mark: str | None) -> list[str]:

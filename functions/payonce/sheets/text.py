@@ -1,5 +1,6 @@
 """Decodes a sheet's bytes, and gives a cell's text its one normal form."""
 
+import codecs
 import unicodedata
 
 from payonce.sheets.model import Problem, SheetError, shown
@@ -19,6 +20,7 @@ _ENCODINGS = {
     "big5hkscs": "Big5-HKSCS",
     "mac-roman": "Mac-Roman",
 }
+WESTERN = "Windows-1252"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # This is white space, and the invisible characters that come along when text is pasted.
 _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u200e\u200f\u2060\ufeff"
@@ -38,8 +40,14 @@ def decode(data: bytes, encoding: str | None = None) -> tuple[str, str]:
         raise SheetError(Problem(message)) from None
     if "\0" in text:
         raise _refusal(text[: text.index("\0")], "holds a NUL byte, so this is not plain text")
-    # Ctrl-Z ends a file that was joined with `copy` on Windows.
-    return _line_feeds(text).lstrip("\ufeff").removesuffix("\x1a"), chosen
+    return _tidied(text), chosen
+
+
+def as_western(data: bytes, encoding: str) -> str | None:
+    """Returns the text of a file in another code page as Windows-1252 gives it."""
+    if codecs.lookup(encoding).name.startswith(("utf", "cp1252")):
+        return None
+    return _tidied(data.decode(WESTERN, "replace"))
 
 
 def trim(text: str) -> str:
@@ -49,6 +57,11 @@ def trim(text: str) -> str:
 def normal(text: str) -> str:
     """Row keys are made from this, so it must never change."""
     return unicodedata.normalize("NFC", _line_feeds(trim(text)))
+
+
+def _tidied(text: str) -> str:
+    # Ctrl-Z ends a file that was joined with `copy` on Windows.
+    return _line_feeds(text).lstrip("\ufeff").removesuffix("\x1a")
 
 
 def _line_feeds(text: str) -> str:

@@ -10,7 +10,7 @@ from payonce.sheets.columns import KEY, Matcher, fold
 from payonce.sheets.delimited import DELIMITERS, ROWS_SEARCHED, read_delimited
 from payonce.sheets.model import Problem, RawTable, Record, Sheet, SheetError, check_row_count
 from payonce.sheets.split import NO_DELIMITER, Line, split
-from payonce.sheets.text import decode, trim
+from payonce.sheets.text import trim
 from payonce_tools.batch.workbooks.book import read_workbook
 from payonce_tools.terminal.exits import misuse
 from payonce_tools.terminal.hidden_rows import HiddenRows
@@ -43,10 +43,12 @@ def read(
     matcher = Matcher(params, chosen)
     if suffix in _WORKBOOKS:
         return read_workbook(data, matcher, tab, hidden_rows)
-    text, encoding = decode(data, encoding)
-    is_table = chosen or _has_header(text, matcher)
-    table = read_delimited(text, "\t", matcher) if is_table else _one_a_line(text, matcher)
-    return reader.sheet_of_text(table, matcher, encoding)
+
+    def table_of(text: str) -> RawTable:
+        is_table = chosen or _has_header(text, matcher)
+        return read_delimited(text, "\t", matcher) if is_table else _one_a_line(text, matcher)
+
+    return reader.sheet_of_text(data, encoding, table_of, matcher)
 
 
 def columns_for(pairs: Sequence[str], params: Mapping[str, Param], of_all: Mapping[str, Param]) -> list[str]:
