@@ -353,8 +353,7 @@ const sorted = (_, value) =>
     : value;
 
 // The key comes from the request itself, so tabs agree on it with no lock and no storage.
-// The fields that are no part of the key are taken out before the body is hashed, and put back after.
-async function prepare({ file, tags, tier, file_names, download_name, pick_step, ...body }) {
+async function prepare({ file, ...body }) {
   const files = [];
   const sizes = {};
   async function idOf(blob) {
@@ -370,8 +369,10 @@ async function prepare({ file, tags, tier, file_names, download_name, pick_step,
       if (value instanceof Blob) body[part][name] = await idOf(value);
     }
   }
-  const hash = await sha256(new Blob([JSON.stringify(body, sorted)]));
-  Object.assign(body, { tags, tier, file_names, download_name, pick_step });
+  // These fields change nothing that is bought, so they must not change the key. Jobs are stored under keys
+  // that include `visitor`, so it stays in, although the Python client leaves it out.
+  const { tags, tier, file_names, download_name, pick_step, ...bought } = body;
+  const hash = await sha256(new Blob([JSON.stringify(bought, sorted)]));
   return { body, files, sizes, stem: `web-${hash.slice(0, 32)}-` };
 }
 

@@ -12,7 +12,7 @@ from typing import Any, Final, Literal, TypedDict
 from payonce_client import sources, transport
 from payonce_client.errors import PayonceError, Refused
 from payonce_client.sources import Source
-from payonce_wire import FileReference, Job, ResultFile, media_types
+from payonce_wire import NO_PART_OF_A_KEY, FileReference, Job, ResultFile, media_types
 
 File = Source | Job | ResultFile | FileReference
 Upload = Callable[[Source | str], str]
@@ -27,17 +27,6 @@ class Auto(enum.Enum):
 
 AUTO: Final = Auto.AUTO
 
-# These are the fields that the service's `JobRequest.fingerprint` clears, except for `lineage`.
-_NO_PART_OF_A_KEY = (
-    "tags",
-    "visitor",
-    "tier",
-    "if_outdated",
-    "batch",
-    "file_names",
-    "download_name",
-    "pick_step",
-)
 _MOST_BYTES = 200 * 1024
 
 
@@ -127,7 +116,7 @@ def auto_key(body: Mapping[str, Any]) -> str:
     Jobs are stored under it, so any change to this function would make every script that uses AUTO pay again.
     """
     # `encoded` drops the fields that are None, so these leave no trace in the key.
-    as_sent = json.loads(transport.encoded({**body, **dict.fromkeys(_NO_PART_OF_A_KEY)}))
+    as_sent = json.loads(transport.encoded({**body, **dict.fromkeys(NO_PART_OF_A_KEY)}))
     text = json.dumps(as_sent, sort_keys=True, separators=(",", ":"))
     return f"auto-{hashlib.sha256(text.encode()).hexdigest()[:40]}"
 

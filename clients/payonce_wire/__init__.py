@@ -47,6 +47,17 @@ LEFT_OUT: Any = msgspec.UNSET
 JOB_IN_A_NAME = "{job}"
 # This stands for a step and any take. A response keeps it, since each step fills it differently.
 STEP_IN_A_NAME = "{step}"
+# These fields of a request change nothing that is bought, so two requests that differ only in them are one.
+NO_PART_OF_A_KEY = (
+    "tags",
+    "visitor",
+    "tier",
+    "if_outdated",
+    "batch",
+    "file_names",
+    "download_name",
+    "pick_step",
+)
 
 
 def short_id(job_id: str) -> str:

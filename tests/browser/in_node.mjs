@@ -20,6 +20,8 @@ assert.equal((await (await fetch(job.files[0].url)).arrayBuffer()).byteLength, j
 const asBlob = { ...selfie, file: await openAsBlob("me.jpg"), tier: undefined };
 assert.equal((await new Payonce({ url, token }).start(asBlob)).id, job.id);
 assert.equal((await payonce.find(selfie)).id, job.id);
+const labels = { tags: { team: "a" }, file_names: { file_url: "me.jpg" }, download_name: "mine" };
+assert.equal((await payonce.start({ ...selfie, ...labels })).id, job.id);
 
 const direct = { provider: "selfie", input: { imageUrl: "{{photo}}" }, files: { photo: bytes } };
 const named = await payonce.start(direct, { key: "commande-é-42" });

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from payonce.core.pacing.history import History, observe
 from payonce.core.pacing.plan import PollPlan
-from payonce.core.pacing.planner import make_plan
+from payonce.core.pacing.planner import make_poll_plan
 from payonce.core.pacing.policy import Polling
 from payonce.core.pacing.waits import next_wait
 from tests.pacing.score import Outcome
@@ -62,7 +62,7 @@ class PacedModel:
         return outcomes + [self._record(began, watch) for _, began, watch in sorted(running)]
 
     def _plan(self, webhooks: float | None) -> PollPlan | None:
-        return make_plan(
+        return make_poll_plan(
             self.history,
             self.polling,
             max_polls=self.polling.max_polls,

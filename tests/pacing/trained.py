@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from payonce.core.pacing.history import History, observe
 from payonce.core.pacing.plan import next_poll_age
-from payonce.core.pacing.planner import make_plan
+from payonce.core.pacing.planner import make_poll_plan
 from payonce.core.pacing.policy import Polling
 from tests.pacing.simulate import PacedModel
 from tests.pacing.workloads import RENDER
@@ -43,7 +43,7 @@ def trained(workload=RENDER, seed=0, **polling):
 
 def plan_for(history, polling=None, **changes):
     usual = {"max_polls": 120, "deadline_seconds": 1800, "hint": None, "lifetime": None}
-    return make_plan(history, polling or Polling(), **usual | {"webhook": False, "seed": 0} | changes)
+    return make_poll_plan(history, polling or Polling(), **usual | {"webhook": False, "seed": 0} | changes)
 
 
 def planned_ages(plan):

@@ -203,7 +203,7 @@ class Request(Stored, frozen=True, kw_only=True):
     inputs_restored_at: float = 0
     keep_inputs_hours: int = 24
     has_callback: bool = False
-    # It names `metadata`, `tags` or `file_names` if the user set them. A server's are hidden from tokens.
+    # This names the fields that the end user set. Those that the app's server set are hidden from tokens.
     set_by_end_user: tuple[str, ...] = ()
     max_polls: int
     deadline_seconds: int

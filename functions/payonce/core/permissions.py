@@ -90,7 +90,7 @@ RIGHTS: dict[Right, Roles] = {
     "ask_providers_for_quotes": KEYS,
     # See how much of a cap in dollars is used.
     "see_dollar_caps": KEYS,
-    # See and search a server's `metadata` and `tags`, a step's `params`, and a raw request's `summary`.
+    # See and search a server's `metadata`, `tags` and `file_names`, a step's `params`, and a raw `summary`.
     "see_what_servers_wrote": KEYS,
 }
 

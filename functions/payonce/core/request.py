@@ -13,6 +13,7 @@ from payonce.core.errors import Rejected
 from payonce.core.job import InputFile, Stored
 from payonce.core.pacing.policy import DeadlineSeconds, MaxPolls
 from payonce.core.presets import Preset, Step, Value
+from payonce_wire import NO_PART_OF_A_KEY
 
 Short = Annotated[str, Meta(min_length=1, max_length=255)]
 CallerKey = Annotated[str, Meta(min_length=1, max_length=limits.KEY_CHARACTERS)]
@@ -71,11 +72,10 @@ class JobRequest(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     def fingerprint(self) -> str:
         """Hashes the request as it was written, so that editing a preset does not make it another request.
 
-        Two requests are the same if they differ only in the fields that are cleared here. The clients hash
-        requests too, to make keys: see `auto_key` in payonce_client and `prepare` in payonce.js.
+        The clients hash requests too, to make keys: see `auto_key` in payonce_client and `prepare` in
+        payonce.js. They keep `lineage`, since that is how a caller asks for a chain with steps of its own.
         """
-        asked = replace(self, tags=None, lineage=None, visitor=None, tier=None, if_outdated=None, batch=None)
-        asked = replace(asked, file_names=None, download_name=None, pick_step=None)
+        asked = replace(self, lineage=None, **dict.fromkeys(NO_PART_OF_A_KEY))
         return hashlib.sha256(msgspec.json.encode(asked, order="sorted")).hexdigest()
 
     def check_shape(self) -> None:

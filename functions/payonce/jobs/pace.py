@@ -5,7 +5,7 @@ from typing import NamedTuple
 from payonce.core.job import Job, Timing, digest
 from payonce.core.pacing.history import History
 from payonce.core.pacing.plan import PollPlan
-from payonce.core.pacing.planner import make_plan
+from payonce.core.pacing.planner import make_poll_plan
 from payonce.core.pacing.waits import next_wait
 from payonce.core.request import Order
 from payonce.homes.telemetry import logger
@@ -42,7 +42,7 @@ def plan_polls(
     lifetime, plan = provider.description.result_lifetime_seconds, None
     if pace:
         try:
-            plan = make_plan(
+            plan = make_poll_plan(
                 pace.history,
                 provider.polling,
                 max_polls=job.request.max_polls,

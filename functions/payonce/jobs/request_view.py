@@ -47,7 +47,7 @@ def _with_details(
     read_troubles: blockers.ReadTroubles,
     for_api_key: bool,
 ) -> wire.Job:
-    """Adds what holds the job up and its files' names, and hides a server's words from a token."""
+    """Adds what holds the job up and its files' names, and hides from a token what the app wrote."""
     current = chains.current(job, steps) if job.chain else job
     if current and job.active and (blocker := blockers.blocker(svc, current, read_troubles)):
         shown = replace(shown, waiting_for=shown.waiting_for and "provider", blocker=blocker)
@@ -61,7 +61,7 @@ def _with_details(
         file_names=names,
         download_name=download_name and download_name.replace(wire.JOB_IN_A_NAME, wire.short_id(job.id)),
     )
-    return shown if for_api_key else _without_servers_words(job, shown)
+    return shown if for_api_key else _for_a_token(job, shown)
 
 
 def _with_columns(svc: Services, job: Job, shown: wire.Job) -> wire.Job:
@@ -95,7 +95,8 @@ def is_users_own(job: Job, field: str) -> bool:
     return field in job.request.set_by_end_user or job.owner.startswith(owners.signed_in(""))
 
 
-def _without_servers_words(job: Job, shown: wire.Job) -> wire.Job:
+def _for_a_token(job: Job, shown: wire.Job) -> wire.Job:
+    """Hides from an end user the fields that the app's server set for them with its API key."""
     return replace(
         shown,
         metadata=shown.metadata if is_users_own(job, "metadata") else None,

@@ -369,10 +369,11 @@ class _Submit:
 
 
 def _probe(svc: Services, job: Job, hint: object) -> Job:
-    """Reads a batch's job as soon as it is accepted, if this process has not lately read one that way.
+    """Asks the provider for a batch job's status straight after the submit, once in `_PROBE_SECONDS`.
 
-    The first poll comes seconds or minutes later. By then a whole sheet may be bought that cannot be read.
-    While jobs turn out to have ended already, each is read this way, so that none holds its slot for a wait.
+    This finds out early if the provider's jobs cannot be read. The first poll comes seconds or minutes later,
+    and by then a whole sheet may have been bought. A job that has already ended does not count as a probe, so
+    at a quick provider every job is read at once, and none holds its slot while it waits for a poll.
     """
     now, handle = svc.clock.now(), job.attempt.handle
     is_recent = now - svc.memory.probed_at.get(job.provider, -math.inf) < _PROBE_SECONDS

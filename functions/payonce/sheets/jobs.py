@@ -133,7 +133,8 @@ def _request(preset: str, row: Row, file_hashes: Mapping[str, str], given: dict[
         params[name] = path if is_result(path) else upload_id_for(file_hashes[path])
     upload_id = params.pop(FILE_URL, None)
     paths = {name: path for name, path in zip(row.files, paths_of(row), strict=True) if not is_result(path)}
-    # The row's position is left out, since the key sent to the provider is derived from this request.
+    # The request must not hold the row's number. A row that was moved would then be another request, which
+    # its key would refuse, and the provider would be sent another idempotency key for it.
     return JobRequest(
         preset=preset,
         params=params,

@@ -182,7 +182,7 @@ def _carry_out(run: Run, collector: Collector, *, wait: bool, again: str) -> boo
                 _watch(run, collector, meter)
             return needs_us or wait
     except KeyboardInterrupt:
-        # Statuses are not read while rows start, so a tally could call a job queued that has been paid for.
+        # No tally is shown. Statuses are not read while rows start, so a paid job could appear as queued.
         message = f"Interrupted, with at least {len(run.jobs):,} of {len(run.plan.rows):,} jobs started."
         raise Failure(message, again, code="interrupted", exit=Exit.INTERRUPTED) from None
     except Unavailable as error:
@@ -214,7 +214,7 @@ def _watch(run: Run, collector: Collector, meter: Meter) -> None:
         _show(run, meter, providers, trouble=f"{message} Trying again; the jobs go on.")
 
     def check_can_wait() -> None:
-        # `serve` may have stopped meanwhile, and only it may have earlier_ids the provider's key.
+        # If `serve` has stopped meanwhile, this command must run the jobs, and it may lack the provider key.
         if run.client.take_on(run.followed):
             run.client.check_can_wait(*run.followed)
 

@@ -69,7 +69,8 @@ class Run:
                 unthrottled(self.client.withdraw, batch.to_release, batches=[batch.batch_id])
             )
             self.client.save_batch(batch.batch_id, batch.record)
-        # An outdated job is no result of this run, and this command must not send one that is unsent.
+        # The old job of a row that is to be replaced or redone is forgotten here. Otherwise this command
+        # would report it as the row's result, or would send and pay for it if it is still queued.
         for row in self.plan.batch.having("replace", "redo"):
             self.jobs.pop(row.key, None)
 
@@ -99,7 +100,7 @@ class Run:
 
     def _start_row(self, row: PlannedRow) -> None:
         try:
-            self._submit_with_files(row)
+            self._ask_with_files(row)
         except Refused as error:
             if error.code == "not_ended" and error.job_id:
                 self.awaited[row.key] = self.client.get(error.job_id)
@@ -113,16 +114,16 @@ class Run:
         else:
             self.client.take_on([self.jobs[row.key]] if row.key in self.jobs else [])
 
-    def _submit_with_files(self, row: PlannedRow) -> None:
+    def _ask_with_files(self, row: PlannedRow) -> None:
         try:
-            self._submit_or_retry(row)
+            self._ask_for_job(row)
         except Refused as error:
             if error.code not in ("upload_not_found", "request_gone") or not row.row.files:
                 raise
             # An earlier row's job has ended since, and let the upload go.
             for file in self.plan.files_of(row):
                 file.upload(self.client)
-            self._submit_or_retry(row)
+            self._ask_for_job(row)
 
     def _request(self, row: PlannedRow) -> JobRequest | None:
         """Returns the request to send for the row, if any.
@@ -136,7 +137,7 @@ class Run:
             request = None if had_name and row.request.file_names in (None, job.file_names) else row.request
         return request and msgspec.structs.replace(request, download_name=name)
 
-    def _submit_or_retry(self, row: PlannedRow) -> None:
+    def _ask_for_job(self, row: PlannedRow) -> None:
         """Asks the API for the row's job or its next attempt. The workflow sends it and pays later."""
         action, seen = self.plan.batch.action(row), self.jobs.get(row.key)
         if request := self._request(row):

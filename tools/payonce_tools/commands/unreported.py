@@ -68,6 +68,7 @@ class UnreportedKey:
 def own_key(client: Connection, request: dict[str, Any], *, only_while_it_runs: bool) -> UnreportedKey:
     """Takes and prints the key for this request, and holds it until the command ends."""
     data = local_folder()
+    # `key_for` leaves out the visitor and the tags, but a command with other ones is not the same command.
     command = digest(
         "" if data else client.url, client.key_for(**request), request.get("visitor"), request.get("tags")
     )

@@ -17,7 +17,7 @@ DITHER_READS = 0.05  # Varying a job's first poll may cost at most this many rea
 MAX_LEGS = 16
 
 
-def make_plan(
+def make_poll_plan(
     history: History,
     polling: Polling,
     *,
