@@ -13,7 +13,7 @@ from payonce.sheets.jobs import row_jobs
 from payonce.sheets.reader import SheetError, read_sheet
 from payonce_tools.batch import results
 from payonce_tools.batch.download_names import stem_for
-from payonce_tools.batch.place import Place
+from payonce_tools.connection.place import Place
 
 PARAMS = {
     "prompt": Param("string", label="+ Words"),

@@ -94,7 +94,7 @@ def test_withdraw_reads_a_sheets_path_as_the_other_commands_do(deploy, monkeypat
     assert "Withdrew 1 job." in run("withdraw --batch shots.csv --yes", stack).stdout
 
 
-def test_withdraw_leaves_a_sheet_of_that_name_in_another_folder(deploy, monkeypatch, tmp_path):
+def test_a_command_leaves_a_sheet_of_that_name_in_another_folder(deploy, monkeypatch, tmp_path):
     stack = connected(deploy(ONE_SLOT), monkeypatch, tmp_path)
     stack.provider.duration_seconds = 10**6
     run("submit --preset clip -p prompt=elk --key elk", stack)
@@ -103,7 +103,8 @@ def test_withdraw_leaves_a_sheet_of_that_name_in_another_folder(deploy, monkeypa
         (tmp_path / episode).mkdir()
 
     batch("prompt\nfox\n", "--preset clip -y", "ep1/shots.csv")
-    assert "ep1/shots.csv" in run("withdraw --batch ep2/shots.csv --yes", stack, exits=2).stderr
+    for command in ("withdraw --yes", "cancel --yes", "retry --yes", "usage", "export report"):
+        assert "ep1/shots.csv" in run(f"{command} --batch ep2/shots.csv", stack, exits=2).stderr
 
     batch("prompt\nowl\nbat\n", "--preset clip -y", "ep2/shots.csv")
     monkeypatch.chdir(tmp_path / "ep2")

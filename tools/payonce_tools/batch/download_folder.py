@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from payonce_client import storage
-from payonce_tools.batch.place import Place
+from payonce_tools.connection.place import Place
 from payonce_wire import short_id
 
 EARLIER = "earlier"

@@ -25,8 +25,8 @@ from payonce.sheets.text import normal
 from payonce_client import Client, Preset
 from payonce_tools.batch import formats, input_folder, local_files
 from payonce_tools.batch.local_files import LocalFile
-from payonce_tools.batch.place import Place
 from payonce_tools.connection.api import CommandClient, unthrottled
+from payonce_tools.connection.place import Place
 from payonce_tools.terminal import cost
 from payonce_tools.terminal.exits import misuse
 from payonce_tools.terminal.hidden_rows import HiddenRows

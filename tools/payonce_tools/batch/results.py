@@ -13,7 +13,7 @@ from payonce.sheets.cells import shielded, unwrapped
 from payonce.sheets.columns import RESULT_COLUMN_PREFIX, TAKE_COLUMN, Matcher, fold, is_result_column
 from payonce.sheets.model import Row, Sheet
 from payonce_client import downloads, whole_files
-from payonce_tools.batch.place import Place
+from payonce_tools.connection.place import Place
 from payonce_tools.terminal.tables import csv_cell, csv_file
 
 FIELDS = ("status", "job_id", "cost_usd", "files", "output", "error", "preset", "estimate_usd", "seconds")

@@ -106,15 +106,15 @@ def _refuse_namesakes(given: str) -> None:
 
     Somebody who types a folder means one sheet, and must not cancel or pay for another's jobs.
     """
-    if not (path := PurePath(given)).parent.parts:
+    if not sheets.has_folder(given):
         return
     with opened:
         others = sheets.named(connect().batches(), given).namesakes
     if others:
         raise misuse(
             f"--batch goes by file name here, so it would also take the jobs of {sheets.listed(others)}. "
-            f"To take them all, give only {path.name}. For one sheet, use the page's Batches, or `export` "
-            "to see what its rows cost."
+            f"To take them all, give only {PurePath(given).name}. For one sheet, use the page's Batches, or "
+            "`export` to see what its rows cost."
         )
 
 

@@ -7,7 +7,6 @@ import typer
 
 import payonce_wire as wire
 from payonce.core import tags
-from payonce_tools.batch.place import Place
 from payonce_tools.connection import sheets, unsent
 from payonce_tools.connection.api import CommandClient, unthrottled
 from payonce_tools.connection.connect import connect
@@ -67,7 +66,7 @@ def _chosen(client: CommandClient, wanted: str | None, name: str | None) -> tupl
     if name is None:
         plans = [plan for _, plan in found if (wanted in plan.batches if wanted else not plan.batches)]
         return plans, [wanted] if wanted else []
-    meant, namesakes = sheets.at_path(client.batches(), name, Place(Path(name), None, ()).location.name)
+    meant, namesakes = sheets.named(client.batches(), name)
     batch_ids = {batch.id for batch in meant}
     # The tag also finds jobs that the sheet has let go, but it cannot tell namesakes apart.
     tag = "" if namesakes else tags.of_sheet(Path(name).name)

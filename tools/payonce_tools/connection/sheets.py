@@ -1,10 +1,11 @@
 """Which sheets `--batch` names. Its tag has only a file's name, and several sheets may have the same one."""
 
 from collections.abc import Sequence
-from pathlib import PurePath
+from pathlib import Path
 from typing import NamedTuple
 
 import payonce_wire as wire
+from payonce_tools.connection.place import Place
 from payonce_tools.terminal.exits import misuse
 
 
@@ -14,33 +15,23 @@ class Sheets(NamedTuple):
 
 
 def named(batches: Sequence[wire.Batch], given: str) -> Sheets:
-    """Returns the batches that `given` names.
-
-    A folder in it chooses between sheets with the same file name, and is ignored if there is only one.
-    """
-    path = PurePath(given)
+    """Returns the batches that `given` names: every sheet of a bare file name, or the one at a path."""
+    path = Path(given)
     same = [it for it in batches if ends_with(it.name, path.name)]
-    if len({it.sheet for it in same}) < 2:
+    if not same or not has_folder(given):
         return Sheets(same, [])
-    return _chosen([it for it in same if ends_with(it.name, path.as_posix())], same, given)
-
-
-def at_path(batches: Sequence[wire.Batch], given: str, location: str) -> Sheets:
-    """Is like `named`, but never ignores a folder. `location` is the name that a batch at that path has."""
-    path = PurePath(given)
-    same = named(batches, path.name).meant
-    if not same or given.rstrip("/") == path.name:
-        return Sheets(same, [])
-    meant = [it for it in same if location in _spellings(it.name)]
+    here = Place(path, None, ()).location.name
+    meant = [it for it in same if here in _spellings(it.name)]
+    # A sheet that was run from S3 or from another machine is known only by the end of its path.
     if not meant and path.parent.parts:
         meant = [it for it in same if ends_with(it.name, path.as_posix())]
-    return _chosen(meant, same, given)
-
-
-def _chosen(meant: list[wire.Batch], same: Sequence[wire.Batch], given: str) -> Sheets:
     if not meant:
         raise misuse(f"--batch {given} is none of these sheets: {listed(same)}.")
     return Sheets(meant, [it for it in same if it not in meant])
+
+
+def has_folder(given: str) -> bool:
+    return given.rstrip("/\\") != Path(given).name
 
 
 def ends_with(name: str, path: str) -> bool:
