@@ -58,6 +58,21 @@ def test_a_respelled_cell_is_outdated_and_a_spelled_out_default_is_the_same_job(
     assert shop.paid_for[3:] == [("painter-1", "7")]
 
 
+def test_a_results_file_keeps_the_job_of_a_row_that_spelled_out_a_default(workshop):
+    shop = workshop()
+    for sheet in ("fox,\nowl,", "fox,\nowl,20"):
+        shop.write("a.csv", f"prompt,steps\n{sheet}\n")
+        shop.run(IMAGES)
+
+    for name in ("a.results.csv", "a.results.results.csv"):
+        shop.run(IMAGES.replace("a.csv", name))
+    assert len(shop.paid_for) == 2
+
+    shop.edit("owl", "elk", "a.results.csv")
+    shop.run(IMAGES.replace("a.csv", "a.results.csv"))
+    assert shop.paid_for[2:] == [("painter-1", "elk")]
+
+
 def test_failed_rows_are_redone_with_the_mended_model_and_a_plain_retry_says_that_it_is_not(workshop):
     shop = workshop()
     shop.write("a.csv", "key,prompt\n1,fox\n2,owl\n3,elk\n")

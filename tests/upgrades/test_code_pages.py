@@ -33,6 +33,8 @@ def test_a_row_that_is_now_read_otherwise_is_outdated_and_not_paid_for_unasked(
     refusal = json.loads(batch(sheet, "--preset clip -y --json", exits=1).stdout)
     assert refusal["error"]["code"] == "outdated"
     assert ids(rows(sheet, "--preset clip -y --keep")) == ids(rows(sheet, "--preset clip -y")) == released
+    batch(sheet, "--preset clip -y --wait", name="shots.csv")
+    assert ids(rows(None, "--preset clip -y", name="shots.results.csv")) == released
     assert charges(stack) == 2
 
 

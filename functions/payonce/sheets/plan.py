@@ -13,8 +13,7 @@ from payonce.core import money
 from payonce.core.batches import BatchRecord, Location, RecordedRow
 from payonce.core.plans import Wanted
 from payonce.core.request import IfOutdated, JobRequest, upload_id_for
-from payonce.sheets import edits, files
-from payonce.sheets.identity import row_keys
+from payonce.sheets import aliases, edits, files
 from payonce.sheets.jobs import (
     RowJob,
     SheetPreset,
@@ -56,6 +55,7 @@ class Choices(NamedTuple):
 class PlannedRow(RowJob, frozen=True):
     plan: wire.Plan
     why: str | None  # This says why the row costs money, and is set only if it is new.
+    own_key: str  # This differs from `key` if the row has its job by an alias.
 
 
 class DroppedRow(NamedTuple):
@@ -219,7 +219,8 @@ def plan_sheet(
     jobs = [structs.replace(job, request=structs.replace(job.request, batch=batch_id)) for job in jobs]
     jobs = [with_take_filled_in(job, preset) for job in jobs]
     own_keys = [job.key for job in jobs]
-    jobs = list(_with_aliases(jobs, stored.aliases))
+    known = aliases.in_cells(rows) | stored.aliases
+    jobs = list(aliases.applied(jobs, known))
     first = books.plans([_wanted(job, named) for job in jobs])
     plans = dict(enumerate(first.plans))
 
@@ -229,9 +230,10 @@ def plan_sheet(
 
     # The guess of a code page can change as a sheet is edited, and version 0.1 always took Windows-1252. So a
     # row also goes by its key in that reading, and keeps its job, which is outdated if the text now differs.
-    western = {it: key for it, key in _western_keys(jobs, preset, named).items() if plans[it].state == "new"}
+    western = aliases.western_keys(jobs, preset, named.hashes)
+    western = {place: key for place, key in western.items() if plans[place].state == "new"}
     taken, western_aliases = {job.key for job in jobs}, {}
-    earlier = {it: structs.replace(jobs[it], key=stored.aliases.get(key, key)) for it, key in western.items()}
+    earlier = {it: structs.replace(jobs[it], key=known.get(key, key)) for it, key in western.items()}
     for place, plan in plan_again(earlier).items():
         if plan.state == "new":
             western_aliases[western[place]] = jobs[place].key
@@ -260,42 +262,19 @@ def plan_sheet(
     new_records = {place: records[place] for place, plan in plans.items() if plan.state == "new"}
     reasons = edits.reasons(new_records, gone, rows)
     refuse_if_any(files.problems([jobs[place].row for place in reasons], named.gone))
-    aliases = {own: job.key for own, job in zip(own_keys, jobs, strict=True) if own != job.key}
-    aliases = dict(edits.newest((stored.aliases | western_aliases | aliases).items()))
+    in_use = {own: job.key for own, job in zip(own_keys, jobs, strict=True) if own != job.key}
+    kept = dict(edits.newest((stored.aliases | western_aliases | in_use).items()))
     return SheetPlan(
-        [PlannedRow(it.row, it.key, it.request, plans[at], reasons.get(at)) for at, it in enumerate(jobs)],
+        [
+            PlannedRow(job.row, job.key, job.request, plans[place], reasons.get(place), own_keys[place])
+            for place, job in enumerate(jobs)
+        ],
         list(_dropped_rows(books, batch_id, stored, gone, records)),
         first.room,
         choices,
         batch_id,
-        BatchRecord(where.name, preset.name, records, (), aliases, stored.version, where.sheet_id),
+        BatchRecord(where.name, preset.name, records, (), kept, stored.version, where.sheet_id),
     )
-
-
-def _with_aliases(jobs: Sequence[RowJob], aliases: Mapping[str, str]) -> Iterator[RowJob]:
-    """Gives each row the key of its alias, unless another row has that key, since no two rows share a job."""
-    taken = {job.key for job in jobs}
-    for job in jobs:
-        if (key := aliases.get(job.key, job.key)) in taken:
-            yield job
-        else:
-            taken.add(key)
-            yield structs.replace(job, key=key)
-
-
-def _western_keys(jobs: Sequence[RowJob], preset: SheetPreset, named: Files) -> dict[int, str]:
-    """Returns, by position, the key that each row has when read as Windows-1252, if no row has it now."""
-
-    def western(row: Row) -> Row:
-        if row.western is None or not named.hashes.keys() >= set(files.paths_of(row.western)):
-            return row
-        return structs.replace(row.western, take=row.take)
-
-    if not any(job.row.western for job in jobs):
-        return {}
-    keys = row_keys(preset.name, (western(job.row) for job in jobs), named.hashes, preset.revisions)
-    taken = {job.key for job in jobs}
-    return {place: key for place, key in enumerate(keys) if key not in taken}
 
 
 def _dropped_rows(

@@ -10,6 +10,7 @@ from pathlib import Path
 import typer
 from msgspec.structs import replace
 
+from payonce.sheets import aliases
 from payonce.sheets.model import SheetError
 from payonce.sheets.plan import Choices
 from payonce_client import Job, Provider, Unavailable
@@ -144,7 +145,10 @@ def _pays(client: Connection, plan: LocalPlan) -> bool:
 
 def _save_results(run: Run, collector: Collector, earlier_ids: Collection[str]) -> Path:
     plan = run.plan
-    cells = [report.row_result(run, row, collector.results) for row in plan.rows]
+    cells = [
+        report.row_result(run, row, collector.results) | {"alias": aliases.cell(row.own_key, row.key)}
+        for row in plan.rows
+    ]
     sheet = replace(plan.sheet, rows=tuple(map(plan.row_as_read, plan.rows)))
     data = results.render(sheet, plan.params, cells, [run.columns(row) for row in plan.rows])
     return results.save(plan.place, data, partial(_is_of_this_batch, run, earlier_ids))

@@ -10,7 +10,14 @@ from pathlib import Path
 
 from payonce.core.presets import Param
 from payonce.sheets.cells import shielded, unwrapped
-from payonce.sheets.columns import RESULT_COLUMN_PREFIX, TAKE_COLUMN, Matcher, fold, is_result_column
+from payonce.sheets.columns import (
+    ALIAS_COLUMN,
+    RESULT_COLUMN_PREFIX,
+    TAKE_COLUMN,
+    Matcher,
+    fold,
+    is_result_column,
+)
 from payonce.sheets.model import Row, Sheet
 from payonce_client import downloads, whole_files
 from payonce_tools.connection.place import Place
@@ -32,21 +39,23 @@ def render(
     results: Sequence[Mapping[str, str | None]],
     outputs: Sequence[Mapping[str, object]] = (),
 ) -> bytes:
-    """Writes the file. For each row, `results` has the FIELDS, and `outputs` its preset's `columns`."""
+    """Writes the file. For each row, `results` has the FIELDS and `alias`, and `outputs` its `columns`."""
     # Where people save with semicolons, their spreadsheet opens nothing else, and wants decimal commas.
     semicolons = sheet.delimiter == ";"
     matcher, names = Matcher(params, sheet.chosen), list(dict.fromkeys(itertools.chain(*outputs)))
     columns = list(_own_columns(sheet, matcher, names))
     takes = any(row.take > 1 for row in sheet.rows)
+    aliases = any(result.get("alias") for result in results)
     headers = [shielded(_text(sheet, header)) for header, _ in columns]
     output_headers = [_header_of(name, headers, matcher) for name in names]
-    lines: list[Sequence[object]] = [[*headers, *[TAKE_COLUMN] * takes, *COLUMNS, *output_headers]]
+    headers += [TAKE_COLUMN] * takes + [ALIAS_COLUMN] * aliases
+    lines: list[Sequence[object]] = [[*headers, *COLUMNS, *output_headers]]
     for row, result, found in zip(sheet.rows, results, outputs or [{}] * len(results), strict=True):
         # The user's own cells stay as they are, since the rows' keys are made from them.
         own = [shielded(_cell(sheet, row, *column).replace("\0", "")) for column in columns]
         ours = [Decimal(cell) if (cell := result[name]) and name in _NUMBERS else cell for name in FIELDS]
         added = (csv_cell(it, decimal_comma=semicolons) for it in (*ours, *map(found.get, names)))
-        lines.append([*own, *[row.take] * takes, *added])
+        lines.append([*own, *[row.take] * takes, *[result.get("alias") or ""] * aliases, *added])
     return csv_file(lines, ";" if semicolons else ",")
 
 
