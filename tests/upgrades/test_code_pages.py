@@ -4,8 +4,6 @@ import json
 
 import pytest
 
-from payonce.core.presets import Param
-from payonce.sheets.reader import read_sheet
 from payonce.sheets.text import decode
 from tests.samples.sheets import STUDIO
 from tests.stack.command_line import batch, connected, rows, said
@@ -92,12 +90,19 @@ def test_a_misread_row_keeps_its_job_when_the_sheet_is_saved_as_utf8():
     assert len(world.final_ledger()) == 2
 
 
-def test_a_header_that_names_a_param_in_windows_1252_settles_the_encoding():
-    params = {"prompt": Param(type="string"), "size": Param(type="integer", default=5, label="Größe")}
-    data = "prompt;Größe\r\nDéjà vu;7\r\n".encode("cp1252")
-    assert decode(data)[1] != "Windows-1252"
+def test_a_row_keeps_its_job_when_an_accented_header_is_misread():
+    world = World("""
+        [providers.sume]
+        [presets.sized]
+        provider = "sume"
+        input = { model = "m", prompt = "{{prompt}}", size = "{{size}}" }
+        params.prompt = { type = "string" }
+        params.size = { type = "integer", default = 5, label = "Größe" }
+    """)
+    text = "prompt;Größe\r\nDéjà vu;7\r\n"
+    assert decode(text.encode("cp1252"))[1] != "Windows-1252"
+    released = job_ids(world.take_sheet("released.csv", text, "sized"))
+    world.final_ledger()
 
-    sheet = read_sheet("shots.csv", data, params)
-
-    assert sheet.rows[0].values == {"prompt": "Déjà vu", "size": 7}
-    assert sheet.notes[0] == "Read as Windows-1252."
+    assert job_ids(world.take_sheet("shots.csv", text.encode("cp1252"), "sized")) == released
+    assert [charge.body["size"] for charge in world.final_ledger()] == [7]

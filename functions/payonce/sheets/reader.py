@@ -22,7 +22,7 @@ from payonce.sheets.columns import KEY, TAKE_COLUMN, Matcher, header_for, is_res
 from payonce.sheets.delimited import read_delimited
 from payonce.sheets.json_rows import read_json
 from payonce.sheets.model import Problem, RawTable, Record, Row, Sheet, SheetError, shown
-from payonce.sheets.text import WESTERN, as_western, decode, normal, trim
+from payonce.sheets.text import as_western, decode, normal, trim
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".json")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers", ".gsheet")
@@ -85,15 +85,12 @@ def sheet_of(table: RawTable, matcher: Matcher, how_read: str) -> Sheet:
 def sheet_of_text(
     data: bytes, named_encoding: str | None, table_of: Callable[[str], RawTable], matcher: Matcher
 ) -> Sheet:
-    """Reads a text file. One in another code page is read as Windows-1252 too, for sheets/plan.py."""
+    """Reads a text file. One in another code page is read as Windows-1252 too, for sheets/aliases.py."""
     text, encoding = decode(data, named_encoding)
     table, western = table_of(text), RawTable()
     if western_text := as_western(data, encoding):
         with suppress(SheetError):
             western = table_of(western_text)
-    # A header that names a param is better evidence than a guess, under which its column would be ignored.
-    if not named_encoding and matcher.names_in(western.columns) > matcher.names_in(table.columns):
-        return sheet_of(western, matcher, f"Read as {WESTERN}.")
     sheet = sheet_of(table, matcher, f"Read as {encoding}.")
     others = {row.number: row for row in _rows(western, matcher.params, may_be_garbled=True)}
     refused = {problem.row for problem in western.problems}

@@ -20,7 +20,6 @@ _ENCODINGS = {
     "big5hkscs": "Big5-HKSCS",
     "mac-roman": "Mac-Roman",
 }
-WESTERN = "Windows-1252"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # This is white space, and the invisible characters that come along when text is pasted.
 _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u200e\u200f\u2060\ufeff"
@@ -47,7 +46,7 @@ def as_western(data: bytes, encoding: str) -> str | None:
     """Returns the text of a file in another code page as Windows-1252 gives it."""
     if codecs.lookup(encoding).name.startswith(("utf", "cp1252")):
         return None
-    return _tidied(data.decode(WESTERN, "replace"))
+    return _tidied(data.decode("cp1252", "replace"))
 
 
 def trim(text: str) -> str:
