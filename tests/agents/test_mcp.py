@@ -97,8 +97,8 @@ class Desk:
         folder = SharedFolder(self.folder, (self.folder / "data",)) if with_folder else None
         async with mcp.Client(
             server.build(Tools(client.blocking, "default", budget, folder, only), client)
-        ) as it:
-            yield Agent(it)
+        ) as session:
+            yield Agent(session)
 
 
 @pytest.fixture

@@ -206,8 +206,8 @@ def test_a_presets_callback_covers_a_browsers_job_and_is_signed_for_the_app(depl
     receiver.stop()
 
     jobs = {
-        it.url.rpartition("/")[2]: Webhook(app.callback_secret()).verify(it.body, it.headers)["data"]
-        for it in calls
+        call.url.rpartition("/")[2]: Webhook(app.callback_secret()).verify(call.body, call.headers)["data"]
+        for call in calls
     }
     assert {path: (it["key"], it["visitor"]) for path, it in jobs.items()} == {
         "preset": ("browser", "alice"),

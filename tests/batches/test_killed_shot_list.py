@@ -33,8 +33,8 @@ main()
 def write_sheet(project, changed=()):
     # Three rows to a prompt, and no key: only lineage keeps their images apart.
     rows = [
-        [f"s{it}", f"fox {it % (SHOTS // 3)}", f"{'tilt' if it in changed else 'pan'} {it}"]
-        for it in range(SHOTS)
+        [f"s{shot}", f"fox {shot % (SHOTS // 3)}", f"{'tilt' if shot in changed else 'pan'} {shot}"]
+        for shot in range(SHOTS)
     ]
     (project.path / "shots.xlsx").write_bytes(xlsx([["Scene", "Prompt", "Motion"], *rows]))
 
@@ -70,30 +70,30 @@ def downloads(folder):
 
 def test_a_shot_costs_three_charges_through_kills_and_three_new_motions_cost_six(tmp_path):
     import_ahead("payonce_tools.batch.workbooks.xlsx")
-    with closing(Project(tmp_path, "sume", settings="learn = false", seconds=0, forked=True)) as it:
+    with closing(Project(tmp_path, "sume", settings="learn = false", seconds=0, forked=True)) as project:
         with (tmp_path / "payonce.toml").open("a") as config:
             config.write(PRESETS.replace("PROVIDER", "sume"))
-        write_sheet(it)
+        write_sheet(project)
 
-        kill_in(it, "payonce_tools.batch.run:Run", "_submit_or_retry")  # with only some rows recorded
-        kill_at_provider(it, "submit", Drop(after_work=False))  # sent, and not charged
-        kill_at_provider(it, "submit")  # charged, and not answered
-        kill_at_provider(it, "download")  # done, and not saved
-        kill_in(it, "payonce.jobs.chains", "_start_step")  # between two steps
-        assert 0 < paid_for(it).total() < 3 * SHOTS
-        kill_in(it, "payonce_client.downloads", "download")  # with only some files in the folder
-        it.run(BATCH)
+        kill_in(project, "payonce_tools.batch.run:Run", "_ask_for_job")  # with only some rows recorded
+        kill_at_provider(project, "submit", Drop(after_work=False))  # sent, and not charged
+        kill_at_provider(project, "submit")  # charged, and not answered
+        kill_at_provider(project, "download")  # done, and not saved
+        kill_in(project, "payonce.jobs.chains", "_start_step")  # between two steps
+        assert 0 < paid_for(project).total() < 3 * SHOTS
+        kill_in(project, "payonce_client.downloads", "download")  # with only some files in the folder
+        project.run(BATCH)
 
         first = downloads(tmp_path / "out")
-        assert paid_for(it) == dict.fromkeys(ALL_THREE, SHOTS)
+        assert paid_for(project) == dict.fromkeys(ALL_THREE, SHOTS)
         assert first.keys() == {f"s{number}_t1" for number in range(SHOTS)}
         assert len(set(first.values())) == SHOTS
 
         rows = size((4, 14, 29), sample=(1, 4, 8))
-        write_sheet(it, changed=rows)
-        assert it.run(BATCH).json["steps"] == {"to_pay": 6, "reused": 3}
+        write_sheet(project, changed=rows)
+        assert project.run(BATCH).json["steps"] == {"to_pay": 6, "reused": 3}
 
-        assert paid_for(it) == {"painter": SHOTS, "animator": SHOTS + 3, "upscaler": SHOTS + 3}
+        assert paid_for(project) == {"painter": SHOTS, "animator": SHOTS + 3, "upscaler": SHOTS + 3}
         changed = {
             name: first[name] for name, data in downloads(tmp_path / "out").items() if data != first[name]
         }

@@ -77,7 +77,7 @@ def test_a_pause_is_named_as_what_holds_the_sheet_up(stack):
     batch("[no-funds] fox\n", "--preset image -y", "a.txt")
 
     progress = eventually(
-        lambda: (it := stack.call("GET", f"{path_of(stack)}/progress").json())["blockers"] and it
+        lambda: (seen := stack.call("GET", f"{path_of(stack)}/progress").json())["blockers"] and seen
     )
 
     (tally,) = progress["presets"]

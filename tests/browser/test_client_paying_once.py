@@ -40,8 +40,8 @@ def test_a_400_is_not_retried(app, stack):
 
 def test_a_double_tap_and_a_second_tab_are_one_charge(app, stack):
     tab = app.second_tab()
-    for it in (app, tab):
-        it.choose_photo()
+    for page in (app, tab):
+        page.choose_photo()
     taps = [it.begin(START_WITH_PHOTO) for it in (app, app, tab)]
 
     assert len({tap.value()["id"] for tap in taps}) == 1

@@ -16,12 +16,12 @@ from tests.world import World, clock
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
-    with closing(Project(tmp_path, "luma", seconds=0)) as it:
+    with closing(Project(tmp_path, "luma", seconds=0)) as project:
         with (tmp_path / "payonce.toml").open("a") as config:
             config.write(PRESETS.replace("PROVIDER", "luma"))
         monkeypatch.chdir(tmp_path)
-        monkeypatch.setenv("LUMA_API_KEY", it.provider.api_key)
-        yield it
+        monkeypatch.setenv("LUMA_API_KEY", project.provider.api_key)
+        yield project
 
 
 def test_a_chain_comes_after_its_steps_and_follows_what_they_did_meanwhile(project, monkeypatch):

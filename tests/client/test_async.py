@@ -53,8 +53,8 @@ def test_waits_hold_no_thread_and_end_when_canceled(stack, monkeypatch):
         await asyncio.sleep(0)
         assert (await client.submit(key=str(uuid.uuid4()), **VIDEO)).created
         assert not any(it.done() for it in waits)
-        for it in waits:
-            it.cancel()
+        for waiting in waits:
+            waiting.cancel()
         await asyncio.wait(waits)
         assert all(it.cancelled() for it in waits)
 

@@ -17,8 +17,8 @@ from tests.stack.driver import POLLED_SUME, VIDEO, on_both_homes
 from tests.world import World
 
 
-def amounts(it):
-    return it["stated_usd"], it["estimated_usd"], it["unknown"]
+def amounts(spend):
+    return spend["stated_usd"], spend["estimated_usd"], spend["unknown"]
 
 
 def rows(report):
@@ -181,7 +181,7 @@ def test_the_client_adds_up_a_report_of_many_pages(deploy, monkeypatch):
     assert stack.call("GET", "/v1/spend").json()["total"]["attempts"] == 2
 
     client = Client(stack.api_url, stack.api_key)
-    report = eventually(lambda: (it := client.spend(by=["tag:parity"])).total.unknown == 0 and it)
+    report = eventually(lambda: (seen := client.spend(by=["tag:parity"])).total.unknown == 0 and seen)
 
     assert [(it.group, it.jobs) for it in report.rows] == [({"tag:parity": "0"}, 3), ({"tag:parity": "1"}, 2)]
     assert Decimal(report.total.stated_usd) == sum(Decimal(it.usd) for it in stack.provider.ledger)

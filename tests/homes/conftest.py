@@ -4,7 +4,7 @@ from tests.homes.project import Project
 
 
 @pytest.fixture
-def project(tmp_path):
+def new_project(tmp_path):
     """Makes the test's project, from its providers' kinds."""
     made = []
 

@@ -76,13 +76,15 @@ def test_a_newer_or_damaged_folder_is_refused_untouched(line, identity, complain
 
 
 @pytest.mark.emulator
-def test_migrating_carries_everything_once_reports_clashes_and_seals_the_folder(project, deploy, monkeypatch):
-    it = project("luma", seconds=0)
-    config = it.path / "payonce.toml"
+def test_migrating_carries_everything_once_reports_clashes_and_seals_the_folder(
+    new_project, deploy, monkeypatch
+):
+    project = new_project("luma", seconds=0)
+    config = project.path / "payonce.toml"
     photo = 'provider = "luma"\ninput = { image = "{{file_url}}", prompt = "[fail]" }'
     config.write_text(f"{config.read_text()}[presets.photo]\n{photo}")
-    monkeypatch.setenv("LUMA_API_KEY", it.provider.api_key)
-    stack = deploy(config.read_text(), environment=it.environment)
+    monkeypatch.setenv("LUMA_API_KEY", project.provider.api_key)
+    stack = deploy(config.read_text(), environment=project.environment)
     home = stack.services.home
     destination = Destination(stack.api_url, home.table, home.inbox, home.results)
     monkeypatch.setattr(
@@ -95,11 +97,11 @@ def test_migrating_carries_everything_once_reports_clashes_and_seals_the_folder(
     run(submit("both"))
     theirs = run_json(submit("both"), stack)
     app_key = run("keys create --owner app").stdout.strip()
-    it.provider.duration_seconds = 3600
+    project.provider.duration_seconds = 3600
     run_json(submit("active") + " --timeout 2", exits=5)
     assert "active jobs: 1" in run("migrate --stack Mine", exits=1).stderr
-    it.provider.duration_seconds = 0
-    it.provider.finish()
+    project.provider.duration_seconds = 0
+    project.provider.finish()
     run(submit("active"))
 
     first, again = run_json("migrate --stack Mine"), run_json("migrate --stack Mine")
@@ -113,7 +115,7 @@ def test_migrating_carries_everything_once_reports_clashes_and_seals_the_folder(
     assert hashlib.sha256(saved.read_bytes()).hexdigest() == done["files"][0]["sha256"]
     assert run_json(submit("active"), stack)["created"] is False
     assert Client(stack.api_url, app_key).me().owner == "app"
-    assert sum(spend.jobs for spend in client.usage().usage) == len(it.provider.ledger) == 5
+    assert sum(spend.jobs for spend in client.usage().usage) == len(project.provider.ledger) == 5
     assert [(row.group, row.attempts) for row in client.spend(by=["preset"]).rows] == [
         ({"preset": "luma"}, 4),
         ({"preset": "photo"}, 1),
@@ -122,18 +124,18 @@ def test_migrating_carries_everything_once_reports_clashes_and_seals_the_folder(
     assert stack.api_url in run(submit("new"), exits=1).stderr
     assert stack.api_url in run(f"retry {failed['id']}", exits=1).stderr
     assert run_json(f"retry {failed['id']} --wait", stack, exits=3)["provider_job_id"]  # with its upload
-    assert len(it.provider.ledger) == 6
+    assert len(project.provider.ledger) == 6
 
 
 @pytest.mark.emulator
 @pytest.mark.parametrize(("blow", "code"), [(TransientError("S3 is down."), 1), (KeyboardInterrupt(), 130)])
 def test_a_migration_to_a_stack_that_is_cut_short_says_so_and_goes_on(
-    project, deploy, monkeypatch, blow, code
+    new_project, deploy, monkeypatch, blow, code
 ):
-    it = project("luma", seconds=0)
-    monkeypatch.setenv("LUMA_API_KEY", it.provider.api_key)
+    project = new_project("luma", seconds=0)
+    monkeypatch.setenv("LUMA_API_KEY", project.provider.api_key)
     monkeypatch.setenv("AWS_ENDPOINT_URL", emulator.endpoint())
-    stack = deploy((it.path / "payonce.toml").read_text(), environment=it.environment)
+    stack = deploy((project.path / "payonce.toml").read_text(), environment=project.environment)
     home, name = stack.services.home, f"Stack{code}"
     outputs = {
         "ApiUrl": stack.api_url,
@@ -169,7 +171,7 @@ def test_a_migration_to_a_stack_that_is_cut_short_says_so_and_goes_on(
     assert counts["carried"] + counts["there_already"] == 3
 
     run(batch("there"), stack)
-    assert sorted(charge.body["prompt"] for charge in it.provider.ledger) == ["a", "b", "c", "other"]
+    assert sorted(charge.body["prompt"] for charge in project.provider.ledger) == ["a", "b", "c", "other"]
     here, there = (
         {it.name: it.read_bytes() for it in Path(name).glob("[!.]*")} for name in ("here", "there")
     )
@@ -177,10 +179,10 @@ def test_a_migration_to_a_stack_that_is_cut_short_says_so_and_goes_on(
 
 
 @pytest.mark.emulator
-def test_dev_warns_only_where_it_would_spend_real_money_from_memory(project, deploy):
-    it = project("luma")
-    config = (it.path / "payonce.toml").read_text() + "[providers.sume]"
-    stack = deploy(config, environment=it.environment)
+def test_dev_warns_only_where_it_would_spend_real_money_from_memory(new_project, deploy):
+    project = new_project("luma")
+    config = (project.path / "payonce.toml").read_text() + "[providers.sume]"
+    stack = deploy(config, environment=project.environment)
     Path("rows.csv").write_text("prompt\na fox")
 
     for line in (

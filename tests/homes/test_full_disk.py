@@ -17,26 +17,26 @@ SUBMIT = "submit --preset luma -p prompt=fox"
 
 
 @pytest.fixture
-def it(project):
-    return project("luma", seconds=0)
+def project(new_project):
+    return new_project("luma", seconds=0)
 
 
 def with_files_of_at_most(size):
     return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))}
 
 
-def test_with_no_room_at_the_start_jobs_can_be_read_and_none_is_bought(it):
-    it.run(f"{SUBMIT} --key a")
+def test_with_no_room_at_the_start_jobs_can_be_read_and_none_is_bought(project):
+    project.run(f"{SUBMIT} --key a")
     full = with_files_of_at_most(4096)
 
-    assert "succeeded" in it.run("list", **full).text
-    assert not (it.data / "reserve").exists()
-    assert "The disk is full" in it.run(f"{SUBMIT} --key b", 1, 5, **full).text
-    assert len(it.provider.ledger) == 1
+    assert "succeeded" in project.run("list", **full).text
+    assert not (project.data / "reserve").exists()
+    assert "The disk is full" in project.run(f"{SUBMIT} --key b", 1, 5, **full).text
+    assert len(project.provider.ledger) == 1
 
 
-def test_a_database_that_was_opened_with_no_room_takes_writes_once_there_is_some(it):
-    it.run("list")
+def test_a_database_that_was_opened_with_no_room_takes_writes_once_there_is_some(project):
+    project.run("list")
     script = """
 import pathlib, resource
 from payonce.homes.embedded.database import Database
@@ -48,11 +48,11 @@ for number in range(100):  # more than the log has room for
     database.set("count", number)
 print(database.setting("count"))
 """
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=it.path) == b"99\n"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=project.path) == b"99\n"
 
 
-def test_with_no_room_many_threads_can_still_read_at_once(it):
-    it.run("list")
+def test_with_no_room_many_threads_can_still_read_at_once(project):
+    project.run("list")
     script = """
 import pathlib, resource
 from concurrent.futures import ThreadPoolExecutor
@@ -63,7 +63,7 @@ database = Database(Folder(pathlib.Path(".payonce")))
 sql = "SELECT ? FROM sqlite_master WHERE name = 'items'"
 print(sum(ThreadPoolExecutor(8).map(lambda number: database.read(sql, number)[0][0], range(1000))))
 """
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=it.path) == b"499500\n"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=project.path) == b"499500\n"
 
 
 def obeying_permissions():
@@ -72,19 +72,19 @@ def obeying_permissions():
     ctypes.CDLL(None).prctl(drop_capability, override_permissions, 0, 0, 0)
 
 
-def test_a_read_only_folder_can_be_read_and_says_why_it_buys_nothing(it):
-    it.run(f"{SUBMIT} --key a")
-    (job,) = (path.name for path in (it.data / "results").iterdir())
-    for path in (it.data, *it.data.rglob("*")):
+def test_a_read_only_folder_can_be_read_and_says_why_it_buys_nothing(project):
+    project.run(f"{SUBMIT} --key a")
+    (job,) = (path.name for path in (project.data / "results").iterdir())
+    for path in (project.data, *project.data.rglob("*")):
         path.chmod(0o500 if path.is_dir() else 0o400)
     read_only = {"preexec_fn": obeying_permissions}
 
-    assert "succeeded" in it.run("list", **read_only).text
-    it.run(f"download {job} out", **read_only)
-    assert len(list((it.path / "out").iterdir())) == 1
+    assert "succeeded" in project.run("list", **read_only).text
+    project.run(f"download {job} out", **read_only)
+    assert len(list((project.path / "out").iterdir())) == 1
     for line in (f"{SUBMIT} --key b", f"delete {job} --yes"):
-        assert "is read-only" in it.run(line, 1, 5, **read_only).text
-    assert len(it.provider.ledger) == 1
+        assert "is read-only" in project.run(line, 1, 5, **read_only).text
+    assert len(project.provider.ledger) == 1
 
 
 @pytest.mark.parametrize(

@@ -69,38 +69,40 @@ def start_server(tmp_path):
                 os.killpg(server.pid, signal.SIGKILL)
 
 
-def test_the_bentoml_example_survives_a_kill_with_each_photo_sent_at_most_once(project, start_server):
-    it = project()
-    shutil.copytree(EXAMPLE, it.path, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".payonce", "out"))
+def test_the_bentoml_example_survives_a_kill_with_each_photo_sent_at_most_once(new_project, start_server):
+    project = new_project()
+    shutil.copytree(
+        EXAMPLE, project.path, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".payonce", "out")
+    )
     server, port = start_server("-m bentoml serve --host 127.0.0.1 --port {port} service:Sketcher", "/readyz")
-    config = it.path / "payonce.toml"
+    config = project.path / "payonce.toml"
     config.write_text(config.read_text().replace(":3000", f":{port}"))
     line = "batch photos.csv --preset sketch --download out --yes"
 
-    doomed = it.start(line)
-    eventually(lambda: "sketching" in server.text and "running" in it.statuses().values())
+    doomed = project.start(line)
+    eventually(lambda: "sketching" in server.text and "running" in project.statuses().values())
     doomed.kill()
-    assert list(it.statuses().values()) != ["succeeded"] * 5
-    it.run(line, 0, 4)
+    assert list(project.statuses().values()) != ["succeeded"] * 5
+    project.run(line, 0, 4)
 
     worked_on = re.findall(r"sketching (\w{64})", server.text)
     assert len(worked_on) == len(set(worked_on))
-    rows = list(csv.DictReader((it.path / "photos.results.csv").read_text("utf-8-sig").splitlines()))
+    rows = list(csv.DictReader((project.path / "photos.results.csv").read_text("utf-8-sig").splitlines()))
     saved = [row for row in rows if row["payonce_status"] != "unconfirmed"]
     assert (len(rows), {row["payonce_status"] for row in saved}) == (5, {"succeeded"})
     for row in saved:
-        assert hashlib.sha256((it.path / row["photo"]).read_bytes()).hexdigest() in worked_on
+        assert hashlib.sha256((project.path / row["photo"]).read_bytes()).hexdigest() in worked_on
         assert row["payonce_files"].endswith(".png")
-        assert (it.path / row["payonce_files"]).read_bytes().startswith(b"\x89PNG")
+        assert (project.path / row["payonce_files"]).read_bytes().startswith(b"\x89PNG")
 
 
-def test_runpods_local_server_finishes_a_job(project, start_server):
-    it = project()
-    (it.path / "handler.py").write_text(RUNPOD_HANDLER)
+def test_runpods_local_server_finishes_a_job(new_project, start_server):
+    project = new_project()
+    (project.path / "handler.py").write_text(RUNPOD_HANDLER)
     _, port = start_server(
         "handler.py --rp_serve_api --rp_api_host 127.0.0.1 --rp_api_port {port}", "/openapi.json"
     )
-    (it.path / "payonce.toml").write_text(RUNPOD % port)
+    (project.path / "payonce.toml").write_text(RUNPOD % port)
 
-    job = it.run("""submit --provider pod --input '{"text": "stressed"}' --json""").json
+    job = project.run("""submit --provider pod --input '{"text": "stressed"}' --json""").json
     assert (job["status"], job["output"]) == ("succeeded", {"backwards": "desserts"})

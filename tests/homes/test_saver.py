@@ -31,11 +31,11 @@ steps = [
 
 
 @pytest.fixture
-def saving(project):
+def saving(new_project):
     """Makes a project whose commands start savers, and whose jobs end only when the test says so."""
 
     def make(*kinds, **options):
-        made = project(*kinds, seconds=3600, **options)
+        made = new_project(*kinds, seconds=3600, **options)
         made.environment[savers.SWITCH] = "on"
         return made
 

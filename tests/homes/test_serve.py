@@ -43,14 +43,14 @@ def with_more_config(project, text):
 def served(tmp_path_factory):
     with (
         Simulator("luma", duration_seconds=0) as two_origins,
-        closing(Project(tmp_path_factory.mktemp("project"), "sume", seconds=0, forked=True)) as it,
+        closing(Project(tmp_path_factory.mktemp("project"), "sume", seconds=0, forked=True)) as project,
     ):
-        with_more_config(it, f"{ELSEWHERE}[providers.luma]\nbase_url = '{two_origins.base_url}'")
-        it.environment |= {"FAR_API_KEY": "never-sent", "LUMA_API_KEY": two_origins.api_key}
-        server, outputs = it.serve()
-        with closing(open_home(Folder(it.data), parse_config({}))) as home:
+        with_more_config(project, f"{ELSEWHERE}[providers.luma]\nbase_url = '{two_origins.base_url}'")
+        project.environment |= {"FAR_API_KEY": "never-sent", "LUMA_API_KEY": two_origins.api_key}
+        server, outputs = project.serve()
+        with closing(open_home(Folder(project.data), parse_config({}))) as home:
             client = Client(outputs["api_url"], outputs["api_key"])
-            yield SimpleNamespace(project=it, server=server, client=client, home=home, **outputs)
+            yield SimpleNamespace(project=project, server=server, client=client, home=home, **outputs)
 
 
 def test_the_page_is_served_and_no_key_reaches_the_log(served):
@@ -154,9 +154,9 @@ def test_erasure_leaves_no_trace_of_the_request_in_the_folder(served):
 
     def traces():
         return [
-            it.name
-            for it in served.project.data.rglob("*")
-            if it.is_file() and b"xylophone" in it.read_bytes()
+            path.name
+            for path in served.project.data.rglob("*")
+            if path.is_file() and b"xylophone" in path.read_bytes()
         ]
 
     assert traces()
@@ -164,18 +164,20 @@ def test_erasure_leaves_no_trace_of_the_request_in_the_folder(served):
     assert traces() == []
 
 
-def test_with_a_public_url_providers_get_webhooks_and_links_and_the_key_survives_a_restart(project, tmp_path):
-    it = project("sume", seconds=3600)
-    with_more_config(it, ELSEWHERE)
-    it.provider.fetch_input = lambda url: {}
-    first, before = it.serve()
+def test_with_a_public_url_providers_get_webhooks_and_links_and_the_key_survives_a_restart(
+    new_project, tmp_path
+):
+    project = new_project("sume", seconds=3600)
+    with_more_config(project, ELSEWHERE)
+    project.provider.fetch_input = lambda url: {}
+    first, before = project.serve()
     first.terminate()
     assert "Stopped." in first.ends().text
-    _, outputs = it.serve("--public-url https://tunnel.invalid/")
+    _, outputs = project.serve("--public-url https://tunnel.invalid/")
     assert outputs["api_key"] == before["api_key"]
 
-    job = it.run(f"submit --preset near --file {PHOTO} --json").json
-    (charge,) = eventually(lambda: it.provider.ledger)
+    job = project.run(f"submit --preset near --file {PHOTO} --json").json
+    (charge,) = eventually(lambda: project.provider.ledger)
     link, hook = (
         charge.body[name].replace("https://tunnel.invalid", outputs["api_url"], 1)
         for name in ("image_url", "webhook_url")

@@ -7,8 +7,8 @@ from payonce_tools.simulator import Canned
 BATCH = "batch shots.csv --preset luma --yes --download"
 
 
-def test_doctor_sees_it_and_a_download_fetches_it_again_or_fails(project):
-    local = project("luma", seconds=0)
+def test_doctor_sees_it_and_a_download_fetches_it_again_or_fails(new_project):
+    local = new_project("luma", seconds=0)
     (local.path / "shots.csv").write_text("prompt\nfox")
     local.run(f"{BATCH} first")
     (folder,) = (local.data / "results").iterdir()
@@ -27,8 +27,8 @@ def test_doctor_sees_it_and_a_download_fetches_it_again_or_fails(project):
     assert len(local.provider.ledger) == 1
 
 
-def test_a_batch_with_a_file_in_doubt_needs_a_person_and_saves_it_once_accepted(project):
-    local = project("luma", seconds=0)
+def test_a_batch_with_a_file_in_doubt_needs_a_person_and_saves_it_once_accepted(new_project):
+    local = new_project("luma", seconds=0)
     local.provider.inject("download", Canned(200, bytes(range(256))), times=None)
     (local.path / "shots.csv").write_text("prompt\nfox")
 

@@ -14,9 +14,9 @@ REQUEST = {"key": "a", "preset": "fal", "params": {"prompt": "fox"}, "timeout": 
 
 
 @pytest.fixture
-def here(project, monkeypatch):
+def here(new_project, monkeypatch):
     def make(**options):
-        made = project("fal", **options)
+        made = new_project("fal", **options)
         (made.path / "rows.csv").write_text("prompt\n" + "\n".join("abcdef"))
         monkeypatch.chdir(made.path)
         monkeypatch.delenv("PAYONCE_URL", raising=False)

@@ -221,14 +221,14 @@ def _imported(exporter, importer, kind):
         it["Export"]["Name"]: it["Value"] for it in exporter.document["Outputs"].values() if "Export" in it
     }
 
-    def fill(it):
-        if isinstance(it, dict):
+    def fill(value):
+        if isinstance(value, dict):
             return (
-                exports[it["Fn::ImportValue"]]
-                if "Fn::ImportValue" in it
-                else {k: fill(v) for k, v in it.items()}
+                exports[value["Fn::ImportValue"]]
+                if "Fn::ImportValue" in value
+                else {k: fill(v) for k, v in value.items()}
             )
-        return [fill(item) for item in it] if isinstance(it, list) else it
+        return [fill(item) for item in value] if isinstance(value, list) else value
 
     (resource,) = (it for it in importer.resources.values() if it["Type"] == f"AWS::{kind}")
     return exporter.resolve(fill(resource["Properties"]))

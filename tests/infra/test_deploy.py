@@ -250,9 +250,9 @@ cli.main()
 
     events = deployed.client("events")
     (rule,) = (
-        it["Name"]
-        for it in events.list_rules()["Rules"]
-        if deployed.outputs["JobsInboxBucket"] in it.get("EventPattern", "")
+        listed["Name"]
+        for listed in events.list_rules()["Rules"]
+        if deployed.outputs["JobsInboxBucket"] in listed.get("EventPattern", "")
     )
     events.disable_rule(Name=rule)
     try:
@@ -284,8 +284,8 @@ def test_an_upgrade_replaces_nothing_that_holds_data_and_fits_one_update_of_the_
         table = resources[next(it for it in kept if "Table" in it)]["Properties"]
         types = {it["AttributeName"]: it["AttributeType"] for it in table["AttributeDefinitions"]}
         return {
-            it["IndexName"]: (it, [types[key["AttributeName"]] for key in it["KeySchema"]])
-            for it in table["GlobalSecondaryIndexes"]
+            index["IndexName"]: (index, [types[key["AttributeName"]] for key in index["KeySchema"]])
+            for index in table["GlobalSecondaryIndexes"]
         }
 
     old, new = indexes(before), indexes(after)

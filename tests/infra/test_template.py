@@ -72,8 +72,8 @@ def test_the_names_that_keys_and_secrets_depend_on_never_change(template):
     assert settings["deployment"] == "PayOnce/Jobs/111122223333/eu-west-1"
     assert settings["state_machine_arn"].endswith(":payonce-Jobs-0a1b2c3d-0000-4000-8000-0123456789ab")
     values = {
-        it["Name"]: it.get("SecretString") or it["GenerateSecretString"]
-        for it in template.all("SecretsManager::Secret").values()
+        secret["Name"]: secret.get("SecretString") or secret["GenerateSecretString"]
+        for secret in template.all("SecretsManager::Secret").values()
     }
     # A change to any of these would make CloudFormation overwrite the stored secret.
     assert values == {
@@ -177,8 +177,10 @@ def test_routes_that_need_a_providers_key_go_to_their_own_function_and_preflight
     integrations = template.all("ApiGatewayV2::Integration")
     names = {it["id"]: name for name, it in template.functions.items()}
     routes = {
-        it["RouteKey"]: names[integrations[it["Target"].removeprefix("integrations/")]["IntegrationUri"]]
-        for it in template.all("ApiGatewayV2::Route").values()
+        route["RouteKey"]: names[
+            integrations[route["Target"].removeprefix("integrations/")]["IntegrationUri"]
+        ]
+        for route in template.all("ApiGatewayV2::Route").values()
     }
     assert routes == {"$default": "api"} | {
         f"{it.method} {it.path}": "provider_api" for it in provider_routes.ROUTES
@@ -286,9 +288,9 @@ def test_every_alarm_reaches_the_topic_and_has_a_next_step_in_the_runbook(templa
     (topic,), alarms = template.all("SNS::Topic"), template.all("CloudWatch::Alarm").values()
     assert all(it["AlarmActions"] == [topic] for it in alarms)
     allowed = [
-        it
-        for it in template.one("SNS::TopicPolicy")["PolicyDocument"]["Statement"]
-        if it["Effect"] == "Allow"
+        statement
+        for statement in template.one("SNS::TopicPolicy")["PolicyDocument"]["Statement"]
+        if statement["Effect"] == "Allow"
     ]
     assert [it["Principal"] for it in allowed] == [{"Service": "cloudwatch.amazonaws.com"}]
     named = {re.search(r"See (\w+) in", it["AlarmDescription"])[1] for it in alarms}

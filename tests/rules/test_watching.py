@@ -71,8 +71,8 @@ def test_only_failed_polls_in_a_row_give_up():
 
 def test_a_dead_execution_gives_up_a_paid_job_and_hands_an_unsent_one_on():
     paid, unsent = (
-        watching.execution_ended(it, NOW, execution=it.watch.execution, how="failed")
-        for it in (running(), queued())
+        watching.execution_ended(job, NOW, execution=job.watch.execution, how="failed")
+        for job in (running(), queued())
     )
     assert (paid.status, unsent.status, unsent.watch.number) == ("gave_up", "queued", 2)
 

@@ -31,9 +31,9 @@ def waits(history):
 
 def errors(history):
     return [
-        it["lambdaFunctionFailedEventDetails"]["error"]
-        for it in history
-        if it["type"] == "LambdaFunctionFailed"
+        event["lambdaFunctionFailedEventDetails"]["error"]
+        for event in history
+        if event["type"] == "LambdaFunctionFailed"
     ]
 
 

@@ -45,9 +45,9 @@ def world(stored):
     world.api_key = stored["api_key"]
     for item in stored["items"]:
         world.dynamodb.put_item(TableName="world", Item=item)
-    for it in stored["objects"]:
-        ids, world.s3._ids = world.s3._ids, iter([it["version"]])
-        world.s3.put_object(Bucket=it["bucket"], Key=it["key"], Body=base64.b64decode(it["base64"]))
+    for file in stored["objects"]:
+        ids, world.s3._ids = world.s3._ids, iter([file["version"]])
+        world.s3.put_object(Bucket=file["bucket"], Key=file["key"], Body=base64.b64decode(file["base64"]))
         world.s3._ids = ids
     for name, jobs in stored["provider_jobs"].items():
         simulator = world.simulators[name]
@@ -61,8 +61,10 @@ def world(stored):
             del simulator.dialect.new_id
     # On AWS an execution keeps the definition that it started with, and calls the new functions.
     world.states._definition = stored["definition"]
-    for it in stored["executions"]:
-        execution = world.states.executions[it["name"]] = world.states.running[it["name"]] = Execution(**it)
+    for file in stored["executions"]:
+        execution = world.states.executions[file["name"]] = world.states.running[file["name"]] = Execution(
+            **file
+        )
         if not execution.token:
             world.clock.after(0, lambda execution=execution: world.states._run(execution))
     return world
@@ -117,9 +119,9 @@ def test_nothing_is_outdated_until_its_preset_is_edited(stored, world):
     world.config = configure(stored["config"].replace('"m", image_url', '"newer", image_url'))
     world.functions.deploy()
     edited = (
-        it
-        for it in stored["views"]
-        if it["preset"] in ("animate", "shot", "casting") and not it.get("is_step")
+        view
+        for view in stored["views"]
+        if view["preset"] in ("animate", "shot", "casting") and not view.get("is_step")
     )
     assert outdated() == {view["id"] for view in edited} != set()
 
