@@ -37,7 +37,7 @@ class Caller(NamedTuple):
             raise Rejected("forbidden", f"{what} needs {needs}.", status=403)
 
     def acting_for(self, visitor: str | None) -> str:
-        """The owner of what this call makes or looks up."""
+        """Returns the owner of what this call makes or looks up: the named visitor, or else the caller."""
         if visitor is None:
             return self.owner
         self.require(RIGHTS["act_for_visitors"], "`visitor`")
@@ -58,7 +58,7 @@ class Caller(NamedTuple):
 
     @property
     def scope(self) -> str | None:
-        """The one owner whose things this caller lists; None for everyone's."""
+        """Returns the one owner whose things this caller lists, or None if it lists everyone's."""
         return None if self.may("reach_every_owner") else self.owner
 
     def admit(self, config: Config, request: JobRequest) -> tuple[str, JobRequest]:

@@ -46,7 +46,8 @@ def create_upload(call: Call) -> Reply:
     allowed.check_type(request.content_type)
     if request.bytes is not None:
         inputs.check_size(svc, request.bytes)
-    if owners.is_end_user(owner) and not request.visitor:  # A server has no such limit.
+    # The daily limit on uploads does not apply to a server that uploads for its visitor.
+    if owners.is_end_user(owner) and not request.visitor:
         usage.count_upload(svc.table, owner, svc.clock.today(), allowed.per_end_user_per_day)
     upload_id = upload_id_for(request.sha256 or secrets.token_hex(16))
     key, most = inputs.upload_key(owner, upload_id), request.bytes or allowed.max_bytes

@@ -56,7 +56,7 @@ def _tag(text: str) -> tuple[str, str]:
 
 
 def _time(name: str, text: str) -> datetime:
-    """A day is its start for `since`, and its end for `until`."""
+    """Parses a query's day or time. A day stands for its start in `since`, and for its end in `until`."""
     try:
         if len(text) == len("2026-12-25"):
             return datetime.combine(date.fromisoformat(text), time(), UTC) + timedelta(days=name == "until")

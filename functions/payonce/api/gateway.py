@@ -60,7 +60,7 @@ def _serve(svc: Services, routes: Routes, method: str, event: dict[str, Any]) ->
 
 
 def _path(event: dict[str, Any]) -> str:
-    """An app may add a named stage to the API, and its name then leads the path."""
+    """Returns the request's path without the stage's name, which leads it if an app adds a named stage."""
     path: str = event["rawPath"]
     stage = event["requestContext"]["stage"]
     if stage != "$default" and f"{path}/".startswith(f"/{stage}/"):

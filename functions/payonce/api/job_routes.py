@@ -92,7 +92,7 @@ def look_up(call: Call) -> wire.JobPage:
     """
     owner = call.caller.acting_for(call.body.visitor)
     keys = {job_id(owner, key): key for key in call.body.keys}
-    # The job of an erased user no longer has its key, which is spent all the same.
+    # An erased user's job no longer stores its key, but the key is still used up, so it is put back here.
     jobs = [replace(job, key=keys[job.id]) for job in call.svc.jobs.get_many(list(keys))]
     if len(views := _as_many_as_fit(call, jobs, with_output=call.body.with_output)) < len(jobs):
         raise Rejected(

@@ -22,6 +22,7 @@ ROUTES = Routes(
 @ROUTES.add("GET /v1/openapi.json", {200: dict[str, Any]})
 def openapi_document(call: Call) -> dict[str, Any]:
     """Get the OpenAPI document."""
-    from payonce.api import openapi, provider_routes  # No other request to this function needs them.
+    # These are imported late, since no other request to this function needs them.
+    from payonce.api import openapi, provider_routes
 
     return openapi.document([*ROUTES, *provider_routes.ROUTES], call.svc.home.api_url)

@@ -78,7 +78,7 @@ def check_model(call: Call) -> wire.ModelCheck:
                 svc, provider.name, name, lambda kept: not models.refusal(provider.name, kept, inputs)
             ).model
         except Rejected as error:
-            # The check of the provider's key reports a missing one.
+            # A missing provider key is not a fault of the model's, and the check of the key reports it.
             state, reason = "unchecked" if error.code == "no_provider_key" else "no_answer", error.message
         else:
             if refusal := models.refusal(provider.name, model, inputs):
@@ -103,7 +103,10 @@ def _inputs(preset: Preset) -> Iterator[dict[str, Any]]:
 
 
 def _bounds(param: Param) -> list[float]:
-    """A fraction is tried just inside its bounds, since a param cannot exclude one as a schema can."""
+    """Returns the least and greatest values of a param to try against the model's schema.
+
+    A `number` is tried just inside its bounds, since a schema can exclude a bound and a param cannot.
+    """
     is_exact = param.type != "number" or param.min == param.max
     ends = ((param.min, math.inf), (param.max, -math.inf))
     return [end if is_exact else math.nextafter(end, inward) for end, inward in ends if end is not None]

@@ -74,7 +74,7 @@ def _usual_keys(settings: Oidc, transport: Transport) -> _Keys:
 
 @cached(TTLCache(8, _REFETCH_SECONDS), key=lambda settings, transport: settings, lock=Lock())
 def _latest_keys(settings: Oidc, transport: Transport) -> _Keys:
-    """While the issuer cannot be read, the keys that it last published go on working."""
+    """Fetches the issuer's public keys. While it cannot be read, those that it last published are used."""
     try:
         discovery = settings.issuer.rstrip("/") + "/.well-known/openid-configuration"
         allow_loopback = guard.is_loopback(settings.jwks_url or discovery)
@@ -111,7 +111,7 @@ def _read_json(url: str, transport: Transport, allow_loopback: bool) -> Any:
 
 
 def _decompressed(reply: HttpReply) -> bytes:
-    """A file that was stored compressed is sent so, though we ask for no compression."""
+    # A file that was stored compressed is sent so, though we ask for no compression.
     if "gzip" not in reply.headers.get("content-encoding", "").lower():
         return reply.body
     document = gzip.GzipFile(fileobj=io.BytesIO(reply.body)).read(_DOCUMENT_BYTES + 1)

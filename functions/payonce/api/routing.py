@@ -106,7 +106,7 @@ class Call(Struct, frozen=True):
 
 
 class Reply(NamedTuple):
-    """For a route that needs more than a 200 with JSON. Bytes are sent as they are."""
+    """A route's response, where a 200 with JSON will not do. A body of bytes is sent as it is."""
 
     body: object
     status: int = 200

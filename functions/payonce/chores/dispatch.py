@@ -27,11 +27,12 @@ _FALLBACKS_PER_CALL = 500
 _READ_FOR_FALLBACKS_PER_SWEEP = 10_000
 # The index may still list jobs that were admitted a moment ago.
 _STALE_ROWS, _MOST_STALE_ROWS = 10, 200
-# A live process sends its job well within this.
+# A live process sends a job well within this many seconds of giving it a slot.
 _IDLE_SECONDS = 5
 # Under load, a job that has waited less than this is being admitted by its own chore.
 _NEWLY_WAITING_SECONDS = 2
-# A job admits more than one other, so that the line catches up with any slot that was missed.
+# Under load, a job's chore admits more than one other job, so that the line catches up with any slot that was
+# missed.
 _PER_JOB_UNDER_LOAD = 2
 _FRONT_OF_THE_LINE = 40
 _TRIES_TO_SHARD = 24
@@ -68,7 +69,7 @@ def _serve_line(svc: Services, provider: str, cause: Job | None, lanes: list[str
     wanted = min(len(free), _MOST_PER_CALL)
     ran_out = _fill(svc, state, free, _longest_waiting(svc, provider, cause, lanes, wanted), wanted)
     if ran_out and state and not state.sharded and slots.read(svc.table, provider).sharded:
-        # The provider's own item was closed meanwhile, and its shards have room.
+        # The provider's slots were sharded meanwhile, which closed its own item, and the shards have room.
         _serve_line(svc, provider, cause, lanes)
 
 
@@ -127,7 +128,10 @@ def _free_in_shards(svc: Services, provider: str, limit: int, cause: Job | None)
 
 
 def _take_back_idle_slots(svc: Services, provider: str, holders: set[str]) -> int:
-    """A killed command leaves unsent or unanswered jobs in slots, which would block others for ever."""
+    """Frees the slots of idle jobs that this process may not send, and returns how many it freed.
+
+    A killed command leaves unsent or unanswered jobs in slots, which would block others for ever.
+    """
     others = [it for it in holders if not svc.home.may_send(it)]
     waiting = map(job_id_of, svc.table.query_index(WORK, waiting_lane(provider), page_size=100))
     if not (others and any(map(svc.home.may_send, waiting))):
@@ -143,7 +147,7 @@ def _some_of_the_longest_waiting(svc: Services, provider: str, cause: Job) -> It
     If every chore went for the very first, they would keep losing to one another.
     """
     lane = waiting_lane(provider)
-    # Reading its own lane and one other at random keeps the lanes level.
+    # Reading the lane of the job that caused this call, and one other at random, keeps the lanes level.
     lanes = sorted({index_key(lane, cause), random.choice(svc.shards.index_keys(lane))})
     up_to = svc.clock.now() - _NEWLY_WAITING_SECONDS
     rows = listing.oldest_first(svc.table, WORK, lanes, page_size=_FRONT_OF_THE_LINE, up_to=up_to)

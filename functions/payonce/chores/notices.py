@@ -42,7 +42,7 @@ def retry_delay(attempt: int) -> int:
 
 
 def deliver(svc: Services, delivery: CallbackDelivery, *, attempt: int) -> None:
-    """On a failure the message comes back after a delay, until its queue gives up on it."""
+    """Posts a callback. After a failure its message comes back later, until the queue gives up on it."""
     about_job(delivery.job_id)
     try:
         _post(svc, delivery)

@@ -24,7 +24,7 @@ from payonce.store.jobs import job_id_of
 
 # One chore can make another due: a webhook finds a result, which is saved, which is announced.
 _MOST_CHORES = 16
-# One sweep can queue this many in its time. The rest are still due at the next.
+# One sweep has time to queue this many chores. The rest are still due at the next sweep.
 _MOST_PER_SWEEP = 10_000
 _JOBS_PER_MESSAGE = 20
 # A few lost sweeps in a row can outlast a result at its provider, and a chore queued twice does no harm.
@@ -96,11 +96,14 @@ def _reconcile_each(svc: Services, job_ids: list[str]) -> None:
 
 
 def _reconcile_job(svc: Services, job: Job) -> None:
-    """A chore that fails is still due at the next sweep, and does not hold up the others."""
+    """Does each chore that is due for the job.
+
+    A chore that fails is still due at the next sweep, and does not hold up the others.
+    """
     failed: dict[Chore, Exception] = {}
     if not svc.home.in_cloud:
         job = svc.jobs.change(job, upkeep.forget_the_future)
-    # These are left to another process, which has the provider's key or may pay for the job.
+    # These chores are left to another process, which has the provider's key or may pay for the job.
     left_to_others: tuple[Chore, ...] = () if svc.home.may_call(job.provider) else _AT_THE_PROVIDER
     has_slots = svc.config.account(job.provider).has_slots
     has_dispatched = job.chain is not None  # A chain has no slot to pass on, so it needs no dispatch.
@@ -140,7 +143,8 @@ def _follow_webhook(svc: Services, job: Job) -> Job:
     assert webhook
     if webhook.provider_job_id and ids.lacks_id(job, webhook.attempt):
         job = lost_ids.verify(svc, job, webhook.attempt, webhook.provider_job_id)
-    # The webhook is taken before the read, so that one which comes meanwhile brings another.
+    # The webhook is taken off the job before the read, so that a webhook which comes meanwhile causes another
+    # read.
     job, taken = svc.jobs.try_change(job, upkeep.take_webhook, webhook=webhook)
     return watch.look(svc, job, by_webhook=True) if taken and job.at_provider else job
 
@@ -185,7 +189,8 @@ def _look_again(svc: Services, job: Job) -> Job:
 def _tell(svc: Services, step: Job) -> Job:
     woken = chains.wake_chains(svc, step)
     step = svc.jobs.change(step, record_told, version=step.version)
-    for chain in woken:  # This is done now, since this function sends itself no messages.
+    # The chains' chores are done here, since the chores function sends itself no messages.
+    for chain in woken:
         _reconcile_job(svc, chain)
     about_job(step.id)
     return svc.jobs.require(step.id)

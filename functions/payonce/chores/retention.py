@@ -67,5 +67,5 @@ def _progress(svc: Services) -> Item:
 
 
 def _job_days(svc: Services) -> int:
-    """0 stands for keeping jobs for good."""
+    """Returns the days for which ended jobs are kept, or 0 if they are kept for good."""
     return svc.config.retention.job_days or 0

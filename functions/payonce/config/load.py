@@ -107,7 +107,7 @@ def _shortened(problem: str) -> str:
 
 
 class _ConfigReader(Validator):
-    """Notes each problem and goes on with a default, so that one run finds them all."""
+    """A reader of payonce.toml that notes each problem and goes on, so that one run finds them all."""
 
     def config(self, document: dict[str, Any]) -> Config:
         document = self.known("", document, _SECTIONS)

@@ -68,7 +68,8 @@ class ProviderConfig(Struct, frozen=True):
 _STAND_IN = ProviderConfig(
     stand_in.DESCRIPTION,
     Polling(first_wait_seconds=1, learn=False),
-    # It never pauses, since a pause would still hold up the check after the deployment has been fixed.
+    # The stand-in never pauses, since a pause would still hold up the doctor's check after the deployment has
+    # been fixed.
     Account(estimate_usd=Decimal(0), pause_after_unknown=sys.maxsize),
 )
 
@@ -200,7 +201,10 @@ class Config(Struct, frozen=True):
         return Rejected(f"unknown_{kind}", message + advice)
 
     def account(self, provider: str) -> Account:
-        """Never fails, since stored jobs may name a provider that has since been removed."""
+        """Returns the provider's account settings, or the defaults if it is not configured.
+
+        Stored jobs may name a provider that has since been removed, so this must not fail.
+        """
         return found.account if (found := self.find_provider(provider)) else Account()
 
     @property

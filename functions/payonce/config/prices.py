@@ -135,7 +135,7 @@ def _allows(names: OneOrMore, name: object) -> bool:
 
 
 def _quantity(value: object) -> Decimal | None:
-    """Providers write five seconds as 5, "5" or "5s". With 0, -1 or "auto", the model chooses."""
+    # Providers write five seconds as 5, "5" or "5s". With 0, -1 or "auto", the model chooses.
     return money.amount(value.removesuffix("s") if isinstance(value, str) else value)
 
 

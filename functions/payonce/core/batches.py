@@ -37,7 +37,7 @@ Rows = Annotated[tuple[RecordedRow, ...], Meta(max_length=limits.BATCH_ROWS)]
 
 
 class BatchRecord(Struct, frozen=True, forbid_unknown_fields=True):
-    # The name says where the sheet is, as people would say it.
+    # The name says where the sheet is, in words for people to read.
     name: Annotated[str, Meta(min_length=1, max_length=1100)]
     preset: Annotated[str, Meta(min_length=1, max_length=255)]
     rows: Rows = ()

@@ -77,7 +77,7 @@ def field_at(output: Any, path: Sequence[str]) -> Value | None:
 
 
 def step_params(step: Step, preset: Preset, found: Mapping[str, Value]) -> dict[str, Any]:
-    """A number or a truth value becomes text where the step's preset takes text."""
+    """Fills in a step's params. A number or a boolean becomes text where the step's preset takes text."""
     filled: dict[str, Any] = presets.fill(step.params, found)
     takes = presets.all_params(preset)
     return {name: presets.as_text(it) if takes[name].type == "string" else it for name, it in filled.items()}
@@ -86,9 +86,10 @@ def step_params(step: Step, preset: Preset, found: Mapping[str, Value]) -> dict[
 def step_identity(
     preset: str, revisions: tuple[int, int], values: Mapping[str, Value], lineage: str, take: int = 1
 ) -> str:
-    """Any change to what this returns pays again for steps that a new chain would have reused.
+    """Hashes what makes two steps the same, so that a chain can reuse a step's job.
 
-    `revisions` are the chain's and the step's. Among `values`, a file is named by its content.
+    Any change to what this returns pays again for steps that a new chain would have reused. `revisions` are
+    the chain's and the step's. Among `values`, a file is named by its content.
     """
     plain = {
         name: int(it) if isinstance(it, float) and it.is_integer() else it for name, it in values.items()
@@ -101,7 +102,10 @@ def step_identity(
 
 
 def problems(chain: Preset, others: Mapping[str, Preset | None]) -> Iterator[str]:
-    """In `others`, a preset that has mistakes of its own is None."""
+    """Yields each mistake in a chain's steps.
+
+    `others` has the presets by name, with None for one that has mistakes of its own.
+    """
     if len(chain.steps) > MOST_STEPS:
         yield f"steps: there are {len(chain.steps)}, and a chain has at most {MOST_STEPS}"
     if (jobs := sum(step.takes for step in chain.steps)) > _MOST_JOBS:

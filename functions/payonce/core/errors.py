@@ -40,7 +40,7 @@ class InternalError(Exception):
 
 
 class Stalled(Exception):
-    """One machine cannot go on for now. The step is run again later, and counts against no limit."""
+    """This machine cannot go on for now. The step is run again later, and counts against no limit."""
 
     def __init__(self, cause: Literal["storage", "network", "another_process"], message: str) -> None:
         super().__init__(message)

@@ -25,7 +25,10 @@ _FIRST_LETTERS = re.compile("iV|[/_][9/_]|R0|Uk|AA|Gk|SU|T2|Zk|JV|UE|H4|Z2")
 
 
 def holds_file(text: str) -> bool:
-    """Bare base64 counts only if it starts as a file does, since ids and tokens look the same."""
+    """Whether the text is a file, written as a `data:` URI or as bare base64.
+
+    Bare base64 counts only if it starts as a file does, since ids and tokens look the same.
+    """
     if _DATA_URI.match(text):
         return True
     if not (len(text) > LONG or _FIRST_LETTERS.match(text)) or not is_base64(start := text[:400]):

@@ -41,9 +41,9 @@ _HTML_TAG = re.compile(
     r"<(?:!doctype html|html|head|body|title|script|meta|h1|div|p|pre|center|br|a)\b", re.I
 )
 _JSON_START = re.compile(r'[{["]|-?\d|(?:true|false|null)$')
-# Text shorter than this is a message, and no media file in a format that we do not know.
+# Text shorter than this is taken for a message, and not for a media file in a format that we do not know.
 _MESSAGE_CHARACTERS = 200
-# A streaming writer states a length of this or more before it knows the real one.
+# A program that streams a file writes a length of this or more in its header, before it knows the real one.
 _LENGTH_UNKNOWN = 0x7F00_0000
 _BOXES = b"ftyp moov mdat moof mfra sidx free skip wide uuid meta".split()
 
@@ -114,7 +114,7 @@ def _textual(
         surely = len(text) < _MESSAGE_CHARACTERS or kind != _TEXT or any(_TEXTUAL.search(it) for it in served)
         return kind, f"it is {what}, where {expected} was expected", surely
     if promised and kind not in promised:
-        # Prose can open with a tag, and then it is not served as a page.
+        # Prose can open with an HTML tag, but a server does not then label it as a page.
         is_prose = promised[0] in (_TEXT, "text/markdown") and _HTML not in served
         is_as_served = served[:1] == promised[:1] and _JSON not in promised
         if (kind == _HTML and not (is_prose or is_as_served)) or (promised[0] == _SVG and kind != _XML):
@@ -152,7 +152,7 @@ def _ending(content_type: str, own: str, doubt: str | None) -> str:
 
 def _signature(start: bytes) -> str | None:
     seen = next(iter(_types(media_types.of_bytes(start))), None)
-    if seen is None and start[4:8] == b"ftyp":  # filetype knows only the commonest brands.
+    if seen is None and start[4:8] == b"ftyp":  # The filetype package knows only the commonest `ftyp` brands.
         return "image/heif" if start[8:12] in (b"mif1", b"msf1", b"heix") else "video/mp4"
     return seen or {b"\x1aE\xdf\xa3": "video/webm", b"glTF": "model/gltf-binary"}.get(start[:4])
 
@@ -192,7 +192,7 @@ def _container(content_type: str) -> str:
 
 
 class Ends:
-    """Follows a file as it streams by, to tell whether its own format says that it stops short."""
+    """A check that follows a file as it streams by, to tell from its format whether it is cut short."""
 
     def __init__(self) -> None:
         self._start = self._end = b""

@@ -10,7 +10,7 @@ import payonce_wire as wire
 from payonce.core.outcomes import Handle
 from payonce.core.pacing.plan import PollPlan
 
-# These are stored just as callers see them.
+# Statuses and the sources of ids are stored just as callers see them.
 Status = wire.Status
 IdSource = wire.IdSource
 EstimateSource = wire.EstimateSource
@@ -20,11 +20,13 @@ SecondCharge = wire.SecondCharge
 ACTIVE = ("queued", "submitting", "running")
 TERMINAL = ("succeeded", "failed", "canceled")
 NEEDS_ATTENTION = ("gave_up", "unconfirmed")
-# A chain that waits for a pick is `running`. The indexes list it under this, so that it counts as stopped.
+# A chain that waits for a pick is `running`. The indexes list it under this status instead, so that it counts
+# as stopped.
 AWAITS_PICK = "awaits_pick"
 RESULTS, UPLOADS = "results/", "uploads/"  # These start the keys of saved results and of uploads.
 OUTPUT_FILE = "output.json"
-# This names the provider and the preset of providers/stand_in.py. No name in payonce.toml can start so.
+# This names the provider and the preset of providers/stand_in.py. No name in payonce.toml can start with an
+# underscore.
 STAND_IN = "_stand-in"
 ABANDONED = "abandoned"  # This error code marks an attempt that a person stopped following.
 WITHDRAWN = "withdrawn"  # This error code marks a job that was taken back before all of it was sent.
@@ -71,7 +73,7 @@ class SavedFile(Stored, frozen=True):
     doubt: str | None = None  # This says why the file may not be the result.
     wrong: bool = False  # The file is surely not the result, so the job cannot succeed with it.
     tries: int = 0  # This counts the downloads of a file that is still set aside.
-    accepted: bool = False  # A person took it for the result, in spite of the doubt.
+    accepted: bool = False  # A person accepted the file as the result, in spite of the doubt.
 
 
 class Claim(Stored, frozen=True):
@@ -135,7 +137,7 @@ class Reservation(Stored, frozen=True):
 
 
 class Notice(Stored, frozen=True):
-    """An ending or a call for a person, kept until the user's system has been told."""
+    """A job's ending, or its need for a person, kept until the user's system has been told."""
 
     id: str
     status: Status
@@ -193,7 +195,8 @@ class Request(Stored, frozen=True, kw_only=True):
     preset: str | None = None
     like: str | None = None  # This is the id of the job that the request started from.
     order: Blob | None = None
-    summary: str | None = None  # It is stored only if the order is in S3, so that a list need not read that.
+    # The summary is stored only if the order is in S3, so that a list of jobs need not read the order.
+    summary: str | None = None
     has_input: bool = True  # A job that was taken over may have come without an input.
     metadata: Blob | None = None
     inputs: tuple[InputFile, ...] = ()
@@ -210,7 +213,10 @@ class Request(Stored, frozen=True, kw_only=True):
 
     @property
     def own_files(self) -> tuple[InputFile, ...]:
-        """The uploads and inbox files, which the job keeps and then deletes. A result is another job's."""
+        """Lists the uploads and inbox files, which the job keeps and then deletes.
+
+        An input that is a result is left out, since it belongs to another job.
+        """
         return tuple(it for it in self.inputs if not it.is_result)
 
 
@@ -225,8 +231,9 @@ class Attempt(Stored, frozen=True, kw_only=True):
 
     # These fields follow the attempt until the provider accepts it.
     queued_at: float
-    waiting: bool = False  # It waits for a slot or for the end of a pause, and has no execution meanwhile.
-    line: str | None = None  # If only its model is paused, it waits in the line with this scope.
+    # The job waits for a slot or for the end of a pause, and has no execution meanwhile.
+    waiting: bool = False
+    line: str | None = None  # If only the job's model is paused, the job waits in the line with this scope.
     slot: bool = False
     slot_shard: int | None = None  # If its provider's slots are sharded, its slot is or was in this shard.
     reservation: Reservation | None = None
@@ -273,10 +280,11 @@ class Ending(Stored, frozen=True):
 
 
 class Result(Stored, frozen=True, kw_only=True):
-    """`links` is set from when the provider is done until the files are saved."""
+    """What the provider made. `links` is set from when the provider is done until the files are saved."""
 
     links: Blob | None = None
-    # It is set when a webhook or the sweeper saw the result first, since the workflow may be asleep.
+    # This is set when a webhook or the sweeper saw the result first, so that a chore saves it while the
+    # workflow may be asleep.
     save_at: float | None = None
     files: Blob | None = None
     ending: Ending | None = None
@@ -294,14 +302,17 @@ class ChainStep(Stored, frozen=True):
     lineage: str
     job_id: str | None = None  # It is set once the chain has reached the step.
     take: int | None = None  # A step with takes has an entry for each. See core/takes.py.
-    picked_at: float | None = None  # The chain goes on from the take for which this is latest.
+    picked_at: float | None = None  # The chain goes on from the take that was picked last.
 
 
 class Chain(Stored, frozen=True):
-    """A job with this part sends nothing itself. Its attempt only names its last step's provider."""
+    """The part of a job that makes it a chain of steps.
+
+    Such a job sends nothing itself. Its attempt only names its last step's provider.
+    """
 
     steps: tuple[ChainStep, ...]
-    estimate_micros: int | None = None  # This covers all steps, reused or not.
+    estimate_micros: int | None = None  # The estimate covers all steps, reused or not.
     advance_at: float | None = None
     wakes: int = 0
     # Each retry of a chain whose step could not be started leaves a hash of its key here.
@@ -321,7 +332,7 @@ class Chain(Stored, frozen=True):
 
     @property
     def all_job_ids(self) -> list[str]:
-        """The ids of its steps, and of those that followed an earlier pick and were paid for too."""
+        """Lists the ids of the chain's steps, and of those that were paid for after an earlier pick."""
         return [*self.job_ids, *self.left]
 
     @property
@@ -330,12 +341,13 @@ class Chain(Stored, frozen=True):
 
 
 class Versions(Stored, frozen=True):
-    """A key's first job lists the jobs that were made in its place after an edit."""
+    """The jobs that were made in place of a key's first job after an edit, as that first job lists them."""
 
     redos: tuple[str, ...] = ()  # A redo's id is dropped once it is withdrawn with nothing under way.
     made: int = 0  # This counts every redo so far, so that no two get the same key.
     chosen: str | None = None  # This version was last asked for. None stands for the first job.
-    kept: str | None = None  # A person accepted that version for the edited request with this signature.
+    # A person chose to keep that version in spite of an edit, and this is the edited request's signature.
+    kept: str | None = None
 
 
 class Foreign(Stored, frozen=True):
@@ -365,15 +377,17 @@ class Job(Stored, frozen=True, kw_only=True):
     version: int = 0
     pending_webhooks: tuple[PendingWebhook, ...] = field(default=(), name="pending_cues")
     followed: bool = False
-    sharded: bool = False  # It is listed under a shard of each busy index, and not under the plain key.
+    sharded: bool = False  # The job is listed under a shard of each busy index, and not under the plain key.
 
     chain: Chain | None = None
     step_of: tuple[str, ...] = ()  # These chains use this job as a step.
     made_for: str | None = None  # This chain made the job. It is set on every step, and on nothing else.
-    linked_at: float | None = None  # A chain or a redo last relied on this job then, which delays its expiry.
-    # It has stopped or started again since this time, and its chains have not been told.
+    # This is when a chain or a redo last relied on the job, which delays its expiry.
+    linked_at: float | None = None
+    # This is when the step stopped or started again, for as long as its chains have not been told.
     tell_at: float | None = None
-    picked_at: float | None = None  # A person picked this take then, and has picked no other since.
+    # This is when a person picked this take, if they have picked no other since.
+    picked_at: float | None = None
 
     versions: Versions = Versions()
     redo_of: str | None = None  # If this is a later version of a key, this is the id of the key's first job.
@@ -413,7 +427,7 @@ class Job(Stored, frozen=True, kw_only=True):
 
     @property
     def attempt_preset(self) -> str | None:
-        """The preset that the present attempt runs: a fallback, or else the request's own."""
+        """Names the preset that the present attempt runs: a fallback, or else the request's own."""
         return self.attempt.fallback or self.request.preset
 
     @property
@@ -455,12 +469,12 @@ class Job(Stored, frozen=True, kw_only=True):
 
     @property
     def redone_at(self) -> float | None:
-        """When this job was made in place of an earlier version of its key, if it was."""
+        """Gives the time when this job was made in place of an earlier version of its key, if it was."""
         return self.created_at if self.redo_of else None
 
     @property
     def chosen_id(self) -> str:
-        """On a key's first job, this is the id of the version that was last asked for."""
+        """Gives the id of the version that was last asked for, when read from a key's first job."""
         return self.versions.chosen or self.id
 
     @property
@@ -480,12 +494,12 @@ class Job(Stored, frozen=True, kw_only=True):
 
     @property
     def result_number(self) -> int:
-        """This grows with each attempt and unlink, so that a late save of an earlier result is noticed."""
+        """Counts the attempts and unlinks, so that a late save of an earlier result can be noticed."""
         return self.attempt.number + len(self.unlinked)
 
     @property
     def subfolder(self) -> str:
-        """The present result's folder inside the job's, where no late save of an earlier one can reach it."""
+        """Names the present result's folder inside the job's, where no earlier result's late save can go."""
         if self.result.ending:  # A retry must not overwrite what this attempt left.
             return f"unfinished-{self.result_number}/"
         abandoned = (it for it in self.attempts if it.error and it.error.code == ABANDONED)

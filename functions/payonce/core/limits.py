@@ -19,7 +19,7 @@ RESULT_FILES = 1000
 TRANSACTION_ITEMS = 100  # This is DynamoDB's limit.
 PRESET_FILES = 40  # Each file takes two items of the transaction that makes its job.
 DOWNLOADS_AT_ONCE = 4  # This many of one job's files are fetched together.
-# A download may expand to the larger of these.
+# A gzipped download may expand to this many bytes or to this many times its size, whichever is more.
 GZIP_BYTES = 64 * MB
 GZIP_RATIO = 100
 RESULT_FILE_BYTES = 5 * 1024 * MB
@@ -29,7 +29,8 @@ INLINE_OUTPUT_BYTES = MB
 INLINE_BLOB_BYTES = 2 * KB
 MESSAGE_BYTES = 500
 
-# Together these fit in an execution's 25,000 history events. A test derives that from the definition.
+# This many polls and submit rounds together fit in an execution's 25,000 history events. A test derives that
+# from the workflow's definition.
 MAX_POLLS = 1200
 MAX_SUBMIT_ROUNDS = 40
 RETRIES_PER_WATCH = 400  # After this many retried polls, a new execution takes the job over.
@@ -51,7 +52,7 @@ DOWNLOAD_HTTP_SECONDS = 780
 
 
 def sending_seconds(body_bytes: int, *, answers_at_once: bool = False) -> int:
-    """A submit or an upload also has the time that its body takes on an uplink of 2 Mbit/s."""
+    """Returns the time limit of a submit or an upload, with time for its body on a 2 Mbit/s uplink."""
     return (ANSWER_HTTP_SECONDS if answers_at_once else SUBMIT_HTTP_SECONDS) + body_bytes // (256 * KB)
 
 
@@ -90,7 +91,7 @@ class Queue(NamedTuple):
 
     @property
     def retry_seconds(self) -> int:
-        """A message that failed comes back after this long."""
+        """Gives the time after which a message that failed comes back."""
         return FUNCTION_SECONDS[self.function] + 60
 
 

@@ -20,7 +20,7 @@ class Credentials(Struct, frozen=True):
 
     @property
     def secrets(self) -> tuple[str, str | None]:
-        """These must be scrubbed from whatever a provider sends back."""
+        """Gives the values that must be scrubbed from whatever a provider sends back."""
         return self.api_key.strip(), self.webhook_secret
 
 
@@ -70,13 +70,13 @@ class Accepted(Struct, frozen=True):
 
 
 class Refused(Struct, frozen=True):
-    """This request surely made no job. `busy`, which covers "never connected", passes by itself."""
+    """The request surely made no job. The kind `busy`, which covers "never connected", clears by itself."""
 
     kind: RefusalKind
     code: str
     message: str
     hint: object = None
-    # The vendor has not said that this is unpaid, so it never justifies a fallback.
+    # If true, the vendor has not said that such a refusal is unpaid, so it never justifies a fallback.
     second_hand: bool = False
 
 
@@ -96,7 +96,8 @@ class RemoteFile(Struct, frozen=True, omit_defaults=True):
     sha256: str | None = None
     name: str | None = None
     family: str | None = None  # This is "image", "video" or "audio".
-    data: str | None = None  # An inline file is held here as the provider wrote it, and is never stored so.
+    # An inline file is held here as the provider wrote it, and is never stored in that form.
+    data: str | None = None
     key: str | None = None  # The decoded file was put under this key.
     # A reply that is itself the file is held here until it is put under `key`.
     content: Content | None = None

@@ -29,7 +29,7 @@ def sponsor(owner: str) -> str | None:
 
 
 def may_read(reader: str, owner: str) -> bool:
-    """Whoever may read a job may also act on it, and start another from it."""
+    """Whether `reader` may read `owner`'s jobs, and so also act on them and start others from them."""
     return reader in (ADMIN, owner, answers_for(owner))
 
 

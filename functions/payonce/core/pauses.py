@@ -13,10 +13,12 @@ from payonce.core.job import Job, JobError, Stored, digest
 
 Cause = wire.PauseCause
 
-# The scopes. A model's quota has a further one for each endpoint and model, from `model_scope`.
+# Troubles are counted by scope. Besides these three, each endpoint and model has a scope for its quota, from
+# `model_scope`.
 SUBMITS = "submits"
 READS = "reads"
-REJECTIONS = "rejections"  # It never pauses, since a rejected request is free and usually its own fault.
+# This scope never pauses, since a rejected request is free and is usually itself at fault.
+REJECTIONS = "rejections"
 _MODEL = "model-"
 
 REFUSALS: tuple[Cause, ...] = ("funds", "key", "quota")
@@ -44,7 +46,7 @@ class Trouble(Stored, frozen=True):
 
     cause: Cause
     error: JobError  # This is what the provider last said.
-    job_id: str  # The provider said it of this job.
+    job_id: str  # The error was about this job.
     readers: str  # Only admins and this owner's API keys may read the error.
     sources: tuple[str, ...]  # Each is the `source` of a job that met the trouble, the latest last.
     model: str | None = None
@@ -54,7 +56,8 @@ class Trouble(Stored, frozen=True):
     trial: str | None = None  # This job is trying the provider now.
 
 
-# The keys are scopes. A model's stays as None once it is clear, so that its line of jobs can still be found.
+# The keys are scopes. A model's scope stays, as None, once it is clear, so that its line of jobs can still be
+# found.
 Troubles = dict[str, Trouble | None]
 
 
@@ -92,7 +95,10 @@ def last_tried(held_by: dict[str, Trouble], job: Job) -> int:
 
 
 def record_setback(troubles: Troubles, now: float, *, job: Job, setback: Setback, limit: int) -> Troubles:
-    """A refusal pauses at once. Doubts and failed reads pause when `limit` sources in a row have met them."""
+    """Adds a setback to a provider's troubles, and starts a pause if one is called for.
+
+    A refusal pauses at once. Doubts and failed reads pause when `limit` sources in a row have met them.
+    """
     old = troubles.get(setback.scope)
     sources = _with_source(old.sources if old else (), job, limit)
     trouble = Trouble(
@@ -100,7 +106,7 @@ def record_setback(troubles: Troubles, now: float, *, job: Job, setback: Setback
     )
     if old and old.paused_at is not None:
         if old.trial != job.id and (old.cause in REFUSALS or setback.cause not in REFUSALS):
-            return troubles  # It was sent before the pause, and tells nothing new.
+            return troubles  # The job was sent before the pause, so its setback tells nothing new.
         trouble = replace(trouble, paused_at=old.paused_at, trials=old.trials * (old.cause == setback.cause))
     elif setback.cause in REFUSALS or (len(sources) >= limit and setback.scope != REJECTIONS):
         trouble = replace(trouble, paused_at=now)

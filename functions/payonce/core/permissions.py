@@ -17,7 +17,7 @@ ADMINS: Roles = ("admin",)
 KEYS: Roles = (*ADMINS, "server")
 OWNERS: Roles = (*KEYS, "end_user")
 READERS: Roles = (*OWNERS, "job_reader")
-OPEN = None  # Such a route needs no key or token.
+OPEN = None  # A route with this in place of roles needs no key or token.
 
 ROUTES: dict[str, Roles | None] = {
     "POST /v1/jobs": OWNERS,
@@ -99,7 +99,7 @@ def _fields(*groups: tuple[Roles, str]) -> dict[str, Roles]:
     return {name: roles for roles, names in groups for name in names.split()}
 
 
-# Who may set each field of a job's request.
+# This says who may set each field of a job's request.
 REQUEST_FIELDS = _fields(
     (OWNERS, "preset params upload_id like metadata tags if_outdated file_names"),
     (KEYS, "provider endpoint input files lineage max_polls deadline_seconds callback_url visitor tier"),
@@ -119,8 +119,8 @@ _JOB = _fields(
     (KEYS, "blocker endpoint fallback cost_usd estimate_usd total_cost_usd spend"),
 )
 
-# Who sees each field of each type that a reply to a token can hold. An API key sees every field, and a
-# token sees none that is not listed here.
+# This says who sees each field of each type that a reply to a token can hold. An API key sees every field,
+# and a token sees none that is not listed here.
 REPLY_FIELDS: dict[str, dict[str, Roles]] = {
     "Job": _JOB,
     "StartedJob": _JOB | _fields((READERS, "outdated")),
@@ -187,7 +187,7 @@ def worded_for_token(code: str, message: str) -> str:
 
 
 def visible(reply: Any, role: Role) -> Any:
-    """The reply, at any depth without the fields that this role may not see."""
+    """Returns the reply with each field that this role may not see blanked, at any depth."""
     if role in KEYS:
         return reply
     if isinstance(reply, list | tuple):

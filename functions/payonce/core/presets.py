@@ -48,7 +48,7 @@ class Param(wire.Param, frozen=True, forbid_unknown_fields=True):
 
     @property
     def example(self) -> Value | None:
-        """A value that would be taken, for a param that is not free text or a file."""
+        """Gives a value that this param accepts, or None if it is free text or a file."""
         numbers = [it for it in (1, self.min, self.max) if it is not None]
         tried: list[Value] = [*(self.choices or ()), True, *numbers, *map(int, numbers)]
         return next((it for it in tried if self.problem(it) is None), None)
@@ -93,7 +93,7 @@ class OnUnconfirmed(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Preset(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """With `steps` it is a chain, whose `provider` is its last step's and whose `input` is empty."""
+    """A preset. With `steps` it is a chain, whose `provider` is its last step's and `input` is empty."""
 
     provider: str
     """The request goes to this provider."""
@@ -173,7 +173,10 @@ def has_take_blank(params: Mapping[str, Param]) -> bool:
 
 
 def with_take_param(preset: Preset) -> Preset:
-    """A step that has takes fills in {{take}} itself, so for that one its chain needs no param."""
+    """Adds the `take` param to a preset that uses {{take}} and does not declare it.
+
+    A step that has takes fills in {{take}} itself, so its chain needs no param for that step.
+    """
     used = blanks([preset.input, *(step.params for step in preset.steps if step.takes == 1)])
     if TAKE not in used or TAKE in preset.params:
         return preset
@@ -216,7 +219,10 @@ def fallbacks(preset: Preset, others: Mapping[str, Preset | None]) -> dict[str, 
 
 
 def fallback_problem(name: str, preset: Preset, others: Mapping[str, Preset | None]) -> str | None:
-    """In `others`, a preset that has mistakes of its own is None."""
+    """Says what is wrong with a preset's fallback, if anything.
+
+    `others` has the presets by name, with None for one that has mistakes of its own.
+    """
     if preset.fallback is not None and preset.fallback not in others:
         return f"there is no preset {preset.fallback!r}"
     if not (line := fallbacks(preset, others)):

@@ -14,7 +14,7 @@ _SIGNATURE = re.compile(
 )
 _LINK_TO_AN_INPUT = re.compile(r"/(?:inbox|uploads)/[^\s?\"]{1,3100}\?versionId=[^\s\"]+")
 _LINK_IN_JSON = re.compile(rb'https?:[^\s"]+')
-# Anything shorter is a stand-in for a mock, and would match ordinary words.
+# A shorter secret is taken for a mock's dummy key, and scrubbing it would also match ordinary words.
 SHORTEST_SECRET = 8
 _remembered: deque[str] = deque(maxlen=128)
 
@@ -50,7 +50,10 @@ def unmask_link(link: str, *secrets: str | None) -> str:
 
 
 def _mask(secret: str, link: str) -> str:
-    """A mask fits one secret and one host, so copying it into another link cannot send the secret there."""
+    """Makes the text that stands in for a secret in a link.
+
+    A mask fits one secret and one host, so copying it into another link cannot send the secret there.
+    """
     host = link.replace("\\/", "/").partition("://")[2].partition("/")[0]
     return "masked-" + hashlib.sha256(f"{secret} {host}".encode(errors="replace")).hexdigest()[:24]
 

@@ -56,8 +56,8 @@ class JobRequest(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     # with `batch`, its names replace the stored ones.
     file_names: Annotated[dict[Blank, Short], Meta(max_length=20)] | None = None
     download_name: Short | None = None
-    # The price that the caller saw covers only the steps up to this one's pick. If a take has been picked
-    # since, the later steps would be bought too, so the request is refused.
+    # The price that the caller saw covers only the steps up to the pick of the step named here. If a take has
+    # been picked since, the later steps would be bought too, so the request is refused.
     pick_step: Short | None = None
 
     def is_by_end_user(self, owner: str) -> bool:
@@ -158,7 +158,7 @@ class Resolved(Struct, frozen=True):
     """A request with nothing left to look up. An upload among its files may not have been made yet."""
 
     owner: str
-    request: JobRequest  # It is written out in full, as if it had no `like`.
+    request: JobRequest  # The request is written out in full, as if it had no `like`.
     preset: Preset | None
     provider: str  # For a chain, this is its last step's provider.
     endpoint: str | None

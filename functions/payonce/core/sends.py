@@ -23,7 +23,8 @@ class Send(NamedTuple):
     step: str | None
     provider: str
     endpoint: str | None
-    # False where the endpoint is the default of a built-in description, which a release of ours may change.
+    # This is false where the endpoint is the default of a built-in description, which a release of ours may
+    # change.
     names_endpoint: bool
     input: dict[str, Any]
     takes: int = 1
@@ -60,7 +61,7 @@ def content_hash(value: object) -> str:
 
 
 def differences(path: str, first: object, second: object) -> Iterator[tuple[str, object, object]]:
-    """Each place where two JSON values differ, with what each has there. A missing field is UNSET."""
+    """Yields each path at which two JSON values differ, and what each has there. A missing field is UNSET."""
     if isinstance(first, dict) and isinstance(second, dict):
         for name in dict.fromkeys([*second, *first]):
             inner = f"{path}.{name}" if path else name

@@ -10,7 +10,7 @@ _SINGLE_QUOTE = re.compile("['\u2018-\u201b]")  # PowerShell takes the curly one
 
 
 def is_powershell() -> bool:
-    """On Windows the shell is taken to be PowerShell, unless it is Git Bash."""
+    """Whether the user's shell is taken to be PowerShell, which it is on Windows outside Git Bash."""
     return sys.platform == "win32" and "MSYSTEM" not in os.environ
 
 

@@ -31,5 +31,5 @@ def value_problem(name: str, value: str) -> str | None:
 
 
 def of_sheet(file_name: str) -> str:
-    """The `batch` tag of a sheet's jobs. Any file's name gives a valid one."""
+    """Makes the `batch` tag of a sheet's jobs. Any file name gives a valid tag."""
     return "".join(it if it.isprintable() else " " for it in file_name)[-VALUE_CHARACTERS:]

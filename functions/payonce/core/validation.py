@@ -14,9 +14,10 @@ _INVALID: Any = object()
 
 
 class Validator:
-    """Collects every mistake under its key. msgspec alone would stop at the first, so this goes key by key.
+    """A validator that collects every mistake under its key.
 
-    `checks` has a further check for any type, which returns what is wrong with a value or None.
+    msgspec alone would stop at the first mistake, so this goes key by key. `checks` has a further check for
+    any type, which returns what is wrong with a value or None.
     """
 
     def __init__(self, checks: Mapping[Any, Callable[[Any], str | None]] = {}) -> None:
@@ -39,7 +40,7 @@ class Validator:
             return None
         try:
             return shape(**values)
-        except ValueError as error:  # The struct's own `__post_init__` raised it.
+        except ValueError as error:  # The struct's own `__post_init__` raised this error.
             self.problems.append(f"{path}: {error}")
             return None
 

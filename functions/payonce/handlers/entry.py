@@ -20,7 +20,7 @@ from payonce.net.web import Web
 Event = dict[str, Any]
 T = TypeVar("T")
 
-# Lambda's start-up has a whole processor to import boto3 with. The embedded home never needs it.
+# On Lambda, boto3 is imported now, since start-up has a whole processor. The embedded home never needs boto3.
 if "AWS_LAMBDA_FUNCTION_NAME" in os.environ:
     import payonce.homes.aws.home  # noqa: F401
 
@@ -40,7 +40,7 @@ def lambda_entry(function: Callable[[Services, Event, Any], T]) -> Callable[[Eve
             return function(installed.get() or _on_lambda(), event, context)
         except Stalled:
             raise
-        # Retry matches a class name exactly, so a subclass would never be retried.
+        # The workflow's Retry matches a class name exactly, so a subclass would never be retried.
         except TransientError as error:
             logger.warning("A transient error", reason=redact.message(str(error)))
             raise TransientError(redact.message(str(error))) from None

@@ -94,7 +94,7 @@ class Table(Protocol):
     def query(
         self, pk: str, prefix: str, *, page_size: int = 1000, after: str | None = None
     ) -> Iterator[Item]:
-        """One partition's items whose sort key has this prefix, read only as they are needed.
+        """Yields one partition's items whose sort key has this prefix, reading them only as they are needed.
 
         `after` is a sort key with that prefix, which need not be an item's.
         """

@@ -9,9 +9,10 @@ from payonce.core.errors import TransientError
 FORMAT = 3
 # This is the format of every item but a job, since no release has changed the others.
 FIRST_FORMAT = 1
-# This is compared with real Unix time, however fast the clock runs. An item may be deleted late, never early.
+# This attribute is compared with real Unix time, however fast the clock runs. An item may be deleted late,
+# but never early.
 TTL_ATTRIBUTE = "expires_at"
-# The sweeper takes the first lane first: a paid result may be expiring, and housekeeping can wait.
+# The sweeper reads the unfinished lane first, since a paid result may be expiring and housekeeping can wait.
 UNFINISHED_LANE, HOUSEKEEPING_LANE = "unfinished", "housekeeping"
 
 

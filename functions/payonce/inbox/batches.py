@@ -32,7 +32,8 @@ PREFIX = "batches/"
 LOOK_SECONDS = (10, 30, 120, 600, 900)
 # A run that is cut off reads at most this many jobs again.
 _ROWS_PER_SAVE = 50
-# Nobody sees the price of a sheet in the inbox before it is paid for, and these could cost anything.
+# Nobody sees the price of a sheet in the inbox before it is paid for, and rows with no price could cost
+# anything.
 _MOST_UNPRICED_ROWS = 100
 # macOS and Office leave files with these prefixes beside a document.
 _TEMPORARY_FILES = ("._", "~$")
@@ -115,7 +116,8 @@ class InboxBatch:
         if look == 0:
             self._delivery.look_again(svc, LOOK_SECONDS[0])
             return False
-        # Whoever read that files were missing, and replaced or deleted the sheet, no longer means this one.
+        # Someone who read that files were missing may have replaced or deleted the sheet, and then no longer
+        # wants this version run.
         if look > 1 and self._current_version() != self._version:
             message = "The sheet was replaced or deleted while it waited for its files."
             raise Rejected("sheet_withdrawn", message)
@@ -227,7 +229,10 @@ def _sheet_preset(config: Config, name: str) -> SheetPreset:
 
 
 def _check_limit(config: Config, plan: SheetPlan) -> None:
-    """Only what this upload adds counts, since rows that are recorded already are bought in any case."""
+    """Refuses a sheet that would cost more than the inbox allows, or has too many rows with no price.
+
+    Only what this upload adds counts, since rows that are recorded already are bought in any case.
+    """
     prices = [bill.price.estimate_usd for bill in map(plan.bill, plan.having("new", "replace")) if bill]
     micros, most = sum(map(money.to_micros, filter(None, prices))), config.caps.usd_per_inbox_sheet
     if micros > money.to_micros(most):

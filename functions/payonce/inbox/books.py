@@ -17,7 +17,10 @@ from payonce.store import batches
 
 
 class InboxBooks:
-    """Plans are kept as they are made. A later run reads them again, and so carries out the same plan."""
+    """The inbox's access to plans and batches, for the sheet planner.
+
+    Plans are stored as they are made. A later run reads them again, and so carries out the same plan.
+    """
 
     def __init__(self, svc: Services, progress: Progress, delivery: Delivery) -> None:
         self._svc = models.visit(svc, asks=False)

@@ -10,14 +10,14 @@ from payonce.core import limits
 from payonce.core.errors import TransientError
 from payonce.jobs.services import Services
 
-# Lambda drops a chain of messages that a function sends to itself at about the 16th.
+# A hop is a message that the function sends to itself. Lambda drops a chain of them at about the 16th.
 _MOST_HOPS = 14
 # After this many hops, a message comes back several times before it is replaced, which does not lengthen the
 # chain.
 _QUICK_HOPS = 4
 # The rest of a message's receives are kept for faults.
 _RECEIVES_FOR_WORK = limits.QUEUES["inbox"].receives - 3
-# This is enough for one more file or row, and then the report.
+# This many seconds are enough for one more file or row, and then the report.
 _RESERVE_SECONDS = 45
 # For 15 minutes after a bucket's versioning is turned on, S3 may deny having a new object.
 _MISSING_SECONDS = (10, 60, 300, 900)
@@ -38,7 +38,7 @@ class Delivery:
 
     @property
     def look(self) -> int:
-        """How many times the batch has waited for its files."""
+        """Counts the times that the batch has waited for its files."""
         return self._noted("look")
 
     @property
@@ -69,7 +69,7 @@ class Delivery:
 
     @property
     def missed_since(self) -> int:
-        """The time when the file was first found to be missing, or 0 if it was there until now."""
+        """Gives the time when the file was first found to be missing, or 0 if it was there until now."""
         return self._noted("missed_since")
 
     @property

@@ -21,9 +21,9 @@ from payonce_wire import media_types
 
 INBOX_PREFIX = "inbox/"
 BATCHES_PREFIX = batches.PREFIX
-# `aws s3 sync` brings these along with a folder of photos.
+# `aws s3 sync` brings these files along with a folder of photos.
 _SYSTEM_FILE = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini", re.I)
-# A later version's event may have overtaken this one's.
+# Events can arrive out of order, so a later version's event may have overtaken an earlier one's.
 _OUT_OF_ORDER_SECONDS = 5
 
 
@@ -67,7 +67,11 @@ def _take_file(svc: Services, file: StoredFile) -> None:
 
 
 def _missing(svc: Services, key: str, version: str | None, delivery: Delivery) -> None:
-    """Storage answers alike for a file that was deleted, that it denies us, or that it is slow to show."""
+    """Handles an event whose file cannot be found, by looking again later and in the end reporting it.
+
+    Storage answers alike for a file that was deleted, one that we may not read, and one that it is slow to
+    show.
+    """
     if key.startswith(f"{INBOX_PREFIX}{STAND_IN}/"):
         # `payonce doctor` deletes its file when it stops waiting, and a late event must not raise an alarm.
         logger.warning("The doctor's file was deleted, or payonce may not read it", file=key)
@@ -107,7 +111,7 @@ def _job_from_file(svc: Services, stored: StoredFile) -> Created:
     request = JobRequest(preset=preset, metadata={"file": key, "sha256": file.sha256})
     created = create_job(svc, owners.ADMIN, "s3:" + digest(key, file.sha256)[:40], request, inbox_file=file)
     executions.start_soon(svc, created.job)
-    # If the file came just as the job's copies were being deleted, it goes with them.
+    # If the file came just as the job's copies were being deleted, it is deleted with them.
     with suppress(FileLetGo):
         svc.jobs.change(created.job, upkeep.restore_inputs, inputs=(file,))
     return created

@@ -14,8 +14,8 @@ from payonce.core.plans import Wanted
 from payonce.homes.interfaces import NEW, ConditionFailed, Is, Item, Key, Put, Table
 from payonce.homes.schema import TTL_ATTRIBUTE
 
-# This is longer than SQS keeps a message, so one redriven from the dead-letter queue still finds its
-# progress.
+# Progress is kept longer than SQS keeps a message, so that one redriven from the dead-letter queue still
+# finds it.
 _KEPT_SECONDS = 30 * 86_400
 
 
@@ -59,7 +59,11 @@ class Progress:
         )
 
     def record_plans(self, wanted: Sequence[Wanted], plans: list[wire.Plan]) -> list[wire.Plan]:
-        """Of two deliveries at once, the first to get here decides: the other may have seen its jobs."""
+        """Stores the plans, unless another delivery already has, and returns the ones that are stored.
+
+        Of two deliveries at once, the first to get here decides, since the second may have seen the first's
+        jobs.
+        """
         step, packed = _plans_step(wanted), b64encode(zlib.compress(msgspec.json.encode(plans)))
         item = {"plans": packed.decode()}
         try:

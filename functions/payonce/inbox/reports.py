@@ -17,7 +17,7 @@ from payonce.sheets.model import Problem, SheetError
 from payonce.sheets.plan import PlannedRow, SheetPlan
 from payonce.store.blobs import report_key
 
-# This is longer than SQS can keep a message.
+# A report is remembered for longer than SQS can keep a message.
 _REMEMBERED_SECONDS = 30 * 86_400
 _UNFINISHED = ("taking", "waiting_for_files")
 Report = dict[str, Any]
@@ -40,7 +40,10 @@ _NEEDS_PICK = (
 def write(
     svc: Services, key: str, version: str, outcome: dict[str, Any], *, superseded: bool = False
 ) -> None:
-    """A report on a superseded version goes beside the newer version's, and not over it."""
+    """Writes the report on one version of an inbox file.
+
+    A report on a superseded version goes beside the newer version's, and not over it.
+    """
     now = svc.clock.now()
     report = {"file": key, "version": version, "at": svc.clock.timestamp(now), **outcome}
     name = f"{key}.{version}" if superseded else key
@@ -79,7 +82,10 @@ def waiting(problems: Sequence[Problem], next_look_at: str) -> Report:
 
 
 def accepted(plan: SheetPlan, taken: int, job_ids: Mapping[int, str], notes: Sequence[str]) -> Report:
-    """The first `taken` rows have their jobs. `job_ids` has those that the plan could not know, by place."""
+    """Builds the report on an accepted sheet, whose first `taken` rows have their jobs.
+
+    `job_ids` has the ids that the plan could not know, by the row's place.
+    """
     is_new = [plan.action(row) == "new" for row in plan.rows]
     outdated, left = plan.having("undecided") + _failed_and_outdated(plan), sum(is_new[taken:])
 

@@ -39,7 +39,10 @@ def examine(
 
 
 def results_used(svc: Services, preset: str) -> dict[str, str]:
-    """The SHA-256 of each `job:` file that the preset's newest jobs were given, which outlives its source."""
+    """Gives the SHA-256 of each `job:` file that the preset's newest jobs were given.
+
+    Those jobs still have the hash after the job that made the file has gone.
+    """
     wanted, cursor = search.Filter(owner=owners.ADMIN, preset=preset), None
     found: dict[str, str] = {}
     for _ in range(_MOST_PAGES_SEARCHED):

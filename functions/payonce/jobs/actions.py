@@ -122,7 +122,7 @@ def _ask_provider(svc: Services, job: Job, handle: Handle) -> tuple[Job, CancelR
     if (mode := _cancel_mode(svc, job)) == "removed":
         return job, CancelReply("requested", watch.removed(job.provider), send_again=True)
     credentials = svc.credentials(job.provider)
-    # Nothing comes between this look and the cancel, since the job may finish at any moment.
+    # Nothing may come between this read and a destructive cancel, since the job may finish at any moment.
     if mode == "destructive":
         seen = watch.read_result(svc, job)
         if not isinstance(seen, Reading):

@@ -81,7 +81,10 @@ def _for_chain(
     work: Sequence[str],
     quotes: Quotes | None,
 ) -> wire.Bill:
-    """`work` has the names from `name_the_work`, or none if the bill is not to list its steps."""
+    """Makes the bill for a chain's unpaid steps.
+
+    `work` has the names from `name_the_work`, or none if the bill is not to list its steps.
+    """
     parts, unpicked = _parts(svc, order, to_buy, jobs), takes.unpicked(order.steps, jobs)
     unpaid = (
         (step, name) for step, name, job in zip(order.steps, work, jobs, strict=False) if _is_unpaid(job)

@@ -20,7 +20,8 @@ from payonce.jobs.services import Services
 class Work(NamedTuple):
     params: dict[str, Value]
     files: tuple[InputFile, ...]
-    summary: str  # It has what the chain's caller gave for this step, and none of the chain's own words.
+    # The summary has what the chain's caller gave for this step, and none of the chain's own text.
+    summary: str
 
 
 def steps_of(svc: Services, job: Job) -> list[Job | None]:
@@ -184,7 +185,7 @@ def find(
     *,
     redo_at: float | None,
 ) -> tuple[str, Job | None]:
-    """The job that has this step, if there is one, and the key that a new one would get.
+    """Returns the key that a new job for this step would get, and the job that has the step, if any.
 
     `used` are the ids of the same chain's earlier steps. A chain that was made as a redo, at `redo_at`, does
     not take a step that had failed by then.

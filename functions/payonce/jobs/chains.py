@@ -110,7 +110,10 @@ def _pay_for_step(
 
 
 def cancel(svc: Services, job: Job, *, force: bool) -> tuple[Job, CancelReply]:
-    """No further step of a chain starts, whatever becomes of the one that is under way."""
+    """Cancels a job or a chain.
+
+    No further step of a chain starts, whatever becomes of the one that is under way.
+    """
     if not job.chain:
         return actions.cancel(svc, job, force=force)
     chain = svc.jobs.change(refresh(svc, job), rules.ask_cancel)

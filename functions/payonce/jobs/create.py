@@ -95,7 +95,8 @@ def _add_version(plan: Plan, request: JobRequest, wanted: Resolved, execution: s
     svc = plan.svc
     if not plan.versions:
         return _add_first(plan, request, wanted, execution)
-    # This comes before any refusal below, so that nothing more is bought for the version being replaced.
+    # The withdrawal comes before any refusal below, so that nothing more is bought for the version being
+    # replaced.
     if not _withdraw_all_but(plan, None):
         return None
     # The key is read again, since a step may have been sent just before its chain was withdrawn.
@@ -128,7 +129,7 @@ def _add_first(plan: Plan, request: JobRequest, wanted: Resolved, execution: str
     try:
         job, is_new = plan.svc.jobs.insert(_new(plan, plan.key, request, wanted, execution))
     except usage.CapReached:
-        # The last place may have gone to this very key, since it was read.
+        # The last room under the cap may have gone to another request with this key, since the key was read.
         if plan.svc.jobs.get(job_id(wanted.owner, plan.key)) is None:
             raise
         return None

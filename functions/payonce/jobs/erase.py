@@ -19,7 +19,8 @@ def erase(svc: Services, job: Job) -> Job:
     _delete(svc, own_folder(svc, job))
     job = inputs.drop(svc, job)
     for key in (file.key for file in job.request.own_files if not file.is_upload):
-        # A report bears the file's name. While other bytes have that name, it is their report.
+        # A report is named after its file. While another version has that name, the report is that version's
+        # and stays.
         if all(it.marks_deletion for it in svc.home.inbox.versions(key)):
             _delete(svc, report_key(key))
     return job
@@ -31,7 +32,8 @@ def finish(svc: Services, job: Job) -> Job:
 
 def expire(svc: Services, job: Job) -> Job:
     """Deletes the job and its records. Result files are the user's, and stay until they are erased."""
-    if job.is_doctors and not job.erasure:  # A check that was cut short left files of nobody's.
+    # A doctor's check that was cut short has left files that belong to nobody.
+    if job.is_doctors and not job.erasure:
         job = finish(svc, job)
     version = job.version
     # A pick may be weeks away, and a chain cannot go on without its takes and the steps before them.
@@ -41,7 +43,7 @@ def expire(svc: Services, job: Job) -> Job:
     def forget_unless_moved(job: Job, now: float) -> Job:
         return upkeep.clear_content(job, now) if job.version == version else job
 
-    # This comes first, so that nothing retries or reuses a job whose records are being deleted.
+    # The job is changed first, so that nothing retries or reuses it while its records are being deleted.
     job, forgotten = svc.jobs.try_change(job, forget_unless_moved)
     if forgotten or job.version == version:
         if job.has_records:

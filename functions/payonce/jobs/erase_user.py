@@ -62,7 +62,7 @@ def _jobs(svc: Services, owner: str, report: _Erased) -> None:
 
 
 def _erase_jobs(svc: Services, owner: str, job_ids: list[str], report: _Erased) -> None:
-    # The index may still list some that have changed hands. A chain goes ahead of its steps.
+    # The index may still list jobs that now have another owner. A chain is erased before its steps.
     jobs = sorted((it for it in svc.jobs.get_many(job_ids) if it.owner == owner), key=lambda it: not it.chain)
     for job in jobs:
         if report.erased_jobs >= JOBS_A_CALL:
@@ -83,20 +83,23 @@ def _stopped(svc: Services, job: Job) -> Job:
     if not job.chain:
         return svc.jobs.change(job, _send_no_more)
     chain = svc.jobs.change(chains.refresh(svc, job), chain_rules.ask_cancel)
-    # A step may be too new for the index to list it, so the chain stops its own.
+    # A step may be too new for the index to list it, so the chain's pending steps are stopped here.
     for step in chain_rules.pending(chain, steps_of(svc, chain)):
         svc.jobs.change(step, _send_no_more)
     return chains.refresh(svc, chain)
 
 
 def _send_no_more(job: Job, now: float) -> Job:
-    """A submit in flight may yet be refused or lost, and only a cancel keeps it from being sent again."""
+    """Cancels a job that is queued or being submitted, and leaves any other alone.
+
+    A submit in flight may yet be refused or lost, and only a cancel keeps it from being sent again.
+    """
     return people.ask_cancel(job, now, may_ask_provider=job.status == "submitting")
 
 
 def _expired_jobs(svc: Services, owner: str, report: _Erased) -> None:
     listed = expired.ids_of(svc.table, owner)
-    # A key that has a job again is dealt with when that job is.
+    # If an expired job's key has a new job, the old files are erased along with that job.
     left = (it for it in listed if expired.outline(svc.table, it) and not svc.jobs.get(it))
     for job_id in left:
         if report.erased_jobs >= JOBS_A_CALL:
@@ -133,7 +136,7 @@ def _spend(svc: Services, owner: str, report: _Erased) -> None:
     # Each call does one month. Its counters go last, since they say which months have records.
     heir, month = owners.erased(owner), days[0][:7]
     records = list(islice(spend_records.read(svc.table, [month], owner), ITEMS_A_CALL))
-    # A job may be too new for the index, but not for its record.
+    # A job may be too new for the index to list it, but its spend record names it.
     jobs = svc.jobs.get_many([it.job_id for it in records])
     if missed := [it.id for it in jobs if it.owner == owner]:
         _erase_jobs(svc, owner, missed, report)

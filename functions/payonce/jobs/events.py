@@ -28,7 +28,7 @@ _METRICS: dict[str, Metric] = {
 
 
 def event_type(notice: Notice) -> str:
-    """The only notice that a running job gives is that it waits for a pick."""
+    # A running job gives a notice only when it waits for a pick.
     return "job.waiting_for_pick" if notice.status == "running" else f"job.{notice.status}"
 
 
@@ -75,7 +75,7 @@ def end_and_announce(svc: Services, job: Job, ending: Callable[[Job, float], Job
 
     def end(job: Job, now: float) -> Job:
         ended = ending(job, now)
-        # One machine has no event bus, so there nobody is left to tell.
+        # One machine has no event bus, so there the event is only marked as announced.
         if not svc.home.in_cloud and ended != job and _is_owed_only_an_event(svc, ended):
             return upkeep.record_announced(ended, now, notices=ended.notices)
         return ended

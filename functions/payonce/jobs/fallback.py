@@ -57,7 +57,10 @@ def because_paused(provider: str, pause: Trouble) -> JobError:
 
 
 def _is_offline(svc: Services, provider: str) -> bool:
-    """On a laptop, a provider that cannot be reached may only mean that nothing can."""
+    """Whether this machine may be offline, since it cannot connect to this provider. It never is on AWS.
+
+    On a laptop, a provider that cannot be reached may only mean that nothing can be.
+    """
     if svc.home.in_cloud:
         return False
     knock = HttpRequest(

@@ -101,7 +101,10 @@ def _true_type(svc: Services, stored: StoredFile) -> str:
 
 
 def _link(svc: Services, file: InputFile, stored: StoredFile, name: str, content_type: str) -> str:
-    """Models go by a link's ending and by the type that it is served with, so both must be right."""
+    """Returns a signed link to the file, or to a copy of it if its ending or its stored type is wrong.
+
+    Models go by a link's ending and by the type that it is served with, so both must be right.
+    """
     if file.is_result:  # A result was named for its type when it was saved.
         return svc.home.results.link(file.key, limits.INPUT_LINK_SECONDS, content_type=content_type)
     inbox, ending = svc.home.inbox, posixpath.splitext(name)[1]
@@ -114,7 +117,7 @@ def _link(svc: Services, file: InputFile, stored: StoredFile, name: str, content
 
 
 def _stem(file: InputFile) -> str:
-    """An upload has no name of its own, so it takes its blank's."""
+    """Gives a safe name for the file, without an ending. An upload has no name, so it takes its blank's."""
     own = "" if file.is_upload else posixpath.splitext(posixpath.basename(file.key))[0]
     return re.sub(r"[^A-Za-z0-9_-]+", "_", own)[:60].strip("_") or file.blank.removesuffix("_url")
 

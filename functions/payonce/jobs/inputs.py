@@ -22,7 +22,7 @@ _UNUSED_UPLOAD_SECONDS = 24 * 3600
 
 
 def upload_key(owner: str, upload_id: str) -> str:
-    """The owner is part of the key, so nobody can name another's upload."""
+    # The owner is part of the key, so nobody can name another owner's upload.
     return f"{uploads_prefix(owner)}{digest(upload_id)[:32]}"
 
 
@@ -31,7 +31,10 @@ def uploads_prefix(owner: str) -> str:
 
 
 def copies_prefix(key: str, sha256: str | None = None) -> str:
-    """A file is copied here to be linked under a proper name and type. The copies are deleted with it."""
+    """Returns the prefix under which a file is copied, so that its link has a proper name and type.
+
+    The copies are deleted with the file.
+    """
     return f"{UPLOADS}named/{digest(key, sha256)[:32]}/"
 
 
@@ -84,7 +87,7 @@ def placeholders(
 
 
 def pin(svc: Services, wanted: Resolved) -> tuple[InputFile, ...]:
-    """The request's files, with each upload fixed at the version that is there now."""
+    """Returns the request's files, with each upload fixed at the version that is there now."""
     return tuple(file if file.version or file.is_result else _pin(svc, wanted, file) for file in wanted.files)
 
 

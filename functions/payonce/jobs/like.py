@@ -64,7 +64,7 @@ def _like_params(
     request.forbid("with a `like` that has a preset", "provider", "endpoint", "input", "files")
     name = request.preset or source.request.preset
     preset = svc.config.presets.get(str(name))
-    # This comes before any error about params, which would describe a private preset.
+    # This check comes before any error about params, which would describe a private preset.
     if request.is_by_end_user(owner):
         svc.config.check_public(name)
     params = json_merge_patch.merge(deepcopy(first), request.params or {})

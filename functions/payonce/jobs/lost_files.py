@@ -18,7 +18,7 @@ _FILES_NAMED = 3
 
 
 class _Lost(Exception):
-    """Asking again at once would not bring the file back."""
+    """A file could not be fetched again, and asking again at once would not bring it back."""
 
 
 def missing(svc: Services, job: Job) -> list[SavedFile]:

@@ -101,7 +101,10 @@ def look_up(svc: Services, job: Job) -> Job:
 
 
 def verify(svc: Services, job: Job, attempt: int, reported: str) -> Job:
-    """A webhook only names an id; the provider itself must confirm it. If it does not, nothing changes."""
+    """Adopts an id that a webhook reported, if the provider confirms it. Otherwise nothing changes.
+
+    A webhook only names an id, and does not prove it.
+    """
     provider = job.provider_of(attempt)
     try:
         handle = svc.provider(provider).handle_for(reported, job.attempt_numbered(attempt).endpoint)
@@ -109,7 +112,7 @@ def verify(svc: Services, job: Job, attempt: int, reported: str) -> Job:
         return job
     match seen := watch.read(svc, provider, handle):
         case Reading(state="failed") if job.attempt.busy_since is not None:
-            return job  # It may be the trace of a request that the provider refused earlier.
+            return job  # The failed job may be the trace of a request that the provider refused earlier.
         case Reading() | Unreadable(kind="unknown_status" | "no_result"):
             return _adopt(svc, job, attempt, Accepted(handle, seen.provider_status), "webhook")
     return job

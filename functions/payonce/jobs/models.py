@@ -98,9 +98,9 @@ def current(svc: Services, provider: str, name: str) -> KeptModel:
 
 
 def check(svc: Services, provider: str, endpoint: str | None, input: Mapping[str, Any] | None) -> None:
-    """In a visit, raises Rejected if the catalogue says that the model is retired or would not take this.
+    """Raises Rejected if the catalogue says that the model is retired or would not take this input.
 
-    `input` is None if it is not known yet.
+    It checks only if `svc` came from a `visit` that asks. `input` is None if it is not known yet.
     """
     described = svc.config.provider(provider).description.catalog
     if not (svc.catalog_visit and svc.catalog_visit.asks and described and described.checks):
@@ -220,7 +220,7 @@ def _fetch(
 
 
 def _id(svc: Services, provider: str, name: str) -> str:
-    """An edit to the provider's address or to its [catalog] starts afresh."""
+    """Returns the id of a model's stored copy. An edit to the provider's address or [catalog] changes it."""
     description = svc.config.provider(provider).description
     return digest(provider, description.base_url, description.settings, description.catalog, name)[:32]
 

@@ -56,7 +56,8 @@ def check(svc: Services, wanted: Resolved, reused: Sequence[Job | None] = ()) ->
         _check_order(svc, wanted.provider, wanted.endpoint, wanted.order, wanted.files)
     _check_callback(svc, wanted.order)
     to_buy = [] if wanted.request.provider_job_id else purchases.of_request(svc.config, wanted)
-    # A request under a caller's own key may be paid for already.
+    # The model is not checked for a request with the caller's own provider key, which may be paid for
+    # already.
     for place, purchase in enumerate(() if wanted.order.provider_key else to_buy):
         if not any(reused[place : place + 1]):
             models.check(svc, purchase.provider, purchase.endpoint, purchase.input)
@@ -64,7 +65,10 @@ def check(svc: Services, wanted: Resolved, reused: Sequence[Job | None] = ()) ->
 
 
 def new_job(svc: Services, name: Name, wanted: Resolved, reused: Sequence[Job | None]) -> Job:
-    """`reused` has, for each step of a chain, the job that has done it already."""
+    """Checks a request, and builds its job or chain without storing the job's item.
+
+    `reused` has, for each step of a chain, the job that has done that step already.
+    """
     own = [pinned.preset for pinned in wanted.order.steps] or list(filter(None, [wanted.preset]))
     # A fallback's missing key is better found now than in the night that it is needed.
     others = [it for preset in own for it in presets.fallbacks(preset, svc.config.presets).values()]
@@ -135,7 +139,8 @@ def _paid_job(
 ) -> Job:
     """Makes a job that is not a chain. Its preset's fallbacks are looked up in `others`."""
     request, order, policies = wanted.request, wanted.order, Unattended()
-    # A caller's own key is known to this provider alone, and to one attempt.
+    # A caller's own idempotency key is known to this provider alone, and to one attempt, so such a job gets
+    # no fallback or resubmit.
     if wanted.preset and not order.provider_key:
         line = presets.fallbacks(wanted.preset, others)
         order = replace(order, fallbacks=_fallbacks(svc, line, order.values or {}, wanted.files))

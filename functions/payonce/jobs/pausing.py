@@ -33,7 +33,7 @@ def begin_trial(svc: Services, job: Job, model_scope: str | None) -> dict[str, T
 
 
 def note_accepted(svc: Services, job: Job, sent_at: float, model_scope: str) -> None:
-    with suppress(TransientError, Stalled):  # The next job that is accepted does the same.
+    with suppress(TransientError, Stalled):  # If this write fails, the next job that is accepted makes it.
         _change(svc, job.provider, pauses.record_accepted, sent_at=sent_at, model_scope=model_scope)
 
 
@@ -53,7 +53,10 @@ def note_refused(svc: Services, job: Job, refusal: Refused, model: str | None) -
 
 
 def note_read(svc: Services, job: Job, seen: Reading | SlowDown | Unreadable) -> None:
-    """Jobs that cannot be read even once may be paid for in vain. `job` is as it was before the read."""
+    """Notes a setback for the provider if a job's first read fails, and clears it once a read works.
+
+    Jobs that cannot be read even once may be paid for in vain. `job` is as it was before the read.
+    """
     is_first = job.attempt.polls == 0
     # A job that was taken over may have a mistyped id, and a stored reply is not read from the provider.
     if job.attempt.reservation is None or not job.attempt.handle or job.attempt.handle.reply:
@@ -62,7 +65,7 @@ def note_read(svc: Services, job: Job, seen: Reading | SlowDown | Unreadable) ->
         if is_first:
             _note(svc, job, Setback(pauses.READS, "reads", JobError("unreadable_jobs", seen.message)))
     elif not isinstance(seen, SlowDown) and (is_first or job.watch.failures):
-        with suppress(TransientError, Stalled):  # The next job's first read does the same.
+        with suppress(TransientError, Stalled):  # If this write fails, the next job's first read makes it.
             _change(svc, job.provider, pauses.clear, scopes=[pauses.READS])
 
 

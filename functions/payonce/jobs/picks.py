@@ -49,7 +49,7 @@ class PickPlan(NamedTuple):
 
     @property
     def fingerprint(self) -> str:
-        """Changes if the pick would carry on another chain, or send other steps, as after an edit."""
+        """Hashes the chains that the pick would carry on and the steps they would send, to show an edit."""
         moves = [(move.chain.id, move.order) for move in self.moves]
         return digest(msgspec.json.encode(moves, order="sorted").decode())
 
@@ -170,6 +170,7 @@ def _changes(svc: Services, planned: PickPlan) -> list[tuple[Job | None, Job]]:
         held = new_jobs.reserve_steps(svc, chain, order, ahead)
         changes[chain.id] = chain, rules.hold(moved, now, held=held)
         for step in (it for it in steps[group.stop :] if it and it.unsent and it.id not in reused):
-            # A step that stays is written too, so that a chain which leaves it at this moment is noticed.
+            # A step that is not withdrawn is written too, so that a chain which leaves it at this moment is
+            # noticed.
             changes[step.id] = step, step if is_wanted(svc, step, moving) else versions.withdraw(step, now)
     return list(changes.values())

@@ -32,7 +32,7 @@ class Version:
 
     @cached_property
     def order(self) -> Order | None:
-        """The stored order, or None if there is nothing to compare with, as after an erasure."""
+        """Reads the stored order. It is None if there is nothing to compare with, as after an erasure."""
         asked = self.job.request
         return self.svc.blobs.order_of(self.job) if asked.order and asked.has_input else None
 
@@ -42,7 +42,7 @@ class Version:
 
     @property
     def sent_jobs(self) -> list[Job]:
-        """The job, or those of its steps, that are paid for or may be."""
+        """Lists the job, or those of its steps, that are paid for or may be."""
         parts = filter(None, self.steps) if self.job.chain else [self.job]
         return [job for job in parts if job.status not in ("queued", "failed", "canceled")]
 
@@ -75,12 +75,12 @@ class Plan:
     key: str
     written: JobRequest | None
     versions: list[Version]  # These are the key's first job, and then its redos.
-    wanted: Resolved | None  # It is None if the request cannot be resolved as things now stand.
-    refusal: Rejected | None = None  # This says why it cannot be resolved.
+    wanted: Resolved | None  # This is None if the request cannot be resolved as things now stand.
+    refusal: Rejected | None = None  # This says why the request cannot be resolved.
 
     @property
     def choice(self) -> IfOutdated | None:
-        """The request's `if_outdated`. It is ignored for an end user's job, since they cannot be asked."""
+        """Gives the request's `if_outdated`, except for an end user's job, since they cannot be asked."""
         return self.written.if_outdated if self.written and not self._is_for_end_user else None
 
     @property
@@ -93,7 +93,7 @@ class Plan:
 
     @cached_property
     def current(self) -> Version | None:
-        """The version that matches what would be sent, or else the one last chosen."""
+        """Finds the version that matches what would be sent, or else the one last chosen."""
         if not self.versions:
             return None
         first = self.versions[0]
@@ -112,7 +112,7 @@ class Plan:
 
     @cached_property
     def changes(self) -> list[wire.Change]:
-        """The fields that would be sent differently now. A job with any is outdated."""
+        """Lists the fields that would be sent differently now. A job with any is outdated."""
         if self.state == "new" or not (self.current and self.current.sends and self._wanted_sends):
             return []
         return sends.changes(self.current.sends, self._wanted_sends)
@@ -136,7 +136,8 @@ class Plan:
         if self.current is None or self.wanted is None:
             return self.wanted
         wanted = self.wanted
-        if wanted.order.steps:  # The old lineage lets it reuse the steps that the edit has left as they were.
+        # The old lineage lets the new chain reuse the steps that the edit has left as they were.
+        if wanted.order.steps:
             lineage = self.current.lineage | (wanted.request.lineage or {})
             wanted = replace(wanted, request=replace(wanted.request, lineage=lineage))
         if self.state == "new":
@@ -166,7 +167,7 @@ class Plan:
         return next((job for job in unended if job.id not in reused), None)
 
     def superseded(self, staying: Version | None) -> list[Version]:
-        """The other versions that could still be paid for: by themselves, or by a retry of their batch."""
+        """Lists the other versions that could still be paid for, by themselves or by a batch's retry."""
         others = (version for version in self.versions if version is not staying)
         return [
             it for it in others if it.has_unsent_work or (it.job.batches and versions.may_cost_more(it.job))
@@ -192,7 +193,10 @@ class Plan:
 
     @cached_property
     def _wanted_sends(self) -> list[sends.Send] | None:
-        """What would be sent now. If the request's source or file has gone, the job's stored values serve."""
+        """Gives what would be sent now.
+
+        If the request's source or file has gone, the job's stored values are used.
+        """
         wanted = self.wanted
         if wanted is None and self.current and self.current.order:
             wanted = resolve.as_now(self.svc, self.current.job, self.current.order)
@@ -204,7 +208,10 @@ class Plan:
         return not paid or paid <= {job.id for job in self.jobs_for(wanted) if job}
 
     def _with_paid_steps_kept(self, wanted: Resolved) -> Resolved | None:
-        """A chain whose paid steps are kept still gets its unsent ones as they now stand."""
+        """Returns a request that keeps the chain's paid steps as they were, and has the rest as they are now.
+
+        It is None if the steps' names have changed, no unsent step was edited, or paid work would be lost.
+        """
         assert self.current
         assert self.current.order
         old, new, sent_jobs = self.current.order.steps, wanted.order.steps, self.current.sent_jobs
@@ -226,7 +233,10 @@ def plan_request(
     ready: Sequence[InputFile] = (),
     sizes: Mapping[str, int] | None = None,
 ) -> Plan:
-    """`first` is the key's first job. Raises Rejected if that was made for another request."""
+    """Resolves a request, and makes the plan that compares it with its key's jobs.
+
+    `first` is the key's first job. Raises Rejected if that job was made for another request.
+    """
     request.check_shape()
     try:
         wanted, refusal = resolve.resolve(svc, owner, request, ready=ready, sizes=sizes), None
@@ -258,7 +268,7 @@ def content_key(wanted: Resolved) -> str:
 
 
 def content_key_of(svc: Services, job: Job, order: Order) -> str:
-    """The content key of the request that would give this job's values and files today."""
+    """Returns the content key of the request that would give this job's values and files today."""
     request = JobRequest(preset=job.request.preset)
     stored = Resolved(job.owner, request, None, job.provider, job.attempt.endpoint, order, job.request.inputs)
     return content_key(resolve.as_now(svc, job, order) or stored)

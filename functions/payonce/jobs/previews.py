@@ -73,7 +73,7 @@ def view(plan: Plan, quotes: Quotes | None = None) -> wire.Plan:
 
 
 def of_unsent(svc: Services) -> tuple[list[wire.Plan], dict[str, str]]:
-    """Every owner's queued jobs and running chains, and the names of those owners' batches, by id."""
+    """Returns plans for every owner's queued jobs and running chains, and their batches' names by id."""
     ids = [it for status in ("running", "queued") for it in listing.oldest(svc.shards, status, _MOST_UNSENT)]
     jobs = {job.id: job for job in svc.jobs.get_many(ids)}
     # A chain stands for its steps, so those are left out.
@@ -83,7 +83,7 @@ def of_unsent(svc: Services) -> tuple[list[wire.Plan], dict[str, str]]:
 
 
 def estimate(svc: Services, owner: str, request: JobRequest, quotes: Quotes | None) -> wire.Estimate:
-    """The price of a new job, for a request that may still lack its files and its required params."""
+    """Prices a new job, for a request that may still lack its files and its required params."""
     wanted = resolve.resolve(svc, owner, request, partial=True)
     if wanted.preset is None:
         svc.provider(wanted.provider).check(wanted.endpoint, wanted.order.input or {})
@@ -102,7 +102,7 @@ def _of_one(svc: Services, owner: str, wanted: Wanted, first: Job | None, quotes
     except Rejected as error:
         return replace(_of_key(svc, first, quotes), refusal=wire.Refusal(error.code, error.message))
     shown = view(plan, quotes)
-    # The job of an erased user no longer has its key, which is spent all the same.
+    # An erased user's job no longer stores its key, but the key is still used up, so it is put back here.
     return replace(shown, job_key=wanted.key) if first and shown.job_id == first.id else shown
 
 

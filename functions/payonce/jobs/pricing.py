@@ -32,9 +32,10 @@ class Estimate(NamedTuple):
 
 @dataclass
 class Quotes:
-    """Asks providers for their own prices: each question once, and only so many. It needs their keys.
+    """The prices that providers state themselves, which it takes their keys to ask for.
 
-    Without `asks`, it gives only the catalogues' prices, which are kept.
+    Each question is asked once, and only so many are asked. Without `asks`, it gives only the catalogues'
+    prices, which are kept.
     """
 
     svc: Services
@@ -58,7 +59,10 @@ class Quotes:
 
 
 def estimate(config: Config, purchase: Purchase, quotes: Quotes | None = None) -> Estimate | None:
-    """A fixed `estimate_usd` knows nothing of the request, so a higher price that is known wins."""
+    """Estimates one purchase from the config's prices, or else from the vendor's.
+
+    A fixed `estimate_usd` knows nothing of the request, so a higher price that is known wins.
+    """
     preset, provider = config.presets.get(purchase.preset or ""), config.provider(purchase.provider)
     written = config.prices.get(purchase.provider, ())
     own = _look_up((price for price in written if not price.from_catalog), purchase, "config")
@@ -146,12 +150,19 @@ def _listed(config: Config, purchase: Purchase, quotes: Quotes | None) -> tuple[
 
 
 def _shipped(config: Config, provider: str) -> tuple[prices.Price, ...]:
-    """A user's own description may have a built-in's name, and has none of its prices."""
+    """Returns the prices that we ship for a built-in provider.
+
+    A user's own description may have a built-in's name, and gets none of its prices.
+    """
     return prices.shipped(provider) if isinstance(config.provider(provider).description, Builtin) else ()
 
 
 def _with_most(config: Config, purchase: Purchase, quotes: Quotes | None) -> Estimate | None:
-    """Only one preset is ever paid, since a job that may have been paid for never falls back."""
+    """Estimates a purchase, and adds the most that it could cost with its fallbacks and resubmits.
+
+    That is the dearest preset's cost and not the sum, since a job that may have been paid for never falls
+    back.
+    """
     options = [(estimate(config, it, quotes), 1 + it.resubmits) for it in (purchase, *purchase.fallbacks)]
     costs = [price.micros * times for price, times in options if price]
     first = options[0][0]

@@ -33,7 +33,7 @@ def view(svc: Services, name: str, refused: int, *, for_admin: bool) -> wire.Pro
             why_full = _why_full(svc, name, in_use, state.holders)
 
     def with_words(sentence: str, trouble: Trouble) -> str:
-        """The provider's words were an answer to someone's job, so only admins see them."""
+        """Adds the provider's last response for an admin only, since it was an answer to someone's job."""
         return f"{sentence} Its last response: {trouble.error.message}" if for_admin else sentence
 
     reason = paused = paused_reason = refusing = None

@@ -43,7 +43,7 @@ def of_retry(svc: Services, job: Job) -> list[Purchase]:
 
 
 def of_request(config: Config, wanted: Resolved) -> list[Purchase]:
-    """A job is one purchase, and a chain is one for each of its steps."""
+    """Lists what a request would buy: one purchase for a job, and one for each step of a chain."""
     order, preset = wanted.order, wanted.preset
     if preset is None:
         return [of_order(wanted.provider, wanted.endpoint, None, order, (it.blank for it in wanted.files))]
@@ -63,12 +63,12 @@ def of_preset(config: Config, name: str, params: Mapping[str, Any]) -> list[Purc
 
 
 def of_preset_without_params(config: Config, name: str) -> list[Purchase]:
-    """No default is assumed, since a job may give any param."""
+    """Lists what a job of this preset would buy. No default is assumed, since a job may give any param."""
     return _of_jobs(config, name, {}, missing=config.preset(name).params)
 
 
 def of_typical_job(config: Config, name: str) -> list[Purchase]:
-    """A typical job has each parameter's default, first choice or least value."""
+    """Lists what a job would buy with each param at its default, first choice or least value."""
     params = config.preset(name).params.items()
     return of_preset(config, name, {key: param.example for key, param in params if param.required})
 
@@ -157,7 +157,11 @@ def _of_values(
 def _of_one(
     config: Config, name: str, preset: Preset, values: dict[str, Value], missing: Mapping[str, Param]
 ) -> Purchase:
-    """Missing words or files can be stood in for. A missing number or choice leaves the input unknown."""
+    """Makes the purchase for one preset, whose `missing` params have no value yet.
+
+    A placeholder can stand for missing text or a missing file. A missing number or choice leaves the input
+    unknown.
+    """
     endpoint = preset.endpoint or config.provider(preset.provider).description.default_endpoint
     resubmits = preset.on_unconfirmed.max_resubmits if preset.on_unconfirmed else 0
     if not all(it.type in ("string", "file") and it.choices is None for it in missing.values()):

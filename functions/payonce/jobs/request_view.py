@@ -86,7 +86,7 @@ def _unsigned(files: Sequence[wire.ResultFile]) -> tuple[wire.ResultFile, ...]:
 
 
 def file_names(job: Job, *, for_api_key: bool) -> dict[str, str]:
-    """A server's names for its files are hidden from its users, as its `metadata` is."""
+    # The names that an app's server gave its files are hidden from its users, as its `metadata` is.
     return job.request.file_names if for_api_key or is_users_own(job, "file_names") else {}
 
 

@@ -109,7 +109,10 @@ def _check_files(request: JobRequest, preset: Preset | None, given: set[str]) ->
 def _file(
     svc: Services, owner: str, request: JobRequest, blank: str, name: str, sizes: Mapping[str, int]
 ) -> InputFile:
-    """An upload gets its version only when a job is made of it."""
+    """Returns the file that an upload's id or a `job:` name stands for.
+
+    An upload gets its version only when a job is made of it.
+    """
     if name.startswith(RESULT_PREFIX):
         return results.pin(svc, owner, blank, name, visitor=request.visitor)
     if name in sizes:

@@ -29,7 +29,7 @@ _NAME_IN_QUERY = re.compile(r"file_?name|file|response-content-disposition|rscd"
 
 
 class Fetcher:
-    """Several threads may fetch at once, each a file of its own."""
+    """A downloader of one job's result files. Several threads may use it at once, each for its own file."""
 
     def __init__(self, svc: Services, job: Job, folder: str, remotes: list[RemoteFile]) -> None:
         self._svc, self._job, self._folder, self._remotes = svc, job, folder, remotes
@@ -113,7 +113,10 @@ class Fetcher:
         return replace(file, key=key, tries=0)
 
     def _fresh_link(self, position: int) -> RemoteFile | None:
-        """The provider is asked once, however many links have died."""
+        """Returns a new link for the file at this position, if the provider gives one.
+
+        The provider is asked once, however many links have died.
+        """
         old, job = self._remotes[position], self._job
         with self._asking:
             if self._fresh is None and old.url and job.attempt.handle:

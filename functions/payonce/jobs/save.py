@@ -32,7 +32,7 @@ def save(svc: Services, job: Job) -> Job:
 
     A file that cannot be had holds up none of the others, which may be about to expire.
     """
-    # Another try would end the same way, so only a person asks for one.
+    # After these errors another try would end the same way, so only a person asks for one.
     waits_for_a_person = job.status == "gave_up" and job.error and job.error.code in (_TOO_LARGE, _IN_DOUBT)
     if job.result.links is None or waits_for_a_person:
         return job

@@ -20,10 +20,11 @@ from payonce.store import listing
 from payonce.store.listing import NEEDING_A_PERSON
 
 EXAMINED_JOBS = 500
-# A request over 2 KB is a file of its own, and so a call of its own.
+# A request over 2 KB is stored as a file, so searching it takes a call of its own.
 EXAMINED_RECORDS = 100
 _READ_AT_ONCE = 100
-# A server's and its visitors' jobs are counted among this many of each status.
+# No index has a server's jobs together with its visitors', so those that need a person are counted among this
+# many jobs of each status.
 _MOST_IN_DOUBT = 2000
 _WHOLE_ID = re.compile(r"job_[0-9a-f]{32}")
 
@@ -46,7 +47,10 @@ class Filter(Struct, frozen=True, kw_only=True):
 
     @property
     def sole_owner(self) -> str | None:
-        """No index holds a server's jobs together with its visitors', so those are picked from everyone's."""
+        """Gives the owner whose index is read, or None if everyone's jobs must be read.
+
+        No index holds a server's jobs together with its visitors', so those are picked from everyone's.
+        """
         return None if self.with_visitors and not owners.is_end_user(self.owner or "") else self.owner
 
     def reaches(self, job: Job) -> bool:
@@ -167,7 +171,7 @@ class JobMatcher:
         return not missing
 
     def _has_the_content(self, job: Job) -> bool:
-        # A step's values are its chain's words, which a token may not test a guess against.
+        # A step's values may hold its chain's private text, which a token may not test a guess against.
         order = self._order(job) if self._wanted.for_api_key or not job.made_for else None
         return order is not None and content_key_of(self._svc, job, order) == self._wanted.content_key
 

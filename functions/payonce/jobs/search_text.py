@@ -19,7 +19,7 @@ ID_CHARACTERS = 6
 
 
 def terms(query: str) -> tuple[str, ...]:
-    """Each term is a word, or a phrase that was in quotes."""
+    """Splits a search into terms. Each is a word, or a phrase that was in quotes."""
     if len(query) > _MOST_CHARACTERS:
         message = f"A search has at most {_MOST_CHARACTERS} characters, and this one has {len(query):,}."
         raise Rejected("invalid_query", f"{message} Give a few of the words.")

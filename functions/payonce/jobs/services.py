@@ -57,7 +57,8 @@ class Services:
     transport: Transport = http_transport
     # This is what callers must be told before they pay at a provider, by its name.
     warnings: Mapping[str, str] = field(default_factory=dict)
-    # It is off in the function that does the chores, which would otherwise send messages to itself.
+    # A nudge is a message that a chore is due. Nudges are off in the function that does the chores, which
+    # would otherwise send messages to itself.
     nudges: bool = True
     # This gives the time until Lambda kills the function, which must not cut off a paid request.
     seconds_left: Callable[[], float] = lambda: math.inf
@@ -70,7 +71,10 @@ class Services:
 
     @property
     def calls_back_to_loopback(self) -> bool:
-        """Only an API key or the config sets a callback, and on one machine the app is likely beside us."""
+        """Whether a callback may go to a loopback address.
+
+        Only an API key or the config sets a callback, and on one machine the app probably runs there too.
+        """
         return self.allow_loopback or not self.home.in_cloud
 
     @cached_property
@@ -100,7 +104,7 @@ class Services:
         return Provider(name, self.config.provider(name).description, transport)
 
     def credentials(self, provider: str, *, fresh: bool = False) -> Credentials:
-        """The key is empty if none is stored. With `fresh`, no cached copy is used."""
+        """Reads a provider's credentials, whose key is empty if none is stored. `fresh` skips the cache."""
         if provider == STAND_IN:
             return Credentials("not-needed")
         return self.home.secrets.credentials(provider, fresh=fresh)
@@ -110,7 +114,10 @@ class Services:
         return self.home.is_public or self.config.provider(provider).description.is_on_loopback
 
     def trusted_origin(self, provider: str) -> str | None:
-        """On one machine, a provider may be the user's own server, with its results on a private address."""
+        """Returns the URL whose origin may be private when a result is downloaded, or None on AWS.
+
+        On one machine, a provider may be the user's own server, with its results on a private address.
+        """
         return None if self.home.in_cloud else self.config.provider(provider).description.base_url
 
     def count(self, metric: Metric) -> None:

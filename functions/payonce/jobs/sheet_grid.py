@@ -27,7 +27,7 @@ _TEXT_CHARACTERS = 2000
 
 
 class Grid:
-    """Making one reads the sheet's records. Only the jobs of the rows that are asked for are read."""
+    """A sheet's grid. Making one reads the sheet's records, and a row's jobs are read only on request."""
 
     def __init__(self, svc: Services, owner: str, sheet_id: str) -> None:
         self._svc, self._owner = svc, owner
@@ -98,7 +98,10 @@ class _Tally:
         self._shared: dict[str, spend.Amounts] = {}
 
     def count(self, jobs: Sequence[Job]) -> None:
-        """A chain has no charges of its own, and an attempt that is still queued has cost nothing yet."""
+        """Notes what each of these jobs has cost.
+
+        A chain has no charges of its own, and an attempt that is still queued has cost nothing yet.
+        """
         for job in jobs:
             charges = spend.charges(job)
             sent = (it for number, it in charges.items() if not (job.unsent and number == job.attempt.number))
@@ -112,7 +115,10 @@ class _Tally:
 
 
 def _with_short_output(shown: wire.Job) -> wire.Job:
-    """An output can be large, so a cell has only the start of its text, or of its JSON if it has no files."""
+    """Cuts a job's output down for a cell of the grid, since an output can be large.
+
+    The cell has only the start of the output's text, or of its JSON if the job has no files.
+    """
     output = msgspec.json.decode(shown.output) if isinstance(shown.output, msgspec.Raw) else None
     text = output.get("text") if isinstance(output, dict) else output
     if not isinstance(text, str):

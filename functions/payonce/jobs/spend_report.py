@@ -83,7 +83,7 @@ def page(
     )
     queued = set(listing.oldest(svc.shards, "queued", _MOST_QUEUED)) if sent_only else set()
     chooser = _Chooser(svc, wanted)
-    # A page ends between jobs, so that none is counted on two.
+    # A page ends between jobs, so that no job is counted on two pages.
     for _, attempts in groupby(records, key=lambda it: it.job):
         if examined >= PAGE_RECORDS or len(groups) >= _PAGE_GROUPS or chooser.has_read_enough:
             next_cursor = last
@@ -106,9 +106,10 @@ def page(
 
 
 class _Chooser:
-    """Applies a list's filters to spend. A chain has no record, so it stands for those of its steps.
+    """A list's filters, applied to spend records.
 
-    A job is read only for what its records do not say, so the other filters also find a job that has expired.
+    A chain has no record, so it stands for those of its steps. A job is read only for what its records do not
+    say, so the other filters also find a job that has expired.
     """
 
     def __init__(self, svc: Services, wanted: search.Filter) -> None:
@@ -152,7 +153,10 @@ class _Chooser:
 
 
 def _day_of(svc: Services, moment: float) -> str:
-    """A moment far from now is brought nearer, since the calendar has no day before year 1 or after 9999."""
+    """Returns the day of a moment, as an ISO date.
+
+    A moment far from now is brought nearer, since the calendar has no day before year 1 or after 9999.
+    """
     reach = 2 * usage.KEPT_DAYS * 86_400 * svc.clock.speed
     now = svc.clock.now()
     return svc.clock.date(min(max(moment, now - reach), now + reach)).date().isoformat()

@@ -18,7 +18,8 @@ from payonce.store.blobs import records_prefix
 from payonce_wire import media_types
 
 _LONGEST_PAUSE_SECONDS = 5.0
-_SECONDS_TO_RECORD = 3  # This is kept for recording that the reply is lost, before the function is ended.
+# This time is kept for recording that the reply is lost, before the function is ended.
+_SECONDS_TO_RECORD = 3
 
 
 def key_of(job: Job) -> str:

@@ -81,7 +81,7 @@ class _Submit:
         self.svc = svc
         self.execution = execution
         self.rounds = rounds
-        self.token = ""  # This is the token of its claim, once it has one.
+        self.token = ""  # This is the token of the submit's claim, once it has one.
         self.is_untroubled = False  # This is true if the provider had no trouble just before the send.
         self.order = svc.blobs.order_of(job).under(job.attempt.fallback)
         self.model_scope = pauses.model_scope(job.attempt.endpoint, self.order.model)
@@ -93,7 +93,7 @@ class _Submit:
         if isinstance(found, Job) and found is not job:
             return found
         if isinstance(found, Refused) and job.attempt.claim:
-            # The claim's holder is gone, and this is what it would have recorded.
+            # The claim's holder is gone, so the refusal that it stored is recorded under its token.
             self.token = job.attempt.claim.token
             return self._record_refused(job, found, None)
         prepared = self.svc.blobs.get(job.attempt.sent.request, Prepared)
@@ -217,7 +217,8 @@ class _Submit:
             return job
         svc = self.svc
         assert job.attempt.sent
-        # A process that slept since its claim must not wake and resend a key that is forgotten by now.
+        # A process that has slept since its claim must not wake and resend an idempotency key that the
+        # provider has forgotten by then.
         last_moment = svc.clock.date(self._last_resend_at(job, job.attempt.sent, prepared)).timestamp()
         provider = time_limit.for_paid_request(svc, job.provider).provider(job.provider)
         not_after = last_moment if job.attempt.sent.doubt else None
@@ -232,7 +233,8 @@ class _Submit:
             except ProviderJobTaken:
                 outcome = Unknown(f"The provider answered with the id of another job, {outcome.handle.id}.")
             else:
-                # Every job reads that one item, so under load only a job that saw a trouble reads it again.
+                # Every job reads the provider's one item of troubles, so under load only a job that saw a
+                # trouble reads it again.
                 if not (job.sharded and self.is_untroubled):
                     pausing.note_accepted(svc, job, job.attempt.sent.at, self.model_scope)
                 return _probe(svc, accepted, outcome.hint)
@@ -267,13 +269,15 @@ class _Submit:
         svc, wait = self.svc, backoff(self.rounds, refusal.hint, random.random())
         if refusal.kind == "auth" and used and self._key_was_rotated(job, used):
             refusal = Refused("busy", refusal.code, refusal.message)
-        # This comes first, so that the slot which the job frees cannot go to the next just to be refused too.
+        # The pause is noted first, so that the slot which this job frees cannot go to another job just to be
+        # refused too.
         is_noted = pausing.note_refused(svc, job, refusal, self.order.model)
         if refusal.kind in submitting.PAUSING and submitting.callers_key(job, self.order):
             # A caller's own key cannot change, so the provider could refuse it for ever.
             refusal = replace(refusal, kind="other")
         elif refusal.kind in submitting.PAUSING and not is_noted:
-            refusal = replace(refusal, kind="busy")  # With no pause to wait in, it asks again by itself.
+            # With no pause to wait in, the job is sent again by itself.
+            refusal = replace(refusal, kind="busy")
         may_move = refusal.kind in _FALLS_BACK_AT_ONCE and not refusal.second_hand
         if may_move and (moved := self._fall_back_at_once(job, JobError(refusal.code, refusal.message))):
             return moved
@@ -380,7 +384,7 @@ def _probe(svc: Services, job: Job, hint: object) -> Job:
     # A provider that says when to come back is not asked sooner.
     if is_recent or hint or tags.BATCH not in job.tags or not (job.at_provider and handle) or handle.reply:
         return job
-    with suppress(TransientError, Stalled):  # The polls find out whatever this does not.
+    with suppress(TransientError, Stalled):  # If this read fails, the polls find out the same later.
         seen = watch.read_result(svc, job)
         # So soon after a submit, a 404 or a 5xx may only mean that the provider has not caught up.
         if isinstance(seen, Unreadable) and seen.kind in ("auth", "other"):
@@ -393,7 +397,10 @@ def _probe(svc: Services, job: Job, hint: object) -> Job:
 
 
 def _whatever_it_takes(record: Callable[[], T], **known: Any) -> T:
-    """Only this process knows the provider's answer, so it waits out a full disk rather than drop it."""
+    """Calls `record`, and tries again for as long as it stalls.
+
+    Only this process knows the provider's answer, so it waits out a full disk rather than drop that answer.
+    """
 
     def say_once(state: RetryCallState) -> None:
         if state.outcome and state.attempt_number == 1:

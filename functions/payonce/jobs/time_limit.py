@@ -13,8 +13,8 @@ from payonce.core import limits
 from payonce.jobs.services import Services
 from payonce.net.transport import Exchange, HttpRequest, NeverConnected
 
-_WRITE_SECONDS = 5  # This is kept for storing the claim, or the provider's answer.
-_WHOLE_REPLY_SECONDS = 30  # This is kept for storing an answer that is the result itself.
+_WRITE_SECONDS = 5  # This time is kept for storing the claim, or the provider's answer.
+_WHOLE_REPLY_SECONDS = 30  # This time is kept for storing an answer that is the result itself.
 
 
 def for_preparing(svc: Services, provider: str) -> Services:
@@ -42,7 +42,10 @@ def _paid_seconds(svc: Services, provider: str) -> tuple[int, int]:
 
 
 def _limited(svc: Services, *, least: int, spare: int) -> Services:
-    """Each call has at least `least` seconds, and ends `spare` seconds before the function must."""
+    """Returns services whose HTTP calls end `spare` seconds before the function must.
+
+    A call that would have less than `least` seconds is not made.
+    """
 
     def transport(request: HttpRequest) -> Exchange:
         if (seconds := svc.seconds_left() - spare) < least:

@@ -126,7 +126,10 @@ def _own_view(svc: Services, job: Job, with_output: bool, with_links: bool) -> w
 
 
 def _with_steps(svc: Services, job: Job, shown: wire.Job, steps: Steps, with_links: bool) -> wire.Job:
-    """A chain stores only its status, so its progress and its costs are worked out from its steps."""
+    """Adds a chain's steps to its view, and works out its progress and costs from them.
+
+    The chain itself stores only its status.
+    """
     assert job.chain
     reached, left = [step for step in steps if step], steps_left(svc, job)
     chosen = takes.chosen_by_name(job.chain.steps, job.chain.steps)
@@ -166,7 +169,8 @@ def _with_steps(svc: Services, job: Job, shown: wire.Job, steps: Steps, with_lin
             shown,
             can_link=job.status == "unconfirmed" and own.can_link,
             can_accept=job.status == "gave_up" and own.can_accept,
-            # They carry the chain's attempt number, since a person must see them before resubmitting it.
+            # The step's ids carry the chain's attempt number, since a person must see them before
+            # resubmitting the chain.
             reported_ids=tuple(
                 wire.ReportedId(shown.attempt, reported.provider_job_id, reported.source)
                 for reported in step.reported_ids
@@ -235,7 +239,7 @@ def _can_cancel(svc: Services, job: Job) -> bool:
 
 
 def _shows_result(job: Job) -> bool:
-    """Files are also shown when a save stopped short, since the part that was saved is paid for too."""
+    # Files are also shown when a save stopped short, since the part that was saved is paid for too.
     return job.result.files is not None and not job.active
 
 

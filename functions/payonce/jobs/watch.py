@@ -25,7 +25,10 @@ def removed(name: str) -> str:
 
 
 def read_result(svc: Services, job: Job) -> Seen:
-    """The preset is taken as it is now, so that correcting its `needs_files` lets a paid job go on."""
+    """Reads the job at its provider, and judges the result by the preset's `needs_files`.
+
+    The preset is taken as it is now, so that correcting its `needs_files` lets a paid job go on.
+    """
     assert job.attempt.handle
     preset = svc.config.presets.get(job.attempt_preset or "")
     return read(svc, job.provider, job.attempt.handle, preset.needs_files if preset else None, job)
@@ -84,7 +87,7 @@ def record(svc: Services, job: Job, seen: Seen, rule: Callable[..., Job] = watch
 
 
 def read_cost(svc: Services, job: Job) -> Job:
-    """Some providers state the bill a little after the result."""
+    """Reads the job again to record its cost, which some providers state a little after the result."""
     assert job.attempt.handle
     seen = read_result(svc, job)
     return svc.jobs.change(
@@ -133,7 +136,8 @@ def poll(svc: Services, job: Job, execution: str, number: int, retries: int) -> 
         links=links,
     )
     if changed and job.status == "gave_up":
-        learn_from(svc, job, timing)  # Without this, the slowest jobs would be missing from what is learned.
+        # A job that gave up is learned from too, or the history would lack the slowest jobs.
+        learn_from(svc, job, timing)
     return job
 
 

@@ -21,7 +21,7 @@ def withdraw(svc: Services, job: Job, batches: Collection[str]) -> tuple[Job, bo
         others: list[tuple[Job | None, Job]] = []
         if takes_back := not changed.batches and versions.has_unsent_work(job, steps):
             changed = versions.withdraw(changed, now)
-            # A step that stays is written too, or two chains could each leave it to the other.
+            # A step that is not withdrawn is written too, or two chains could each leave it to the other.
             others = [
                 (step, step if is_wanted(svc, step, [job.id]) else versions.withdraw(step, now))
                 for step in chains.pending(job, steps)

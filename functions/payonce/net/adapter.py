@@ -80,7 +80,7 @@ class Adapter(HTTPAdapter):
         """Does nothing, since the dialer does TLS with the roots of `[network]`."""
 
     def request_url(self, *_: Any, **__: Any) -> str:
-        """The connection sends the real path, which urllib3 would encode anew and write to its log."""
+        # The connection sends the real path, which urllib3 would encode anew and write to its log.
         return "/"
 
     def build_response(self, req: PreparedRequest, resp: Any) -> Any:

@@ -63,9 +63,9 @@ class OutgoingCall(Struct):
     origin: Origin
     path: str  # This is sent exactly as given, since it may be signed.
     deadline: Deadline
-    repeatable: bool = False  # If it is harmless to send twice, it may try a kept connection first.
+    repeatable: bool = False  # A request that is harmless to send twice may try a kept connection first.
     guarded: guard.Target | None = None  # Only the addresses that this permits are connected to.
-    not_after: float | None = None  # From this Unix time on, its first byte must not leave.
+    not_after: float | None = None  # From this Unix time on, the request's first byte must not leave.
     sent: bool = False
 
 
@@ -73,7 +73,7 @@ class DialedConnection(HTTPConnection):
     auto_open = 0  # Only the dialer connects.
     sock: socket.socket
     call: OutgoingCall
-    address = ""  # This is the address that it leads to, or the host's name if a proxy looked that up.
+    address = ""  # This is the address connected to, or the host's name if a proxy looked that up.
     used_at = 0.0
 
     def putrequest(self, method: str, url: str, *args: bool, **kwargs: bool) -> None:
@@ -83,7 +83,8 @@ class DialedConnection(HTTPConnection):
             raise TimeoutError("the time for sending it had passed")
         super().putrequest(method, call.path, *args, **kwargs)
 
-    # A socket's timeout restarts with every byte, so these two set it again from the deadline each time.
+    # A socket's timeout restarts with every byte, so sending and reading set it again from the deadline each
+    # time.
     def send(self, data: Any) -> None:
         call, unsent = self.call, memoryview(data)
         try:
@@ -132,7 +133,7 @@ class Pool(urllib3.HTTPConnectionPool):
 
 
 class _FinalResponse(http.client.HTTPResponse):
-    """Skips every 1xx reply. http.client skips only a 100, and would take a 103 for the real reply."""
+    """A response that skips every 1xx reply. http.client skips only a 100, and would stop at a 103."""
 
     def begin(self) -> None:
         super().begin()

@@ -169,7 +169,10 @@ class Dialer:
 
 @functools.cache
 def _tls(roots: str | None, more_roots: tuple[tuple[str, str], ...]) -> ssl.SSLContext:
-    """Each of `more_roots` is the name of a setting, and the file or folder of certificates that it gives."""
+    """Builds the TLS context that trusts `roots`, or else certifi's certificates, and also `more_roots`.
+
+    Each of `more_roots` is the name of a setting, and the file or folder of certificates that it gives.
+    """
     setting = "SSL_CERT_FILE"
     try:
         context = ssl.create_default_context(cafile=roots or certifi.where())

@@ -77,7 +77,10 @@ def is_loopback(url: str) -> bool:
 
 
 def checked_target(url: str, *, allow_loopback: bool, trusted: bool = False) -> Target:
-    """`trusted` is for an origin that the operator configured, which may be anywhere."""
+    """Parses a URL, and raises AddressRefused if payonce may not call it.
+
+    `trusted` is for an origin that the operator configured, which may be anywhere.
+    """
     target = _parse(url)._replace(allow_loopback=allow_loopback, trusted=trusted)
     if target.loopback and (allow_loopback or trusted):
         return target

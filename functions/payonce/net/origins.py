@@ -39,7 +39,10 @@ def origin(url: str) -> Origin | None:
 
 
 def is_loopback_host(host: str) -> bool:
-    """Every name under `localhost` counts (RFC 6761). net/guard.py keeps such a name on loopback."""
+    """Whether the host is a loopback address or a name for one.
+
+    Every name under `localhost` counts (RFC 6761). net/guard.py keeps such a name on loopback.
+    """
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

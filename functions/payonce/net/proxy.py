@@ -14,7 +14,10 @@ FORM = "http://HOST:PORT or http://USER:PASSWORD@HOST:PORT"
 
 
 class Proxy:
-    """It keeps no URL, so that no message can quote the password. `origin` is None if the URL is unusable."""
+    """A proxy, kept without its URL so that no message can quote the password.
+
+    `origin` is None if the URL is unusable.
+    """
 
     def __init__(self, url: str, no_proxy: str = "") -> None:
         self.origin = origins.origin(re.sub("//.*@", "//", url)) if url.startswith("http://") else None
@@ -37,7 +40,10 @@ class Proxy:
 
 
 def chosen(configured: str | None, environment: Mapping[str, str]) -> Proxy | None:
-    """HTTP_PROXY has no bearing, since plain http goes only to loopback, which never has a proxy."""
+    """Returns the configured proxy, or else the one in HTTPS_PROXY, if there is one.
+
+    HTTP_PROXY has no bearing, since plain http goes only to loopback, which never has a proxy.
+    """
     if configured:
         return Proxy(configured)
     if not (url := environment.get("https_proxy", environment.get("HTTPS_PROXY", "")).strip()):

@@ -151,7 +151,10 @@ def _call_problem(node: dict[str, Any]) -> str | None:
 
 
 def _comparison_problem(node: dict[str, Any], expression: str) -> str | None:
-    """`a == "x"` and `a == true` compare with a missing field, so they hold whenever `a` is missing too."""
+    """Says what is wrong with a comparison that names a field where it means a literal.
+
+    `a == "x"` and `a == true` compare with a missing field, so they hold whenever `a` is missing too.
+    """
     right = node["children"][1]
     if right["type"] != "field":
         return None

@@ -18,7 +18,8 @@ from payonce.providers.input_schema import Schema
 
 _MOST_NAMED = 30
 _NAME_CHARACTERS = 80
-# Where a schema allows other fields, only a name that is this like one of its own is taken for a mistake.
+# Where a schema allows other fields, a name is taken for a misspelling only if it is at least this similar to
+# one of the schema's own.
 _MISSPELT = 0.85
 _TYPES = {
     "object": "an object",
@@ -58,7 +59,10 @@ def _sentences(errors: Iterable[ValidationError]) -> Iterator[str]:
 
 
 def _of_nearest_option(errors: list[ValidationError]) -> list[ValidationError]:
-    """Of the options of an `anyOf`, one that has the value's type is the one that was meant."""
+    """Returns the errors of the `anyOf` option that was most likely meant.
+
+    That is an option with the value's type, and among those the one with the fewest errors.
+    """
     by_option: dict[object, list[ValidationError]] = {}
     for error in errors:
         by_option.setdefault(error.relative_schema_path[0], []).append(error)

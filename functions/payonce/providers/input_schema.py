@@ -50,7 +50,7 @@ def read(schema: object, document: object, file_fields: str | None = None) -> Sc
 
 
 class _SchemaReader:
-    """Whatever it cannot understand becomes the empty schema, which refuses nothing."""
+    """A reader that turns whatever it cannot understand into the empty schema, which refuses nothing."""
 
     def __init__(self, document: object, file_fields: str | None) -> None:
         self._document = document
@@ -58,7 +58,10 @@ class _SchemaReader:
         self._nodes_left = _MOST_NODES
 
     def read(self, given: object, name: str, within: tuple[object, ...]) -> Schema:
-        """`within` has the fields of each schema that this one is inside."""
+        """Converts one JSON Schema, and those inside it, to a `Schema`.
+
+        `within` has the properties of each schema that this one is inside.
+        """
         node = self._merged(given, len(within))
         properties, branches = node.get("properties"), node.get("anyOf", node.get("oneOf"))
         plain = {key: value for key, value in _in_one_dialect(node).items() if key not in _NESTED}

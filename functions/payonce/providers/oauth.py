@@ -40,7 +40,7 @@ class _NoToken(Exception):
 class _AccessToken(NamedTuple):
     value: str
     granted_at: float
-    seconds: float  # It is replaced after this long.
+    seconds: float  # The token is replaced after this long.
 
 
 _lock = threading.Lock()
@@ -102,7 +102,7 @@ def _client_credentials(base_url: str, oauth: OAuth, key: str, transport: Transp
 
 def _service_account(oauth: OAuth, key: str, transport: Transport) -> Answer:
     """Gets a token with the stored key alone. google-auth is never asked to look for credentials."""
-    # This is slow to import, and only Google's users need it.
+    # google-auth is slow to import, and only Google's users need it.
     from google.auth.exceptions import GoogleAuthError
 
     answers: list[Answer] = []

@@ -31,7 +31,10 @@ def is_error(output: object, *, expects_files: bool) -> bool:
 
 
 def is_empty(output: object, *, expects_files: bool) -> bool:
-    """Where no file is expected, an empty list or text may be the answer, as when a photo has no faces."""
+    """Whether an output holds no result.
+
+    Where no file is expected, an empty list or text may be the answer, as when a photo has no faces.
+    """
     if not expects_files:
         return output is None or output == {}
     if isinstance(output, dict) and any(map(_FOR_FILES.fullmatch, output)):

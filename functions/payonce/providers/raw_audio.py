@@ -4,7 +4,8 @@ import re
 import struct
 
 _RAW_TYPE = re.compile(r"audio/(pcm|pcma|pcmu);\s*rate=([1-9]\d{3,5})", re.ASCII)
-# Each encoding has WAV's number for it, and the bytes in a sample. `wave` can write only the first.
+# Each encoding has WAV's number for it, and the bytes in a sample. The `wave` module can write only the
+# first.
 _ENCODINGS = {"pcm": (1, 2), "pcma": (6, 1), "pcmu": (7, 1)}
 
 

@@ -99,7 +99,7 @@ def from_answer(description: Description, answer: Answer) -> Reading | Unreadabl
 
 
 def _text_file(submit: Submit, answer: Answer, text: object) -> list[RemoteFile]:
-    """The text of a failed answer is saved too, since it is paid for."""
+    """Makes a result file of an answer's text. A failed answer's is saved too, since it is paid for."""
     if not (isinstance(text, str) and text.strip()):
         return []
     content = answer.clean(text).encode()
@@ -205,7 +205,10 @@ def _no_reading(call: Read, answer: Answer, *, needs_json: bool = True) -> NoRea
 
 
 def _overruled(call: Read, answer: Answer, reading: Reading) -> Reading:
-    """Some providers say "completed" of a job that failed, or whose result they have since erased."""
+    """Turns a success into `failed` or `expired` if the call's `failed_when` or `expired_when` holds.
+
+    Some providers say "completed" of a job that failed, or whose result they have since erased.
+    """
     if reading.state != "succeeded" or not answer.is_json or answer.holds(call.transient):
         return reading
     rules: tuple[tuple[str | None, Literal["failed", "expired"]], ...] = (

@@ -55,7 +55,10 @@ def silence(outcome: NeverConnected | NoReply, credentials: Credentials) -> str:
 
 
 def _retry_after(headers: dict[str, str]) -> str | float | None:
-    """Retry-After may be a date. It is measured on the provider's own clock where the reply shows that."""
+    """Returns the Retry-After header, with a date turned into seconds from now.
+
+    A date is measured against the provider's own clock, if the reply has a Date header.
+    """
     value = headers.get("retry-after")
     try:
         until = parsedate_to_datetime(value or "").timestamp()
@@ -121,7 +124,10 @@ class Answer:
         return text and text.replace("\n", " ").replace("\r", " ")[:_CODE_CHARACTERS]
 
     def job_id(self, description: Description, value: object) -> str | None:
-        """An id is stored and shown, so one that holds a secret of ours is as unusable as none."""
+        """Returns the value as a provider's job id, or None if it cannot be used as one.
+
+        An id is stored and shown, so one that holds a secret of ours is as unusable as none.
+        """
         found = routes.job_id(description, value)
         return found if found == self.clean(found) else None
 
@@ -183,7 +189,10 @@ class Answer:
         return value
 
     def found(self, expression: str | None) -> Any:
-        """`condition && 'text'` gives false, not null, when it has nothing to say."""
+        """Evaluates an expression, and gives None in place of false.
+
+        `condition && 'text'` gives false, and not null, when the condition does not hold.
+        """
         value = self.pick(expression)
         return None if value is False else value
 

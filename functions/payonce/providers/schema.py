@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from payonce.core.outcomes import ProviderState
 from payonce.net.guard import is_loopback
 
-# The marker lets the checks find every expression without a second list of keys.
+# This annotation lets the checks find every expression without a second list of keys.
 Expression = Annotated[str, Meta(description="expression")]
 Statuses = tuple[str | int | bool, ...]
 EndState = Literal["succeeded", "failed", "canceled"]

@@ -17,13 +17,14 @@ from payonce.core.presets import Param, Preset
 from payonce.net.transport import HttpReply, HttpRequest, Transport
 from payonce.providers.schema import Description, Poll, Submit
 
-# These are the `error.code`s of its failed jobs. The job's `provider_job_id` then says more.
+# These are the `error.code`s of the stand-in's failed jobs. The job's `provider_job_id` then says more.
 LINK_UNREADABLE, KEY_UNREADABLE = "link_unreadable", "key_unreadable"
 # This is a GIF of one pixel.
 RESULT = bytes.fromhex("47494638396101000100800000000000ffffff2c00000000010001000002024401003b")
 
 DESCRIPTION = Description(
-    base_url="http://localhost",  # It is never called. A loopback address lets one machine send it a link.
+    # This address is never called. A loopback address lets one machine send the stand-in a link.
+    base_url="http://localhost",
     submit=Submit(path="/jobs", id="id"),
     poll=Poll(
         path="/jobs/{id}",

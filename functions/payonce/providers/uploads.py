@@ -118,7 +118,10 @@ def upload(
 
 
 def _storage_refusal(reply: HttpReply) -> Refused | None:
-    """Only the error's code is shown, since storage services echo the signature."""
+    """Returns the refusal for a failed upload to the provider's storage, or None if it worked.
+
+    Only the error's code is shown, since storage services echo the signature.
+    """
     if 200 <= reply.status < 300:
         return None
     code = found[1].decode() if (found := _STORAGE_CODE.search(reply.body)) else ""

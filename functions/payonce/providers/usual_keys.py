@@ -11,7 +11,7 @@ from payonce.providers import routes
 from payonce.providers.description import with_builtin
 from payonce.providers.schema import Builtin, Description
 
-# The other vendors' variable is <PROVIDER>_API_KEY, which is read anyway, or they have none.
+# Any vendor that is not listed uses <PROVIDER>_API_KEY, which is read anyway, or has no variable.
 VARIABLES = {
     "fal": "FAL_KEY",
     "gemini": "GOOGLE_API_KEY",

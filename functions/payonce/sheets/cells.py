@@ -94,7 +94,8 @@ def read_value(cell: str, param: Param, decimal_mark: str | None) -> Value:
     elif isinstance(cell, ShownNumber):
         value = _read_number(cell.number, mark=".", exact=True)
     else:
-        # Nobody gives a whole number three decimal places, so 5.000 is in doubt in any file.
+        # A whole number is never written with three decimal places, so for an integer param 5.000 is
+        # ambiguous whatever the file's decimal mark.
         mark = decimal_mark if param.type == "number" else None
         value = _read_number(text, mark=mark, exact=isinstance(cell, JsonNumber))
     if problem := param.problem(value):
@@ -153,7 +154,7 @@ def _read_number(text: str, *, mark: str | None, exact: bool) -> int | float | N
         return None
     if (either := _EITHER.fullmatch(text)) and not exact and either["mark"] != mark:
         thousands, fraction = text.replace(either["mark"], ""), text.replace(",", ".")
-        # A fourth decimal place is what tells a fraction from thousands.
+        # The suggested fraction must not have three decimal places, or it could be read as thousands again.
         clear = fraction.rstrip("0").rstrip(".") if fraction.endswith("0") else fraction + "0"
         raise ValueError(f"could mean {thousands} or {clear}; write one of those")
     if _PLAIN.fullmatch(text):
@@ -168,7 +169,7 @@ def _read_number(text: str, *, mark: str | None, exact: bool) -> int | float | N
 
 def _is_garbled(text: str) -> bool:
     """Whether some program has opened this text in the wrong encoding, so that `é` became `Ã©`, say."""
-    import ftfy  # It is slow to import, and most calls of the API read no sheet.
+    import ftfy  # ftfy is slow to import, and most calls of the API read no sheet.
 
     text = _ONLY_LOOKS_GARBLED.sub("", text)
     return "\ufffd" in text or ftfy.fix_encoding(text) != text

@@ -42,13 +42,16 @@ def header_for(name: str, headers: Iterable[str]) -> str:
 
 
 def tag_name(header: str) -> str | None:
-    """The column `tag:project` gives the tag `project`."""
+    """Returns the tag that a column sets, such as `project` for `tag:project`, or None if it sets none."""
     found = _TAG.fullmatch(trim(header))
     return found[1] if found else None
 
 
 class Matcher:
-    """`chosen` has the header that `--column` gives a parameter. It is None where there is no such flag."""
+    """The matching of a sheet's headers to a preset's parameters.
+
+    `chosen` has the header that `--column` gives a parameter. It is None where there is no such flag.
+    """
 
     def __init__(self, params: Mapping[str, Param], chosen: Mapping[str, str] | None = None) -> None:
         self.params = params

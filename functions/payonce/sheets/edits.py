@@ -13,7 +13,8 @@ from payonce.sheets.model import Row
 
 T = TypeVar("T")
 
-# Short hashes are safe, since a match withdraws only unpaid work and the deployment checks each twin.
+# Short hashes are safe, since a false match withdraws only unpaid work, and the deployment checks each pair
+# that `twins` finds.
 _HASH_CHARACTERS = 12
 
 

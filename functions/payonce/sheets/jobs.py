@@ -43,10 +43,11 @@ def batch_tags(sheet_name: str) -> dict[str, str]:
 
 
 def lines_for(preset: str, sheet: Sheet) -> Sheet:
-    """A results file has a line for each row and preset, and running it must not repeat a row for each.
+    """Returns the sheet with only the lines that this preset should run.
 
-    So a preset that the file names takes its own lines, and any other takes each row once. A line that names
-    no preset is every preset's.
+    A results file has a line for each row and preset, and running it must not repeat a row for each. So a
+    preset that the file names takes its own lines, and any other takes each row once. A line that names no
+    preset is every preset's.
     """
     column = header_for(PRESET_COLUMN, sheet.columns)
     names = [trim(row.cells.get(column, "")) for row in sheet.rows]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from payonce.sheets.model import Problem, SheetError
 from payonce.sheets.text import trim
 
-# This is the delimiter of a one-column file, since decoding has made sure that no text holds it.
+# A one-column file is split on this, since decoding has made sure that no text holds a NUL.
 NO_DELIMITER = "\0"
 
 _WIDEST_SPREADSHEET = 16_384
@@ -65,7 +65,10 @@ def _cells(pattern: re.Pattern[str], text: str, position: int, number: int) -> t
 
 
 def _is_broken_quoting(cell: str) -> bool:
-    """Text may open with a quotation, as long as that cannot be an attempt at quoting the cell."""
+    """Whether a cell looks like a failed attempt at CSV quoting.
+
+    Text may open with a quotation, as long as that cannot be an attempt at quoting the cell.
+    """
     if not cell.startswith('"'):
         return False
     return cell.count('"') % 2 == 1 or cell.endswith('"') or re.match(r'"[^"]*"[,;\t](?! )', cell) is not None

@@ -54,7 +54,10 @@ def trim(text: str) -> str:
 
 
 def normal(text: str) -> str:
-    """Row keys are made from this, so it must never change."""
+    """Trims text, and normalises its line ends and Unicode.
+
+    Row keys are made from this, so it must never change.
+    """
     return unicodedata.normalize("NFC", _line_feeds(trim(text)))
 
 
@@ -68,7 +71,7 @@ def _line_feeds(text: str) -> str:
 
 
 def _detected_encoding(data: bytes) -> str:
-    import chardet  # It is slow to import, and most calls of the API read no sheet.
+    import chardet  # chardet is slow to import, and most calls of the API read no sheet.
 
     found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, compat_names=False)
     # chardet names no encoding for a binary file, which then fails to decode or has a NUL, and is refused.

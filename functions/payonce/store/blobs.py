@@ -39,7 +39,11 @@ class Blobs:
         self._bucket = bucket
 
     def put(self, job_id: str, name: str, value: object, *, as_record: bool = False) -> Blob:
-        """`as_record` is for a value that names other records, so that the job knows it has some."""
+        """Encodes a value as a blob, which is stored as a record in the results bucket if it is large.
+
+        `as_record` stores even a small one there. It is for a value that names other records, so that the job
+        knows it has some.
+        """
         data = msgspec.json.encode(value)
         if len(data) <= limits.INLINE_BLOB_BYTES and not as_record:
             return Blob(text=data.decode())

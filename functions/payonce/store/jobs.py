@@ -33,7 +33,7 @@ P = ParamSpec("P")
 Rule = Callable[Concatenate[Job, float, P], Job]
 
 _TRIES_AT_COUNTERS = 24
-_TRIES_AT_READING = 3  # A few are enough, since boto3 has already retried each for seconds.
+_TRIES_AT_READING = 3  # A few tries are enough, since boto3 has already retried each for seconds.
 _ATTRIBUTES = {"pk", "sk", "format", "version", "write_id", "job", TTL_ATTRIBUTE}
 _ATTRIBUTES |= {name for index in INDEXES for name in (index.partition, index.sort)}
 
@@ -139,7 +139,7 @@ class JobStore:
             )
 
     def _write(self, before: Job | None, job: Job) -> tuple[Job, bool]:
-        # The id tells our own write from another's when its reply is lost.
+        # `write_id` tells our own write from another's when the table's reply is lost.
         now, write_id = self._clock.now(), secrets.token_hex(6)
         try:
             (job,) = self._transact([(before, job)], now, write_id)
@@ -270,6 +270,7 @@ class JobStore:
     def _job(self, item: Item) -> Job:
         job = records.decode(item["job"], {name: it for name, it in item.items() if name not in _ATTRIBUTES})
         if (claim := job.attempt.claim) and claim.until is None and not self._home.claim_is_held(claim.token):
-            # If its holder wrote an outcome since this read, any write that we base on it will be refused.
+            # The claim has lapsed. If its holder wrote an outcome since this read, any write that we base on
+            # the read will be refused.
             return job.with_attempt(claim=replace(claim, until=0))
         return job

@@ -76,7 +76,7 @@ def create_token(table: Table, token: Token, expires_at: int, key_id: str | None
     secret = TOKEN_PREFIX + secrets.token_urlsafe(32)
     item = {"token_owner": token.owner, "job_id": token.job_id, "tier": token.tier, "key_id": key_id}
     key, expiry = _token_key(secret), {TTL_ATTRIBUTE: expires_at}
-    # The second item is how erasing a user finds the first.
+    # The second item lists the token under its owner, so that erasing the user can find it.
     listed = [Put(Key(_tokens_of(token.owner), key.pk), expiry)] if owners.is_end_user(token.owner) else []
     table.write(Put(key, item | expiry), *listed)
     return secret

@@ -29,7 +29,7 @@ class IndexRow(NamedTuple):
 
     @property
     def cursor_without_id(self) -> str:
-        """A cursor that does not reveal this job's id. It skips every other job made at the same time."""
+        """Gives a cursor that hides this job's id. It skips every other job made at the same time."""
         return IndexRow(self.created_at, "job_" + "0" * 32).cursor
 
 

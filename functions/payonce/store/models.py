@@ -49,7 +49,10 @@ def read(table: Table, model_id: str) -> KeptModel:
 
 
 def write(table: Table, model_id: str, kept: KeptModel, *, only_failure: bool) -> None:
-    """A failure is stored apart, so that it cannot undo what another process has just read."""
+    """Stores what a catalogue says of a model, or with `only_failure`, only when reading it failed.
+
+    A failure has a field of its own, so that it cannot undo what another process has just read.
+    """
     fields: dict[str, object] = {"failed_at": int(kept.failed_at or 0)}
     if not only_failure:
         fields["kept"] = msgspec.json.encode(kept).decode()

@@ -91,7 +91,7 @@ class Shards:
     def after_collision(self, collision: Collided, in_a_row: int) -> None:
         counter = collision.counter
         if not self.knows(counter) and not self.reconsider(counter) and in_a_row >= _CONFLICTS_IN_A_ROW:
-            # This comes first, so that no job is ever under an index key that nobody reads.
+            # Shards are marked as in use first, so that no job is ever under an index key that nobody reads.
             if not self.are_in_use():
                 self.table.write(Put(_IN_USE))
             self.shard(counter, collision.expires_at)

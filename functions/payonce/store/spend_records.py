@@ -97,7 +97,8 @@ def hand_over(table: Table, record: SpendRecord, heir: str) -> None:
     if (item := table.get(old)) is None:
         return
     fields = {name: item.get(name) for name in ("day", "provider", "preset", TTL_ATTRIBUTE)}
-    # A cost that came once the job was the heir's is there already, and is the newer.
+    # If a cost came after the job passed to the heir, the heir's record exists already, and its amounts are
+    # the newer ones.
     is_first = table.get(new) is None
     fields |= {name: item.get(name) for name in Amounts._fields if is_first}
     table.write(Delete(old), Update(new, set=fields | {"spender": heir}, when=[NEW] if is_first else []))

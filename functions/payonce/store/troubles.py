@@ -16,7 +16,10 @@ def read(table: Table, provider: str) -> Troubles:
 
 
 def lines(provider: str, troubles: Troubles) -> dict[str | None, str]:
-    """The index lane of each line in which a provider's jobs may wait, by its model's scope if it has one."""
+    """Gives the index lane of each line in which a provider's jobs may wait.
+
+    A model's line is under its scope, and the provider's own is under None.
+    """
     return {scope: waiting_lane(provider, scope) for scope in (*model_scopes(troubles), None)}
 
 

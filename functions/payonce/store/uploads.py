@@ -17,7 +17,7 @@ from payonce.homes.interfaces import Delete, Is, Item, Key, Put, Table, Update, 
 from payonce.homes.schema import HOUSEKEEPING_LANE, TTL_ATTRIBUTE
 from payonce.store.shards import COUNTERS, MARK, Collided, Shards, shard_key
 
-# A deletion that was cut short is finished long before this.
+# A deletion that was cut short is finished long before its guard expires.
 _GUARD_SECONDS = 30 * 86_400
 
 

@@ -51,7 +51,7 @@ Period = Literal["day", "month"]
 class Budget(NamedTuple):
     """One of the counters that an owner's jobs are added to, and its cap."""
 
-    owner: str | None  # It is None for the deployment's budget.
+    owner: str | None  # This is None for the deployment's budget.
     cap: Cap
     whose: str
     share: str = ""
@@ -92,7 +92,8 @@ class OtherDayMoved(Exception):
 class _Allowance(NamedTuple):
     most: dict[str, int]  # Each capped counter may hold at most this much today.
     refusal: CapReached | None = None
-    across_midnight: Update | None = None  # This write changes nothing, and fails if that day has spent more.
+    # This write changes nothing, and fails if the day across midnight has spent more.
+    across_midnight: Update | None = None
 
 
 class DailySpend(NamedTuple):
@@ -267,7 +268,10 @@ def _grows(change: Mapping[tuple[str, str], int]) -> bool:
 
 
 def _counters(budget: Budget, change: Mapping[tuple[str, str], int]) -> dict[str, int]:
-    """Each amount counts for its provider, and those that caps limit count for the whole budget too."""
+    """Turns a change into the amounts to add to a budget's item, by attribute.
+
+    Each amount counts for its provider, and those that caps limit count for the whole budget too.
+    """
     added: Counter[str] = Counter()
     for (counter, provider), amount in change.items():
         if provider != _HELD and (amount or counter in _CAPPED):
@@ -377,10 +381,11 @@ def _allowance(shards: Shards, budget: Budget, day: str, added: Mapping[str, int
 def _guard_across_midnight(
     shards: Shards, budget: Budget, day: str, items: Mapping[str, Item], *, was_sharded: bool
 ) -> Update | None:
-    """Of two writes on either side of midnight that have not seen each other, this fails the second.
+    """Returns a write that fails if the day across midnight has spent more, or None if none is needed.
 
-    `items` are the budget's counters as they were read, by day. `was_sharded` says that today's had been
-    marked before that read. The mark fails yesterday's late writes, so there is then nothing to wait for.
+    Of two writes on either side of midnight that have not seen each other, it fails the second. `items` are
+    the budget's counters as they were read, by day. `was_sharded` says that today's counter had been marked
+    as sharded before that read. The mark fails yesterday's late writes, so there is then nothing to wait for.
     """
     now = shards.clock.date(shards.clock.now())
     is_late = now >= _midnight_after(day) - timedelta(seconds=_MIDNIGHT_SECONDS)
@@ -401,7 +406,8 @@ def _guard_across_midnight(
         set={TTL_ATTRIBUTE: _expiry(other)},
         when=[*unmoved, Is(MARK, (None,))],
         refusal=OtherDayMoved(),
-        # Sharding today's counter ends the queue for this item.
+        # If the other day's item is too busy, today's counter is sharded, after which writes no longer need
+        # this guard.
         collision=Collided(_key(day, budget.name), _expiry(day)),
     )
 

@@ -30,7 +30,7 @@ def after_error(svc: Services, task: Task) -> WorkflowState:
     if "unrecorded" in task.state:
         job = record_carried_id(svc, job, task.state)
     elif caught.get("Error") == _THROTTLED and job.status == "running":
-        # The step never ran, which says nothing about the job.
+        # Lambda throttled the step, so it never ran, and the error says nothing about the job.
         job = svc.jobs.change(job, watching.hand_over, execution=execution, wait=0)
     elif job.watched_by(execution) and job.at_provider and not lasting:
         job = svc.jobs.change(job, watching.record_broken_poll, execution=execution, reason=reason)
@@ -64,7 +64,8 @@ def after_execution(svc: Services, detail: dict[str, Any]) -> None:
     except (ValueError, RecursionError):
         return  # Submit could not read this input either, so it has no job.
     job = _job_of(svc, state)
-    # An unsent job is left to the sweeper, whose pace keeps a failing start from spinning.
+    # An unsent job is left to the sweeper, whose pace keeps a start that fails from being repeated in a tight
+    # loop.
     if job and job.status == "running":
         svc.jobs.change(
             job, watching.execution_ended, execution=detail["name"], how=ENDINGS[detail["status"]]

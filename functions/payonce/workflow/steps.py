@@ -81,7 +81,7 @@ def save_step(svc: Services, task: Task) -> WorkflowState:
         job = save.save(svc, job)
     except TransientError:
         if job.attempt.handle and not svc.home.in_cloud:
-            # This raises Stalled if it is our network that is down.
+            # This read raises Stalled if it is our own network that is down.
             watch.read(svc, job.provider, job.attempt.handle)
         raise
     # No state follows this one, so whatever is left to do is another execution's.
@@ -102,7 +102,7 @@ def _job_for(svc: Services, task: Task) -> Job:
 
 
 def callers_request(state: WorkflowState) -> tuple[str, JobRequest]:
-    """The key and the request in the input of an execution that a caller started."""
+    """Returns the key and the request in the input of an execution that a caller started."""
     # Step Functions adds its own field to the input of an execution that another one started.
     fields = {name: value for name, value in state.items() if not name.startswith("AWS_STEP_FUNCTIONS_")}
     key = check_key(fields.pop("idempotency_key", None))

@@ -15,7 +15,8 @@ _RETRIED = "step_retried"
 _DROPPED = "row_dropped"
 # Each chain's id is kept in the step's item, which must stay small.
 MOST_CHAINS_PER_STEP = 1000
-_MOST_STEPS_LEFT = 500  # The same goes for the ids of the steps that a chain's earlier picks have left.
+# The ids of the steps that earlier picks have left are kept in the chain's item, which must stay small too.
+_MOST_STEPS_LEFT = 500
 # If no take has succeeded, the chain shows one that may yet have a result, or else one that can be retried.
 _TAKES_SHOWN_FIRST = ("unconfirmed", "gave_up", "failed", "canceled")
 
@@ -103,7 +104,10 @@ def follow(job: Job, now: float, *, version: int, steps: Steps) -> Job:
 
 
 def _has_takes_to_start(job: Job, steps: Steps, held_by: Sequence[Job]) -> bool:
-    """A step's takes run side by side, so none waits for the one before it."""
+    """Whether the step that holds the chain up has takes that are still to be started.
+
+    A step's takes run side by side, so none waits for the one before it.
+    """
     group = takes.group_at(_chain(job).steps, steps.index(held_by[0]))
     return len(steps) < group.stop and not job.attempt.cancel_requested
 

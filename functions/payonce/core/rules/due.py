@@ -47,7 +47,8 @@ def due_work(job: Job, policy: Policy) -> dict[Chore, float]:
     if moves := moves_due(job):
         owed["move_out"] = min(moves.values())
     if job.erasure == "pending":
-        # Whoever asked erases at once. This second pass comes after any Save that was still writing.
+        # The request for erasure does a first pass at once. This second pass comes after any Save that was
+        # still writing.
         owed["erase"] = job.updated_at + limits.FUNCTION_SECONDS["save"]
     if job.attempt.cancel_at is not None and job.at_provider:
         owed["cancel"] = job.attempt.cancel_at
@@ -79,14 +80,17 @@ def due_work(job: Job, policy: Policy) -> dict[Chore, float]:
             owed["inputs"] = (
                 max(job.status_at, job.request.inputs_restored_at) + job.request.keep_inputs_hours * 3600
             )
-        # The item outlasts its other chores, or nothing would be left to say what must be cleaned up.
+        # A job expires only after its other chores, or nothing would be left to say what must be cleaned up.
         if not owed and policy.job_days is not None:
             owed["expire"] = max(job.status_at, job.linked_at or 0) + policy.job_days * DAY
     return owed
 
 
 def moves_due(job: Job) -> dict[Unlinked, float]:
-    """Unlinked files are moved at once, and again after any Save that was still writing."""
+    """Gives the time at which each unlinked result's files must next be moved out of the job's folder.
+
+    They are moved at once, and again after any Save that was still writing.
+    """
     last_write = {it: it.at + limits.FUNCTION_SECONDS["save"] for it in job.unlinked}
     return {
         unlinked: unlinked.at if unlinked.moved_at is None else at

@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from payonce.core.job import ABANDONED, IdSource, Job, ReportedId
 
-# This is far more than a provider sends. Whoever holds a webhook's URL must not be able to fill the item.
+# This is far more ids than a provider reports. Whoever holds a webhook's URL must not be able to fill the
+# job's item.
 _MOST_REPORTED = 50
 
 

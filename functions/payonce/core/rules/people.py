@@ -96,7 +96,7 @@ def next_attempt(
     followed_by: str | None = None,
     followed_for: str | None = None,
 ) -> Job:
-    """The present attempt becomes a past one, with the job's status and error."""
+    """Starts a new attempt, and keeps the present one as a past attempt with the job's status and error."""
     old = job.attempt
     past = PastAttempt(
         number=old.number,
@@ -223,7 +223,7 @@ def begin_erasure(job: Job, now: float, *, folder: str) -> Job:
         )
     if job.erasure:
         return job
-    # A provider's message may quote the prompt, so it goes from every place that holds one.
+    # A provider's message may quote the prompt, so it is removed from every place that holds one.
     attempts = tuple(replace(past, error=_without_text(past.error)) for past in job.attempts)
     ending = job.result.ending and replace(job.result.ending, error=None)
     job = job.with_result(ending=ending, lost=None)

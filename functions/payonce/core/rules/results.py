@@ -23,7 +23,10 @@ def accept_files(job: Job, now: float, *, attempt: int, seen: Blob | None, accep
 
 
 def ask_restore(job: Job, now: float) -> Job:
-    """The job stays `succeeded` throughout, so that nothing can take it for one to pay for again."""
+    """Asks for a succeeded job's lost files to be fetched again.
+
+    The job stays `succeeded` throughout, so that nothing can take it for one to pay for again.
+    """
     if job.status != "succeeded" or job.erasure:
         return job
     return job.with_result(restore_at=now, restore_tries=0, lost=None)

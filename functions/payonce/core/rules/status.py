@@ -8,7 +8,7 @@ from payonce.core import limits, money
 from payonce.core.job import ACTIVE, NEEDS_ATTENTION, Job, JobError, Moment, Notice, Status, Watch, digest
 from payonce.core.outcomes import Handle
 
-# How long an execution may be overdue before the sweeper asks whether it is alive.
+# An execution may be this overdue before the sweeper asks whether it is alive.
 GRACE_SECONDS = 90
 _LEAST_GRACE_SECONDS = 60
 _TIMELINE_MOMENTS = 20

@@ -13,7 +13,7 @@ from payonce.core.rules.ids import provider_job_ids
 from payonce.core.rules.status import GRACE_SECONDS, end_unpaid, expect_step, move, new_watch
 
 LOST_HOLDER = "The function that was sending the request stopped before it recorded the response."
-# These are about the account and not the request, so the job waits until a person has cleared them.
+# These refusals are about the account and not the request, so the job waits until a person has cleared them.
 PAUSING: tuple[RefusalKind, ...] = ("funds", "auth", "quota")
 
 
@@ -22,7 +22,8 @@ def admit(job: Job, now: float, *, provider: str, take_slot: bool, shard: int | 
     if not job.attempt.waiting or job.provider != provider:
         return job
     job = job.with_attempt(waiting=False, line=None, slot=take_slot, slot_shard=shard)
-    if job.attempt.busy_since is not None:  # Its time in the line does not count against a busy provider.
+    # The job's time in the line does not count as time for which the provider was busy.
+    if job.attempt.busy_since is not None:
         job = job.with_attempt(busy_since=now)
     return new_watch(job, now + GRACE_SECONDS)
 
@@ -49,7 +50,10 @@ def _back_in_line(job: Job, line: str | None) -> Job:
 
 
 def stop_waiting(job: Job, now: float, *, patience: int) -> Job:
-    """An end user will have left by now, so their job must not be bought when the pause ends."""
+    """Fails an end user's job that has waited in line for `patience` seconds.
+
+    The user will have left by then, so the job must not be bought when the pause ends.
+    """
     if not (
         job.attempt.waiting and owners.is_end_user(job.owner) and now - job.attempt.queued_at >= patience
     ):
@@ -114,7 +118,11 @@ def record_refused(
     patience: int | None,
     line: str | None = None,
 ) -> Job:
-    """`patience` is None where the refusal may be our own lack of a network, which fails no job."""
+    """Records that the provider refused a submit, so that the job is sent again, waits in line or ends.
+
+    `patience` is how many seconds a busy provider is waited for. It is None where the refusal may be our own
+    lack of a network, which fails no job.
+    """
     if not is_sending(job, execution, token):
         return job
     if refusal.second_hand:

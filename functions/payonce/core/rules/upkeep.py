@@ -11,7 +11,11 @@ _LATE_SECONDS = 5
 
 
 def record_webhook(job: Job, now: float, *, webhook: PendingWebhook) -> Job:
-    """Webhooks merge while one is pending and run out after a few, which bounds what a flood can cost."""
+    """Notes a webhook on the job, for a chore to act on.
+
+    A repeat of a pending webhook is dropped, and an attempt takes only a few, which bounds what a flood can
+    cost.
+    """
     attempt, found = webhook.attempt, webhook.provider_job_id
     if webhook in job.pending_webhooks:
         return job
@@ -98,7 +102,10 @@ def clear_content(job: Job, now: float) -> Job:
 
 
 def discount_absence(job: Job, now: float) -> Job:
-    """Time that the machine spent asleep, off or offline counts against neither deadline nor patience."""
+    """Extends the job's time limits by the time that the machine spent asleep, off or offline.
+
+    That time counts against neither the deadline nor the wait for a busy provider.
+    """
     away = now - (job.watch.next_step_at or now)
     if away < _LATE_SECONDS:
         return job
@@ -109,7 +116,7 @@ def discount_absence(job: Job, now: float) -> Job:
 
 
 def forget_the_future(job: Job, now: float) -> Job:
-    """After the clock was set back, nothing that has already happened may be dated later than now."""
+    """Moves the times of past events back to now, if setting the clock back has left them in the future."""
     if job.updated_at < now + limits.CLOCK_ERROR_SECONDS:
         return job
 

@@ -10,7 +10,7 @@ from payonce.core.job import WITHDRAWN, Job, JobError, digest
 from payonce.core.rules.chains import Steps, become, follows_its_steps, leave_dropped, pending, unpicked
 from payonce.core.rules.status import end_unpaid
 
-# Each is an id in one item, which must stay small.
+# Each version and each batch is an id in one job's item, which must stay small.
 MOST_VERSIONS = 100
 _MOST_BATCHES = 50
 _KEY_CHARACTERS_KEPT = 200

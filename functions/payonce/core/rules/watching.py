@@ -52,7 +52,8 @@ def record_reading(
         return give_up(job, now, JobError("result_expired", message))
     message = reading.error_message or "The provider reported a failure and gave no reason."
     error = JobError(reading.error_code or "provider_failed", message) if reading.state == "failed" else None
-    if reading.files:  # What the job made before it stopped is paid for too, so it ends once that is saved.
+    # Files that the job made before it stopped are paid for too, so it ends only once they are saved.
+    if reading.files:
         job = job.with_result(links=links, save_at=now, ending=Ending(reading.state, error))
         return job.with_attempt(timing=None, plan=None)
     return end(job, reading.state, now, error)
@@ -150,7 +151,7 @@ def execution_ended(job: Job, now: float, *, execution: str, how: str) -> Job:
 
 
 def hand_over(job: Job, now: float, *, execution: str, wait: int) -> Job:
-    """Another execution goes on from where this one is."""
+    """Passes the job to a new execution, which carries on this one's counts of polls and failures."""
     if not job.watched_by(execution):
         return job
     return new_watch(job, now + wait).with_watch(polls=job.watch.polls, failures=job.watch.failures)

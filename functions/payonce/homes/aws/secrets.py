@@ -11,7 +11,8 @@ from payonce.core.outcomes import Credentials
 from payonce.homes.aws.clients import Aws, error_code
 from payonce.homes.telemetry import logger
 
-# This is imported at the first read, since it is slow to import and most API requests read no secret.
+# SecretsProvider is imported at the first read, since it is slow to import and most API requests read no
+# secret.
 if TYPE_CHECKING:
     from aws_lambda_powertools.utilities.parameters import SecretsProvider
 

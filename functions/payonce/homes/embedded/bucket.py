@@ -108,7 +108,7 @@ class FolderBucket:
 
 
 class VersionedBucket(FolderBucket):
-    """A key is a folder with a file for each version, so that a job keeps the bytes it was made with."""
+    """A bucket in which a key is a folder of versions, so that a job keeps the bytes it was made with."""
 
     def path(self, key: str, version: str | None = None) -> Path:
         if version is None:

@@ -39,7 +39,10 @@ _SCHEMA = (
 
 
 class Database:
-    """One connection writes. Another reads meanwhile, so that no read waits for another process's write."""
+    """The SQLite database, with one connection that writes and another that reads.
+
+    With a connection of its own, no read waits for another process's write.
+    """
 
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
@@ -94,7 +97,10 @@ class Database:
             self._disconnect()
 
     def _open(self) -> None:
-        """Even a read needs room for the log's index, unless SQLite is told to keep that in memory."""
+        """Connects to the database, and falls back to reading only if the folder cannot be written.
+
+        Even a read needs room for the log's index, unless SQLite is told to keep that in memory.
+        """
         for _ in range(0 if self._folder.is_read_only else 2):
             try:
                 self._connect_both(only_reads=False)
@@ -165,7 +171,7 @@ class Database:
 
 
 def uri_of(path: PurePath) -> str:
-    """SQLite refuses a URI that names a host, so the server of a Windows UNC path goes in the URI's path."""
+    # SQLite refuses a URI that names a host, so the server of a Windows UNC path goes in the URI's path.
     return re.sub("^file://(?!/)", "file:////", path.as_uri())
 
 

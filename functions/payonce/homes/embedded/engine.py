@@ -33,7 +33,7 @@ _LONGEST_NAP_SECONDS = 0.25
 _SHORTEST_NAP_SECONDS = 0.01
 _UPKEEP_SECONDS = 1
 _SWEEP_SECONDS = 10
-# Work that has stalled is left for this long, by its cause.
+# Work that has stalled rests for this many seconds, depending on the cause.
 _REST_SECONDS = {"storage": 5, "network": 3, "another_process": 1}
 # A result that did not fit is fetched again once this much has been freed. It is also tried after ever
 # longer rests, since a quota does not show in the disk's free space.
@@ -79,7 +79,8 @@ class Engine:
     def finish_chores(self, seconds: float) -> None:
         """Waits for the chores that follow a job's end, such as a callback, before the process exits."""
         until = time.monotonic() + seconds
-        # It takes two rounds, since the one under way may have looked before the job ended.
+        # This waits for two rounds of the engine, since the round under way may have looked before the job
+        # ended.
         for _ in range(2):
             self._idle.clear()
             self._timers.changed.set()
@@ -149,7 +150,7 @@ class Engine:
         return not {"chores", "callbacks"}.isdisjoint(list(self._running.values()))
 
     def _check_clock(self) -> None:
-        """The clock may have been set back since the last round, or before this process started."""
+        """Brings timers forward if the clock was set back since the last round, or before the first."""
         now, last = self._home.clock.now(), self._last_round_at
         was_set_back = last is not None and now < last - limits.CLOCK_ERROR_SECONDS
         if last is None or was_set_back:
@@ -262,5 +263,5 @@ class Engine:
 
 
 def _in_a_thread(work: Callable[[], None]) -> None:
-    """A pool's threads would keep the process from exiting until a long download or submit had ended."""
+    # A pool's threads would keep the process from exiting until a long download or submit had ended.
     threading.Thread(target=work, name="payonce-worker", daemon=True).start()

@@ -22,7 +22,8 @@ NAME = ".payonce"
 FORMAT = 1
 DATABASE = "payonce.db"
 
-# An engine polls and saves. A sender is a command that has jobs of its own.
+# A process holds a lock for each of its roles. An engine polls and saves. A sender is a command that has jobs
+# of its own.
 LockRole = Literal["process", "engine", "sender"]
 
 _IDENTITY = "folder.json"
@@ -196,7 +197,7 @@ class Folder:
             self._reserve.unlink()
 
     def _lock(self, name: str) -> "BaseFileLock":
-        # This is slow to import, and a command that only reads seldom needs it.
+        # filelock is slow to import, and a command that only reads seldom needs it.
         from filelock import FileLock
 
         # A soft lock would outlive its holder, and so could not show who is alive.

@@ -21,7 +21,8 @@ from payonce.homes.embedded.table import SqliteTable
 from payonce.homes.embedded.timers import Timers
 from payonce.homes.telemetry import Metric
 
-# Vendors allow about this many status reads, and it leaves most of a processor to sending and saving.
+# Vendors allow about this many status reads a second, and the rate leaves most of a processor to sending and
+# saving.
 _POLLS_A_SECOND = 64
 
 
@@ -62,7 +63,8 @@ class EmbeddedHome:
         self.know(providers)
 
         self.own_url = "http://127.0.0.1"
-        # A command sends only its own jobs. `serve` sends all, and says here whether its URL is public.
+        # A command sends only its own jobs. `serve` sends all, and sets `_serves_publicly` to say whether its
+        # URL is public.
         self.own_jobs: set[str] = set()
         self._serves_publicly: bool | None = None
         self._announced: Announcement | None = None
@@ -80,7 +82,10 @@ class EmbeddedHome:
 
     @property
     def quickest_poll_seconds(self) -> int:
-        """Each job is polled once a real second, unless there are so many that they must share the rate."""
+        """Gives the shortest wait between a job's polls, in the seconds of the home's clock.
+
+        Each job is polled once a real second, unless there are so many that they must share the rate.
+        """
         return math.ceil(self.clock.speed * max(1, self.timers.executions / _POLLS_A_SECOND))
 
     def know(self, providers: Mapping[str, KnownProvider]) -> None:
@@ -89,7 +94,7 @@ class EmbeddedHome:
 
     def serve(self, url: str, *, is_public: bool) -> None:
         self.own_url, self._serves_publicly = url, is_public
-        with suppress(Stalled):  # The engine announces it again later.
+        with suppress(Stalled):  # If this stalls, the engine announces the server again later.
             self.announce()
 
     def announce(self) -> None:
@@ -111,7 +116,8 @@ class EmbeddedHome:
 
     def close(self) -> None:
         """Closes the home, but only after any submit under way has stored the provider's answer."""
-        with suppress(Stalled):  # The next start finds again what the unwritten changes were about.
+        # If the timers' changes cannot be written, the next start finds their work again.
+        with suppress(Stalled):
             self.timers.flush()
         self._closing = True
         self._finish_closing()
@@ -142,7 +148,10 @@ class EmbeddedHome:
             self._finish_closing()
 
     def claim_is_held(self, token: str) -> bool:
-        """To other processes, a claim lasts while its holder lives, unless that has marked its end."""
+        """Whether the submit that took this claim may still be running.
+
+        To other processes, a claim lasts while its holder lives, unless the holder has marked it as ended.
+        """
         if self.folder.is_own(holder := token.partition(".")[0]):
             return token in self._claims
         return self.folder.is_held(holder) and not self._end_mark(token).exists()

@@ -20,7 +20,7 @@ def variable(provider: str, suffix: str = "API_KEY") -> str:
 
 class KeyRule(NamedTuple):
     is_optional: bool = False  # This is true of the user's own server on this machine.
-    usual_variable: str | None = None  # This is the vendor's own, where it may be used.
+    usual_variable: str | None = None  # This is the vendor's own variable for the key, if it may be used.
 
 
 class FolderSecrets:
@@ -77,7 +77,8 @@ class FolderSecrets:
         has_key = bool(self.credentials(provider, fresh=True).api_key)
         if not self._providers.get(provider, KeyRule()).is_optional:
             return has_key
-        # Once any process has had a key for this provider, one without a key would only be refused.
+        # Once any process has had a key for this provider, the server is taken to need one, and would refuse
+        # a process that has none.
         if has_key:
             self._database.set(f"needs_key:{provider}", True)
         return has_key or not self._database.setting(f"needs_key:{provider}")

@@ -6,9 +6,9 @@ from payonce.core.errors import Stalled
 from payonce.homes.embedded.database import Database
 
 _SETTING = "settled_time"
-# A reading is believed once the clock has gone on from it for this long.
+# A reading of the clock is believed once the clock has run on from it for this long.
 _PROOF_SECONDS = 3600
-# An ordinary night or weekend away needs no proof.
+# A jump ahead of up to this long, such as a night or a weekend away, is believed at once.
 _BELIEVED_AHEAD_SECONDS = 2 * 86_400
 
 

@@ -51,10 +51,10 @@ class Timers:
         tasks = (name for name, state in machine.definition["States"].items() if state["Type"] == "Task")
         self._kinds = json.dumps([*tasks, *limits.QUEUES])
         self.changed = threading.Event()
-        # Chores are kept in memory, since the sweeper would find each again and each process may do different
-        # ones.
+        # Chores are kept only in memory, since the sweeper would find a lost one again, and each process may
+        # do different ones.
         self.chores: dict[str, None] = {}
-        self.executions = 0  # This is how many there were at the last count.
+        self.executions = 0  # This is the number of executions at the last count.
         self._postponed: dict[str, int] = {}
         self._unwritten: list[tuple[str, tuple[object, ...]]] = []
 
@@ -68,7 +68,10 @@ class Timers:
         )
 
     def status(self, name: str) -> str | None:
-        """An ended execution leaves no trace, so a job that still needs one gets it started again."""
+        """Gives "RUNNING" for an execution that has a timer, and None for any other.
+
+        An ended execution leaves no trace, so a job that still needs one gets it started again.
+        """
         return "RUNNING" if self._database.read("SELECT 1 FROM timers WHERE name = ?", name) else None
 
     def wake(self, task_token: str, job_id: str) -> None:
