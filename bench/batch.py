@@ -28,7 +28,8 @@ SMALL, LARGE = 1_000, 10_000
 # Linear work gives a ratio of 10, and quadratic work about 100. The margin allows for a busy machine.
 MOST_RATIO = 15
 WAITS = {"1 minute": 60, "1 hour": 3600, "1 day": 86_400}
-# A paused provider reads at most 500 of its waiting jobs now and then, so both sheets are longer.
+# A paused provider reads at most 500 of its waiting jobs now and then, so both sheets have more rows than
+# that.
 FEW, MANY = 520, 620
 
 Work = Callable[[], object]

@@ -182,7 +182,7 @@ def _settings() -> Iterator[str]:
 
 
 def _field_docstrings(struct: type) -> dict[str, str]:
-    """Python does not keep the string under a field, so this reads it from the source."""
+    """Reads the string under each of a struct's fields from the source, since Python does not keep it."""
     found = {}
     for base in (base for base in struct.__mro__ if base.__module__.startswith("payonce")):
         (definition,) = ast.parse(inspect.getsource(base)).body

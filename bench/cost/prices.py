@@ -9,7 +9,7 @@ _REQUEST, _GB_SECOND = 0.20e-6, 0.0000133334
 _WRITE_UNIT, _READ_UNIT = 0.625e-6, 0.125e-6
 # S3's PUT is the dearest of the other calls, and every one of them is priced as that.
 _OTHER_CALL = 5e-6
-# Every invocation is assumed to use this much, whoever's it is, since no run here can measure Lambda's bill.
+# Every function's invocations are assumed to use this much, since no run here can measure Lambda's bill.
 _GIGABYTES, _SECONDS = 0.5, 0.3
 
 

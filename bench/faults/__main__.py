@@ -16,7 +16,7 @@ from tests.tally import Tally
 
 PROVIDERS = {"sume": "Keys (Sume)", "luma": "No keys (Luma)", "fal": "No keys, webhook (fal)"}
 RIVALS = {"Retry loop": False, "Powertools decorator": True}
-# Real sockets are slow, and a rate of 10% needs no more.
+# The SDKs use real sockets, which are slow, and this many jobs are enough at a fault rate of 10%.
 _SDK_JOBS = 200
 _FIRST_BATCH_JOBS = 200
 _STORM_COLUMNS = (

@@ -46,7 +46,7 @@ def _log_logistic(random: Random, scale: float) -> Cdf:
 
 
 def _shifted(random: Random, scale: float) -> Cdf:
-    """A fixed run after a wait in a queue."""
+    """Models jobs that wait in a queue, and then run for a fixed time."""
     run = scale * random.uniform(0.4, 0.9)
     queue = _weibull(random, scale - run)
     return lambda age: queue(max(age - run, 0))
@@ -64,20 +64,20 @@ def _stragglers(random: Random, scale: float) -> Cdf:
 
 
 def _cold_starts(random: Random, scale: float) -> Cdf:
-    """Some jobs first wait a fixed time for the model to load."""
+    """Models jobs of which some first wait a fixed time for the model to load."""
     warm = lognormal(scale, random.uniform(0.1, 0.3))
     share, loading = random.uniform(0.1, 0.4), random.uniform(20, 120)
     return mixture((1 - share, warm), (share, lambda age: warm(max(age - loading, 0))))
 
 
 def _clip_lengths(random: Random, scale: float) -> Cdf:
-    """Clips of 4, 6, 8 or 10 s, each rendered in proportion to its length."""
+    """Models clips of 4, 6, 8 or 10 s, each rendered in a time in proportion to its length."""
     sigma = random.uniform(0.04, 0.15)
     return mixture(*((0.25, lognormal(scale * length / 7, sigma)) for length in (4, 6, 8, 10)))
 
 
 def _ramp(random: Random, scale: float) -> Cdf:
-    """Ever more likely, up to a hard limit."""
+    """Models jobs that grow ever more likely to end, up to a hard limit."""
     flat, power = _flat(random, scale), random.uniform(1.5, 3)
     return lambda age: math.pow(flat(age), power)
 

@@ -16,7 +16,7 @@ PRICES = np.geomspace(0.01, 3000, 70)
 
 
 def best_possible(workload: Workload, reads: float) -> Score:
-    """The least mean delay for this many reads a job."""
+    """Returns the score of the schedule with the least mean delay for this many reads a job."""
     all_reads, delays, p95s = np.log(frontier(workload)[::-1]).T
     delay, p95 = (float(np.exp(np.interp(np.log(reads), all_reads, ys))) for ys in (delays, p95s))
     return Score(reads, delay, p95)
@@ -28,14 +28,14 @@ def ratio_to_best(workload: Workload, outcomes: list[Outcome]) -> float:
 
 
 def price_for(workload: Workload, reads: float) -> float:
-    """The price of a read at which the best schedule makes this many."""
+    """Returns the price of a read at which the best schedule makes this many reads a job."""
     all_reads = [best.reads for best in frontier(workload)]
     return float(np.interp(reads, all_reads[::-1], PRICES[::-1]))
 
 
 @cache
 def frontier(workload: Workload) -> list[Score]:
-    """The best schedule's score at each price of a read, cheapest first."""
+    """Returns the best schedule's score at each price of a read, cheapest first."""
     table_ages, finished = workload.table
     # Put the candidate ages where polls are likely: in proportion to the root of the hazard rate.
     hazard = np.diff(finished) / (1 - finished[:-1] + 1e-3)

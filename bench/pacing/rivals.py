@@ -20,7 +20,10 @@ def runway(numbers: Floats, random: Generator) -> Floats:
 
 
 def durable_functions(numbers: Floats, random: Generator) -> Floats:
-    """WaitStrategyConfig's defaults in aws-durable-execution-sdk-python 3.0.1, without its cap of 60."""
+    """Waits as the defaults of WaitStrategyConfig do in aws-durable-execution-sdk-python 3.0.1.
+
+    Its cap of 60 is left out.
+    """
     ceilings = np.minimum(5 * 1.5 ** np.minimum(numbers, 20), 300)
     return np.maximum(np.ceil(random.random(len(numbers)) * ceilings), 1)
 

@@ -107,7 +107,8 @@ def lap(provider: Simulator, work: Race, folder: Path, *arguments: str) -> Lap:
         if route != "submit":
             return None
         provider.duration_seconds = dice.uniform(*work.seconds)
-        return Delay(provider.duration_seconds) if work.vendor == "openai" else None  # It answers at once.
+        # OpenAI's reply to the submit is the result, so that reply takes the job's whole time.
+        return Delay(provider.duration_seconds) if work.vendor == "openai" else None
 
     provider.choose_fault = time_the_job
     charges, reads, started = len(provider.ledger), len(provider.received("poll")), time.time()

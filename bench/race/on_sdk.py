@@ -28,7 +28,7 @@ def replicate(url: str, key: str, model: str) -> Generate:
 
 def fal(url: str, key: str, model: str) -> Generate:
     module: Any = importlib.import_module("fal_client.client")
-    module.QUEUE_URL_FORMAT, module.REST_URL = f"{url}/", url  # It has no setting for its addresses.
+    module.QUEUE_URL_FORMAT, module.REST_URL = f"{url}/", url  # fal's SDK has no setting for its addresses.
     client = module.SyncClient(key=key)
     return lambda prompt: fetch(client.subscribe(model, {"prompt": prompt})["images"][0]["url"])
 

@@ -259,7 +259,7 @@ export interface PickResult {
   to_pay: Bill | null;
   /** These chains go on from the take. There is one, unless several share the step. */
   chains: Job[];
-  /** A pick that is sent with this pays only for the steps that `to_pay` priced. */
+  /** Send this with a pick, so that it pays only for the steps that `to_pay` priced. */
   fingerprint: string;
 }
 

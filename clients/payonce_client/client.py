@@ -501,7 +501,7 @@ class Client:
             return
         preset, like = request.get("preset"), request.get("like")
         if like and not preset:
-            # Repeating a request must still work once the job that it is like has gone.
+            # A request with `like` can be repeated even after the job that it names has gone.
             with suppress(Refused):
                 preset = (like if isinstance(like, Job) else self.get(like)).preset
         declared = next((it.params for it in self.presets().presets if it.name == preset), {})

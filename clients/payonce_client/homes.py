@@ -22,7 +22,7 @@ _RUNNER_ENTRY_POINTS = "payonce_client.runners"
 class Home:
     """A deployment that runs by itself."""
 
-    longest_pause = math.inf  # The most seconds between the polls of a wait.
+    longest_pause = math.inf  # A wait pauses for at most this many seconds between polls.
     listening: Listening | None = None  # Only payonce in this process can say at once that a job has ended.
 
     def __init__(self, url: str, token: str) -> None:
@@ -33,10 +33,10 @@ class Home:
         return self._api
 
     def paid_for(self, job: Job) -> None:
-        """Called once the caller has started, retried, resumed or resolved this job."""
+        """Tells the home that the caller has started, retried, resumed or resolved this job."""
 
     def waiting_for(self, job: Job) -> None:
-        """Called at each poll. Raises if nothing that is running would ever move the job on."""
+        """Raises if nothing that is running would ever move the job on. A wait calls this at each poll."""
 
     def close(self) -> None:
         pass

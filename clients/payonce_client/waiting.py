@@ -34,7 +34,7 @@ class WaitLoop(ABC, Generic[Seen]):
     `block` drives it with a thread. An async caller sleeps for `pause` and calls `poll`, in turn.
     """
 
-    # The seconds to pause after each error in a row. One more error than this ends the wait.
+    # These are the seconds to pause after each error in a row. One more error than this ends the wait.
     error_pauses: Sequence[float] = (1, 2, 4, 8)
 
     def __init__(
@@ -85,11 +85,11 @@ class WaitLoop(ABC, Generic[Seen]):
         return self._listening(listener)
 
     def on_error(self, error: Refused | Unavailable) -> None:
-        """Called for each error after which the wait goes on."""
+        """Lets a subclass react to each error after which the wait goes on."""
 
     @property
     def pause(self) -> float:
-        """The seconds to sleep before the next poll. This raises once the last poll has been made."""
+        """Returns the seconds to sleep before the next poll, or raises if the last poll has been made."""
         if self._was_last:
             raise self.stopped("deadline", f"Stopped waiting after {self._timeout:g} s.", None)
         return max(0, min(self._pause, self._longest_pause, self._deadline - self._now()))
@@ -167,7 +167,7 @@ class Wait(WaitLoop[Job]):
 
     @property
     def pause(self) -> float:
-        """This also raises once a poll has found that only a person can get the job sent."""
+        """Returns the next pause, or raises if a poll has found that only a person can get the job sent."""
         if self._blocked:
             raise ProviderPaused(self._blocked)
         return super().pause

@@ -17,7 +17,7 @@ _JUST_MADE_SECONDS = 60
 if sys.platform == "win32":
 
     def _lock(file: BinaryIO) -> None:
-        """Windows needs no lock, since it refuses to delete a file that is open."""
+        """Does nothing. Windows needs no lock, since it refuses to delete a file that is open."""
 
 else:
     import fcntl

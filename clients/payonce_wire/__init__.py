@@ -318,23 +318,23 @@ class Job(Model, frozen=True, kw_only=True):
 
     @property
     def active(self) -> bool:
-        """Whether the job is queued, being sent or running."""
+        """Says whether the job is queued, being sent or running."""
         return not (self.terminal or self.needs_attention)
 
     @property
     def blocked(self) -> bool:
-        """Whether the job is unsent behind a pause that only a person can clear."""
+        """Says whether the job is unsent behind a pause that only a person can clear."""
         return self.blocker is not None and self.blocker.needs_person
 
     @property
     def takes(self) -> tuple[Step, ...]:
-        """The takes that the chain waits for a pick among: those that have succeeded."""
+        """Returns the takes that have succeeded, while the chain waits for a pick among them."""
         reached = [step for step in self.steps or () if step.job_id and self.waiting_for == "pick"]
         return tuple(it for it in reached if it.name == reached[-1].name and it.status == "succeeded")
 
     @property
     def providers(self) -> tuple[str, ...]:
-        """The providers at which the job or its steps have yet to finish."""
+        """Returns the providers at which the job or its steps have yet to finish."""
         left = (step.provider for step in self.steps or () if step.status != "succeeded")
         return tuple(dict.fromkeys(left)) or (self.provider,)
 
@@ -481,7 +481,7 @@ class Pick(Model, frozen=True):
     to_pay: Bill | None
     # These chains go on from the take. There is one, unless several share the step.
     chains: tuple[Job, ...]
-    # A pick that is sent with this pays only for the steps that `to_pay` priced.
+    # Send this with a pick, so that it pays only for the steps that `to_pay` priced.
     fingerprint: str
 
 
@@ -567,7 +567,7 @@ class SheetCell(Model, frozen=True):
 class SheetRow(Model, frozen=True):
     # This is the row's place in the grid, from 0.
     place: int
-    # This is its number in the sheet.
+    # This is the row's number in the sheet.
     number: int
     cells: tuple[SheetCell, ...]
 

@@ -105,7 +105,7 @@ class PayOnce(Construct):
 
     @property
     def deployment(self) -> str:
-        """This deployment's name in job events and metrics."""
+        """Returns this deployment's name in job events and metrics."""
         return self._names.deployment
 
     @property

@@ -15,7 +15,8 @@ from payonce.homes.aws.home import Settings
 from payonce_cdk import bundle, findings
 from payonce_cdk.permissions import Permissions, allow
 
-# Memory buys processor and network. More goes where a person waits, or a large file passes through.
+# Lambda gives processor and network in proportion to memory. So a function gets more if a person waits for
+# it, or a large file passes through it.
 _MEMORY_MB = 512
 _MORE_MEMORY_MB = 1024
 _WITH_MORE = ("api", "save", "reconcile", "inbox")

@@ -11,8 +11,8 @@ from constructs import Construct, IConstruct
 from payonce.homes import schema
 from payonce_cdk import findings
 
-# These are kept on delete or replacement, but not when a first deploy rolls back. Their names are generated,
-# so what is left behind never blocks a later deploy.
+# The table and buckets are kept on delete or replacement, but not when a first deploy rolls back. Their names
+# are generated, so what is left behind never blocks a later deploy.
 _KEPT = RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE
 _OLD_VERSION_DAYS = 30
 

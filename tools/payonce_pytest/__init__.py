@@ -12,13 +12,16 @@ if TYPE_CHECKING:
 
 @pytest.fixture
 def payonce_toml(request: pytest.FixtureRequest) -> Path | None:
-    """The config that `payonce` runs: the nearest at or above the test. Override this to name another."""
+    """Finds the config for the `payonce` fixture: the nearest one at or above the test.
+
+    Override this fixture to name another.
+    """
     return next(filter(Path.is_file, (it / "payonce.toml" for it in request.path.parents)), None)
 
 
 @pytest.fixture
 def payonce(payonce_toml: Path | None, monkeypatch: pytest.MonkeyPatch) -> Iterator["Payonce"]:
-    """payonce with no jobs yet and no real provider. Every payonce client talks to it during the test."""
+    """Runs payonce with no jobs yet and no real provider. Every client talks to it during the test."""
     from payonce_pytest.fixture import running
 
     with running(payonce_toml and Path(payonce_toml)) as deployment:

@@ -57,7 +57,7 @@ class Callback:
 
     @property
     def path(self) -> str:
-        """The URL's path and query, to give to an app's test client."""
+        """Returns the URL's path and query, to give to an app's test client."""
         return urlsplit(self.url)._replace(scheme="", netloc="").geturl() or "/"
 
     def json(self) -> Any:
@@ -65,7 +65,10 @@ class Callback:
 
 
 class Payonce:
-    """A job stays running until the test ends it, or the app waits for it, which makes it succeed."""
+    """A test's deployment, whose jobs end when the test says so.
+
+    A job stays running until the test ends it, or the app waits for it, which makes it succeed.
+    """
 
     def __init__(self, host: Host) -> None:
         self._host, self._ledger, self._web = host, Ledger(), _RecordingWeb(allow_loopback=False)
@@ -83,13 +86,13 @@ class Payonce:
 
     @property
     def charges(self) -> list[Charge]:
-        """What the providers took, oldest first, once all that can be sent has been."""
+        """Returns the providers' charges, oldest first, once every job that can be sent has been."""
         self._settle()
         return list(self._ledger.charges.values())
 
     @property
     def callbacks(self) -> list[Callback]:
-        """The callbacks so far, oldest first. They are kept here, and never sent."""
+        """Returns the callbacks so far, oldest first. They are kept here, and never sent."""
         self._settle()
         return list(self._web.callbacks)
 
@@ -101,9 +104,10 @@ class Payonce:
         files: Files | None = None,
         cost_usd: str | None = None,
     ) -> Job:
-        """Make it succeed now; by default, the oldest running job.
+        """Makes a job succeed now, by default the oldest running one.
 
-        Of a chain, this is its last result. If a pick comes first, it is each take's, and the chain waits.
+        For a chain, the arguments give its last step's result. If a pick comes first, they give each take's
+        result, and the chain then waits for the pick.
         """
         __tracebackhide__ = True
         success = _success(output, files, cost_usd)
@@ -117,7 +121,7 @@ class Payonce:
             named, paid = self._running(job)
 
     def fail(self, job: Job | str | None = None, *, code: str = "failed", message: str = _FAILURE) -> Job:
-        """Make it fail at its provider now. Of a chain, the step under way fails."""
+        """Makes a job fail at its provider now. In a chain, the step under way fails."""
         __tracebackhide__ = True
         named, paid = self._running(job)
         self._end(paid, Reading("failed", error_code=code, error_message=message))
@@ -126,18 +130,21 @@ class Payonce:
     def will_succeed(
         self, *, output: Any = None, files: Files | None = None, cost_usd: str | None = None
     ) -> None:
-        """How the next job ends. Each call to a `will_` method is for one job, in order."""
+        """Makes the next job succeed. Each call to a `will_` method is for one job, in order."""
         self._plan(NextJob(_success(output, files, cost_usd)))
 
     def will_fail(self, *, code: str = "failed", message: str = _FAILURE) -> None:
         self._plan(NextJob(Reading("failed", error_code=code, error_message=message)))
 
     def will_keep_running(self) -> None:
-        """Keep the next job running, even if the app waits for it, until `finish` or `fail` is called."""
+        """Keeps the next job running, even if the app waits for it, until `finish` or `fail` is called."""
         self._plan(NextJob(RUNNING))
 
     def will_lose_reply(self) -> None:
-        """The provider takes the job, and its answer is lost. With no key of its own, that is unconfirmed."""
+        """Makes the provider charge for the next job, and loses its response.
+
+        If the provider takes no idempotency key, the job becomes `unconfirmed`.
+        """
         self._plan(NextJob(loses_reply=True))
 
     def _plan(self, plan: NextJob) -> None:

@@ -42,7 +42,7 @@ class _Saved(msgspec.Struct, frozen=True):
 
 class DownloadFolder:
     def __init__(self, path: Path, place: Place, job_ids: Collection[str]) -> None:
-        """`job_ids` are the jobs that the sheet's rows had when this run began."""
+        """Reads the folder's log. `job_ids` are the jobs that the sheet's rows had when this run began."""
         self.path = path
         self._sheets = {preset: f"{preset}:{place.seen_from(path)}" for preset in place.presets}
         self._saved = {self._path_of(it): it for it in _read_log(path / LOG)}

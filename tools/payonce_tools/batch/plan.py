@@ -76,7 +76,7 @@ class LocalPlan:
 
     @cached_property
     def sheet(self) -> Sheet:
-        """The sheet with every row, column and value that any preset reads."""
+        """Returns the sheet with every row, column and value that any preset reads."""
         sheets, rows = [part.sheet for part in self.parts.values()], dict[int, Row]()
         for row in (row for sheet in sheets for row in sheet.rows):
             rows[row.number] = _filled_from(row, rows.get(row.number, row))

@@ -139,7 +139,8 @@ def _own_columns(sheet: Sheet, matcher: Matcher, outputs: Sequence[str]) -> Iter
 
 def _cell(sheet: Sheet, row: Row, header: str, name: str | None) -> str:
     value = row.values.get(name or "")
-    # 1,234 may read otherwise once the file's delimiter has changed.
+    # A number is written plainly, since text like 1,234 may read otherwise once the file's delimiter has
+    # changed.
     if type(value) in (int, float) and sheet.delimiter != ";":
         return repr(value)
     return _text(sheet, row.cells.get(row.sources.get(name or "", header), ""))

@@ -90,7 +90,7 @@ def draft(model: wire.ModelDetails) -> Draft:
 
 
 def _simplest_option(schema: Schema) -> Schema:
-    """Of a field's alternatives, chooses a scalar before a list or an object, and then its default's type."""
+    """Chooses among a field's alternatives: a scalar before a list or object, then the default's type."""
     options = [_simplest_option(option) for option in schema.any_of if option.type != "null"]
     if not options:
         return schema

@@ -120,7 +120,10 @@ class _TakeFiles:
 
     @cached_property
     def _of_all_chains(self) -> dict[str, set[str]]:
-        """A chain that has its pick no longer waits, and another of its takes can still be picked."""
+        """Returns the ids of all chains' takes, by their files' hashes.
+
+        A chain that has its pick no longer waits, but another of its takes can still be picked.
+        """
         presets = self._client.presets().presets
         names = [preset.name for preset in presets if any(step.takes > 1 for step in preset.steps)]
         return _take_ids_by_hash(chain for name in names for chain in self._client.list(preset=name))

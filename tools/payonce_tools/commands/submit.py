@@ -192,7 +192,7 @@ def submit(
     must_ask = auto_key or (unreported is not None and unreported.is_resumed)
     waits = wait or timeout is not None or download is not None or not client.runs_by_itself
     try:
-        if max_usd is None:  # Otherwise it has been planned above.
+        if max_usd is None:  # With --max-usd, the request has been planned above.
             client.check_with_catalog(key, request, choice)
         job = _start(client, key, request, choice or ("refuse" if must_ask else None), max_usd, waits=waits)
     except Unavailable as error:

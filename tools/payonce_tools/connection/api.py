@@ -28,7 +28,7 @@ _NO_FUNCTION = ("http_500", "http_503")
 class CommandClient(Client):
     @property
     def listening(self) -> Listening | None:
-        """How a wait hears at once that a job has ended, if it can."""
+        """Returns the way for a wait to hear at once that a job has ended, or None if there is none."""
         return self._home_in_use.listening
 
     def wait_as_on_a_folder(self, listening: Listening) -> None:

@@ -22,7 +22,7 @@ from payonce_tools.terminal.config_file import explaining_mistakes
 from payonce_tools.terminal.exits import Exit, Failure
 
 _REPEAT_A_STALL_SECONDS = 60
-# A `kill` or a closed terminal gets the same orderly stop.
+# A `kill` or a closed terminal gets the same orderly stop as Ctrl-C.
 _LIKE_CTRL_C = ("SIGTERM", "SIGHUP")
 
 
@@ -142,7 +142,7 @@ class LocalConnection(Connection):
         return super().restore(job)
 
     def check_with_catalog(self, key: str, request: Mapping[str, Any], choice: str | None) -> None:
-        """On this machine, creating the job asks the catalogue."""
+        """Does nothing, since on this machine creating the job asks the catalogue."""
 
     def check_can_pay(self, provider: str) -> None:
         if provider in self._host.config.providers:

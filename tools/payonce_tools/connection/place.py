@@ -15,7 +15,7 @@ class Place(NamedTuple):
 
     @property
     def location(self) -> Location:
-        """The sheet's project and name, which identify its batches.
+        """Returns the sheet's project and name, which identify its batches.
 
         A project is known by its data folder, so moving or migrating the project keeps its batches. The name
         is the sheet's path inside its project, or its whole path if it is in none.

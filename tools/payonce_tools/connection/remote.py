@@ -25,12 +25,12 @@ class Connection(CommandClient):
 
     @property
     def where(self) -> str:
-        """Where this connection pays, worded to end a sentence."""
+        """Says where this connection pays, in words that can end a sentence."""
         return f"through {self.url}"
 
     @property
     def runs_by_itself(self) -> bool:
-        """Whether the jobs that are recorded there get sent with no command running."""
+        """Says whether the deployment sends its recorded jobs with no command running."""
         return True
 
     def point_out_another_home(self) -> None:

@@ -76,7 +76,7 @@ class Poller:
             seen += window
             if all(job.active for job in window) and is_worth_waiting(window):
                 break
-        # Somebody may have resumed or resolved a job that needed them.
+        # Jobs that need attention are read again, since somebody may have resumed or resolved them.
         read = {job.key for job in seen}
         rest = active + [
             key for key, job in self._jobs.items() if job.needs_attention and job.key not in read

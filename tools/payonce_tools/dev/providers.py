@@ -30,7 +30,7 @@ class Providers:
 
     @property
     def real(self) -> list[str]:
-        """The providers that a job would really reach, and that may charge for it."""
+        """Names the providers that a job would really reach, and that may charge for it."""
         return [name for name, it in self.credentials.items() if it.api_key and name not in self.simulators]
 
 

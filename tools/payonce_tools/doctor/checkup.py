@@ -36,7 +36,7 @@ _CONFIG = Path("payonce.toml")
 _EXPORT = (
     "Set PAYONCE_URL and PAYONCE_API_KEY as `payonce serve` or `payonce keys create --stack` prints them."
 )
-# These leave room for one video, and for a batch of them.
+# The first size leaves room on the disk for one video, and the second for a batch of them.
 _LEAST_BYTES, _COMFORTABLE_BYTES = 100 * limits.MB, 1024 * limits.MB
 _CREDENTIALS = (
     "Use the account, Region and stack that you deployed to. The AWS credentials must be allowed to describe "

@@ -52,7 +52,7 @@ class Runner:
         chains = {it for job in active for it in job.step_of} | {job.id for job in active if job.steps}
         newly_ours = chains - self._home.own_jobs
         self._home.own_jobs.update(chains, (job.id for job in active))
-        # A step may be waiting to start.
+        # Each newly taken chain gets a chore, since one of its steps may be waiting to start.
         self.host.services.queue_chores(ChoreMessage("job", it) for it in newly_ours)
         self._take_on_steps(active)
         # A person who runs a command again may just have added funds, or changed the key.

@@ -69,9 +69,10 @@ _lock = threading.Lock()
 
 
 def running(data: Path) -> AbstractContextManager[Runner]:
-    """The client's entry point. The jobs run until the last client closes, or the program ends.
+    """Runs a folder's jobs until its last client closes, or the program ends.
 
-    This is no generator, since one would stop the jobs as soon as an unclosed client was garbage collected.
+    This is the entry point that the client loads. It is not a generator, since one would stop the jobs as
+    soon as an unclosed client was garbage collected.
     """
     with _lock:
         if data not in _shared:

@@ -167,7 +167,7 @@ class ProviderRecords:
         return len(self._unfinished)
 
     def newly_ended(self, now: float) -> list[ProviderJob]:
-        """The jobs with a webhook that have ended since the last call."""
+        """Returns the jobs with a webhook that have ended since the last call."""
         self.unfinished(now)
         ended, self._unannounced = self._unannounced, []
         return ended
@@ -180,22 +180,24 @@ class ProviderAccount:
         self.kind = kind
         self.now = now
         self.secret = api_key  # This is the key itself, unless the provider takes tokens.
-        # These are fixed for a job when it is submitted; `finish` ends one early.
+        # These settings are fixed for a job when it is submitted, though `finish` can end it early.
         self.duration_seconds = duration_seconds
         self.queued_share = 0.1  # A job is queued for this share of its duration.
         self.fail_jobs = False
         self.price_usd = "0.40"  # This is charged when `price_of` has no price for a request.
         self.price_of: Callable[[str, Any], str | None] = lambda path, body: None
-        # The rest apply at once.
+        # The remaining settings apply at once, even to jobs that are running.
         self.hint: object = 2
         self.shape: Literal["wrapped", "flat"] = "wrapped"  # Sume's replies come either under `data` or bare.
-        self.key_lifetime_seconds: float | None = None  # It counts from the request that made the key's job.
+        # A key's lifetime counts from the request that made its job.
+        self.key_lifetime_seconds: float | None = None
         self.honours_keys = True  # This matters only if the vendor has idempotency keys.
         self.cancelable = True
         self.result_lifetime_seconds: float | None = None
         self.cost_delay_seconds = 0.0
         self.page_size = 100
-        self.models = made_up()  # Its catalogue lists these, if the vendor has one. It runs any model.
+        # The vendor's catalogue, if it has one, lists these. The simulator runs any model.
+        self.models = made_up()
         self.token_seconds = 3600
         self.tokens: dict[str, float] = {}  # This gives the expiry time of each token that was issued.
         # With "early", a webhook also comes before the submit's reply.

@@ -87,7 +87,7 @@ class Simulator(ProviderAccount):
 
     @property
     def api_key(self) -> str:
-        """The key that a user would store.
+        """Returns the key that a user would store.
 
         Read it after starting, since it may say where tokens come from.
         """
@@ -118,13 +118,13 @@ class Simulator(ProviderAccount):
         return media.of(self.books.jobs[provider_job_id or self.ledger[-1].provider_job_id])
 
     def finish(self, provider_job_id: str | None = None) -> None:
-        """End one job now, or all of them."""
+        """Ends one job now, or all of them."""
         with self.lock:
             for job_id in [provider_job_id] if provider_job_id else self.books.jobs:
                 self.books.end(self.books.jobs[job_id], self.now())
 
     def inject(self, route: Route, fault: Fault, times: int | None = 1) -> None:
-        """Faults on a route happen in the order given. `times=None` lasts until `clear_faults`."""
+        """Queues a fault on a route, behind any given earlier. `times=None` lasts until `clear_faults`."""
         if route not in get_args(Route) or not isinstance(fault, Fault):
             raise ValueError(f"Give one of the routes {get_args(Route)} and a fault such as Drop().")
         with self.lock:
@@ -169,14 +169,14 @@ class Simulator(ProviderAccount):
         return reply
 
     def deliver_webhooks(self) -> int:
-        """Announce the jobs that have ended since the last call. A started simulator does this itself."""
+        """Announces the jobs that have ended since the last call. A started simulator does this itself."""
         due = self._due_webhooks()
         for job in due:
             self.send_webhook(job.id)
         return len(due)
 
     def send_webhook(self, provider_job_id: str) -> object:
-        """Deliver one job's webhook now, whether or not it was delivered before."""
+        """Delivers one job's webhook now, whether or not it was delivered before."""
         with self.lock:
             job = self.books.jobs[provider_job_id]
             body = json.dumps(self.dialect.webhook_body(job)).encode()

@@ -49,7 +49,8 @@ def timestamp(seconds: float) -> str:
 
 class Dialect(ABC):
     base_path = ""
-    # Each has a method, a path pattern and a route. An `id` group names the job, and the first match wins.
+    # Each entry has a method, a path pattern and a route. An `id` group names the job, and the first match
+    # wins.
     routes: Sequence[tuple[str, str, Route]] = ()
     auth = ("authorization", "Bearer ")
     key_header: str | None = None
@@ -58,7 +59,7 @@ class Dialect(ABC):
     fetches_input = False  # If this is true, a link in the input is downloaded at the submit.
     refunded: tuple[State, ...] = ()  # The vendor does not bill these endings.
     can_fail = True  # This says whether a job can fail after it has been charged for.
-    queues_any_model = False  # If so, an unknown model is accepted and fails later.
+    queues_any_model = False  # If this is true, an unknown model is accepted and fails later.
     # The vendor has a special error for each of these prompt words.
     own_errors: Mapping[bytes, HttpReply] = {}
     longest_data_uri = math.inf
@@ -95,7 +96,7 @@ class Dialect(ABC):
         return False
 
     def charge_for(self, usd: str) -> str:
-        """What the vendor bills for a job of this price."""
+        """Returns what the vendor bills for a job of this price."""
         return usd
 
     def usual_media(self) -> Kind:
@@ -129,7 +130,7 @@ class Dialect(ABC):
         return self.refuse("not_found")
 
     def info(self, request: Received) -> HttpReply:
-        """What the vendor publishes about itself, such as its models or its keys."""
+        """Serves what the vendor publishes about itself, such as its models or its keys."""
         return self.refuse("not_found")
 
     def token(self, request: Received) -> HttpReply:

@@ -9,7 +9,7 @@ import struct
 import wave
 from functools import cache, lru_cache
 
-Color = tuple[int, ...]  # Y, Cb and Cr
+Color = tuple[int, ...]  # A color's parts are Y, Cb and Cr.
 
 _WHITE = (235, 128, 128)
 _JPEG_BLOCKS = 48  # An image has this many blocks of 8 pixels each way.
@@ -19,7 +19,7 @@ _SAMPLES_A_SECOND = 8000
 
 
 def jpeg(seed: str) -> bytes:
-    """A square on a gradient. Each block is one flat color, so only its DC coefficient is coded."""
+    """Draws a square on a gradient. Each block is one flat color, so only its DC coefficient is coded."""
     rng = random.Random(seed)
     sky, (left, top) = _gradient(rng, _JPEG_BLOCKS), rng.sample(range(4, _JPEG_BLOCKS - 16), 2)
     bits: list[str] = []
@@ -45,7 +45,7 @@ def jpeg(seed: str) -> bytes:
 
 
 def mp4(seed: str) -> bytes:
-    """A square that crosses a gradient, in H.264 whose blocks are all either raw or skipped."""
+    """Draws a square that crosses a gradient, in H.264 whose blocks are all either raw or skipped."""
     rng = random.Random(seed)
     sky, row = _gradient(rng, _ROWS), rng.randrange(_ROWS)
     first = _ue(0) + _ue(7) + _ue(0) + "0000" + _ue(0) + "00" + "1" + _ue(1)
@@ -101,7 +101,7 @@ def _flat_block(step: int) -> str:
 
 @cache
 def _ue(number: int) -> str:
-    """An Exp-Golomb code."""
+    """Returns the bits of the number's Exp-Golomb code."""
     return f"{number + 1:0{2 * (number + 1).bit_length() - 1}b}"
 
 

@@ -11,7 +11,7 @@ _SEED = {"type": "integer", "title": "Seed", "description": "The same seed gives
 class SimulatedModel:
     title: str
     kind: str
-    fields: dict[str, dict[str, Any]]  # Each is a JSON Schema.
+    fields: dict[str, dict[str, Any]]  # Each field's value is a JSON Schema.
     required: tuple[str, ...] = ("prompt",)
     unit: str = "images"
     unit_usd: float = 0.04

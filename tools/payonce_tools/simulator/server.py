@@ -39,7 +39,7 @@ class SimulatorServer(ThreadingTCPServer):
         super().shutdown_request(request)
 
     def hang_up(self) -> None:
-        """Close every connection, as a server does with those left idle."""
+        """Closes every connection, as a server does with those left idle."""
         for connection in self._open.copy():
             with contextlib.suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)

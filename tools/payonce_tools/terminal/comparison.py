@@ -13,7 +13,7 @@ HEADERS = ("Jobs", "Succeeded", "Failed", "Cost", "Median time")
 def seconds(job: Job) -> float | None:
     """Measures an ended job's last attempt, from when it was sent. A chain is measured from its start."""
     if any(step.take for step in job.steps or ()):
-        return None  # Most of such a chain's time is a person's, who had to pick.
+        return None  # Most of such a chain's time is spent waiting for a person to pick.
     sent = [it for it in job.timeline if it.status == "submitting"][-1:]
     if job.status not in ("succeeded", "failed") or not (starts := job.timeline[:1] if job.steps else sent):
         return None

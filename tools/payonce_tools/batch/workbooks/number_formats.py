@@ -12,7 +12,7 @@ _TOKEN = re.compile(
 )
 _DATE_PART = re.compile(r"y+|m+|d+|h+|s+(\.0+)?|\[(h+|m+|s+)]", re.I)
 _PLACES = re.compile(r"[#0?,.]*[#0?][#0?,.]*")
-# Excel shows these as the reader's own country writes dates.
+# Excel shows these formats as the reader's own country writes dates, so ISO order stands in for them.
 _LOCAL_DATES = {"mm-dd-yy": "yyyy-mm-dd", "m/d/yy h:mm": "yyyy-mm-dd h:mm"}
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
 

@@ -18,7 +18,10 @@ _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 
 
 class _Parser(WorkSheetParser):
-    """openpyxl's public readers fill in every empty cell of a range, and hide a formula that has no value."""
+    """Parses a worksheet's cells in place of openpyxl's public readers.
+
+    Those fill in every empty cell of a range, and hide a formula that has no value.
+    """
 
     def parse_cell(self, element: Any) -> Any:
         cell = super().parse_cell(element)
