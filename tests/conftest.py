@@ -43,7 +43,10 @@ for _number in (signal.SIGHUP, signal.SIGINT) if os.name == "posix" else ():
 
 
 def pytest_collection_finish():
-    """All that the tests import lives as long as they do, and searching it for garbage slows every one."""
+    """Exempts what the tests have imported from garbage collection.
+
+    It lives as long as they do, and searching it slows every test.
+    """
     gc.freeze()
     gc.set_threshold(100_000, 20, 20)
 
@@ -65,7 +68,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(autouse=True)
 def _within_one_utc_day(request):
-    """Caps and reports start afresh at midnight UTC, so a test that could run into it waits until then.
+    """Holds back a test that could run into midnight UTC, when caps and reports start afresh.
 
     `World` has a clock of its own, on which tests/finding/test_spend.py crosses midnight on purpose.
     """
@@ -90,7 +93,10 @@ def _own_settings_folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def installs(tmp_path_factory):
-    """A folder for whole environments. Left to pytest, deleting them would hold up the end of a later run."""
+    """Gives a folder for whole environments, and deletes it afterwards.
+
+    Left to pytest, deleting them would hold up the end of a later run.
+    """
     folder = tmp_path_factory.mktemp("installs")
     yield folder
     shutil.rmtree(folder, ignore_errors=True)
@@ -98,7 +104,7 @@ def installs(tmp_path_factory):
 
 @pytest.fixture
 def logs():
-    """What the handlers log during the test."""
+    """Captures what the handlers log during the test."""
     captured = io.StringIO()
     usual = logger.registered_handler.setStream(captured)
     yield captured
@@ -107,7 +113,7 @@ def logs():
 
 @pytest.fixture
 def short_pauses(monkeypatch):
-    """A wait pauses for whole seconds, which is minutes on a fast clock."""
+    """Shortens a wait's pauses, since their whole seconds are minutes on a fast clock."""
     monkeypatch.setattr(homes.Home, "longest_pause", 0.1)
     monkeypatch.setattr(waiting, "LONGEST_PAUSE_SECONDS", 0.2)
 

@@ -22,16 +22,18 @@ def prompt_of(charge: Charge) -> str:
 
 class Tally(NamedTuple):
     charges: int
-    double_charges: int  # beyond each job's first
-    forgotten: int  # charges whose id the client never had, for jobs that it does not flag
+    double_charges: int  # This counts the charges beyond each job's first.
+    forgotten: int  # This counts charges whose id the client never had, for jobs that it does not flag.
     results: int
     for_a_person: int
     for_a_person_and_paid: int
-    expired: int = 0  # of those, the ones whose id was known, and whose result was gone before it was saved
+    # This counts the paid jobs left to a person whose id was known, and whose result was gone before it was
+    # saved.
+    expired: int = 0
 
 
 def tally(ledger: list[Charge], known_ids: Collection[str], results: int, flagged: Collection[str]) -> Tally:
-    """`flagged` has the prompts of the jobs that the client says need a person."""
+    """Tallies a run's charges. `flagged` has the prompts of the jobs that the client says need a person."""
     charged = Counter(map(prompt_of, ledger))
     forgotten = [it for it in ledger if it.provider_job_id not in known_ids and prompt_of(it) not in flagged]
     paid = sum(it in charged for it in flagged)

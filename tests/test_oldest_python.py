@@ -4,11 +4,15 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-_GROUP_TAKEN_FOR_GOOD = re.compile(r"\)(?:[*+?]|\{[\d,]+\})\+(?!,;=)")  # not a URL's list of delimiters
+# The lookahead skips a URL's list of delimiters, which only looks like such a group.
+_GROUP_TAKEN_FOR_GOOD = re.compile(r"\)(?:[*+?]|\{[\d,]+\})\+(?!,;=)")
 
 
 def test_only_an_atomic_group_has_a_possessive_quantifier():
-    """Any other can match too much before 3.11.5: https://github.com/python/cpython/issues/100061"""
+    """Any other possessive group can match too much before Python 3.11.5.
+
+    See https://github.com/python/cpython/issues/100061.
+    """
     possessive = [
         line
         for folder in ("functions", "clients", "tools", "infra")

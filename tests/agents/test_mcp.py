@@ -88,7 +88,7 @@ class Desk:
 
     @asynccontextmanager
     async def agent(self, max_usd="100", *, url=None, with_folder=True, only=()):
-        import mcp  # takes a second, which only these tests should pay
+        import mcp  # This import takes a second, which only these tests should pay.
 
         from payonce_tools.agents import server
 

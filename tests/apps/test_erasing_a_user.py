@@ -75,7 +75,7 @@ def test_each_call_does_a_bounded_part_and_the_books_add_up_after_each(monkeypat
     assert (max(counts := [it["erased_jobs"] for it in replies]), sum(counts)) == (2, 7)
     assert not shop.mentions("alice")
 
-    # The function still remembers a counter with shards, and it is gone.
+    # The function still remembers that Alice's counter has shards, though the erasure has removed it.
     shop.run("back again", IMAGE | ALICE, shop.app)
     assert shop.books()[1] == books[0][1] + 1
     assert shop.erase_user("alice")["done"]
@@ -113,7 +113,7 @@ def test_a_cost_that_comes_late_is_counted_and_brings_no_name_back(between, monk
     shop = Shop()
     job = shop.run("k", IMAGE | ALICE, shop.app)
     with monkeypatch.context() as patch:
-        if between:  # the job has changed hands, and its spend has not
+        if between:  # The job has then changed owner, and its spend has not.
             patch.setattr(erase_user, "_spend", lambda *_: None)
         shop.erase_user("alice")
 
@@ -172,7 +172,8 @@ def test_the_commands_act_for_a_visitor(deploy, tmp_path):
     stack.until(job, "succeeded")
     run("watch --visitor alice --tag kind=selfie", stack)
 
-    run("erase-user --visitor alice", stack, exits=1)  # with nobody to ask
+    # The command fails, since there is no terminal at which to ask.
+    run("erase-user --visitor alice", stack, exits=1)
     assert "Nothing of visitor:admin:alice is left" in run("erase-user --visitor alice --yes", stack).stdout
 
     made = run_json("keys create --owner app", stack)
@@ -200,4 +201,5 @@ def test_a_submit_that_is_in_flight_at_the_erasure_is_never_sent_again(body, pro
 
     assert (len(shop.provider.received("submit")), len(shop.provider.ledger)) == (1, charges)
     assert shop.functions.bugs == []
-    assert shop.erase_user("alice")["done"] or isinstance(fault, Drop)  # which leaves it to a person
+    # A lost reply leaves the job to a person, so the erasure cannot finish.
+    assert shop.erase_user("alice")["done"] or isinstance(fault, Drop)

@@ -23,7 +23,7 @@ LABELS = {"metadata": {"margin": "servers-note"}, "tags": {"risk": "servers-tag"
 
 
 class App(Shop):
-    """It has one finished job, which the server started for Alice, and a credential of each role for it."""
+    """An app with one finished job, which its server started for Alice, and each role's credential."""
 
     def __init__(self, body=OPEN):
         super().__init__()
@@ -46,7 +46,7 @@ class App(Shop):
 
 
 def structs_in(shape):
-    """Each struct that a token can be shown inside a value of this type, by name, with its fields."""
+    """Returns the fields of each struct that a token can be shown inside this type, by the struct's name."""
     found, waiting = {}, [inspect.type_info(shape)]
     while waiting:
         if isinstance(kind := waiting.pop(), inspect.StructType):
@@ -81,9 +81,10 @@ def test_each_role_gets_through_to_its_routes_and_to_no_other(role):
     # The erasure goes last, so that the others have a job to act on.
     statuses = {line: app.ask(role, line).status for line in sorted(GUARDED, reverse=True)}
 
+    # An end user may not create a job here, since an empty request names no public preset.
     assert {line for line, status in statuses.items() if status != 403} == {
         line for line in GUARDED if role in permissions.ROUTES[line]
-    } - ({"POST /v1/jobs"} if role == "end_user" else set())  # an empty request names no public preset
+    } - ({"POST /v1/jobs"} if role == "end_user" else set())
     assert max(statuses.values()) < 500
 
 
@@ -122,7 +123,8 @@ def test_each_role_sets_its_fields_of_a_request_and_no_other(role):
 def test_each_role_sees_its_fields_of_a_job_and_no_other(role):
     app = App()
     whole, seen = (app.ask(who, "GET /v1/jobs/{id}").json for who in ("admin", role))
-    conditional = {"metadata", "tags", "request", "files"}  # the first three have a test below; links differ
+    # The first three fields have a test below, and the files' links differ between the two responses.
+    conditional = {"metadata", "tags", "request", "files"}
 
     for name, roles in REPLY_FIELDS["Job"].items():
         if name not in conditional:

@@ -82,7 +82,7 @@ def test_erasing_a_user_reaches_the_files_of_expired_jobs_even_under_a_key_that_
     bobs = shop.post("one", IMAGE | BOB).json
     pass_days(shop, 500)
     for key in [key for key in shop.dynamodb.items if key[0].startswith(("spend#", "usage#"))]:
-        del shop.dynamodb.items[key]  # as their time to live has by now
+        del shop.dynamodb.items[key]  # DynamoDB's time to live would have removed these by now.
     shop.provider.books.by_key.clear()
     assert shop.post("twice", IMAGE | ALICE).status == 202
     shop.clock.run_for(600)

@@ -105,7 +105,7 @@ def test_a_server_reaches_its_own_visitors_jobs_and_never_another_owners(shop):
 
     for query, count in ((by_owner, 1), ("?visitor=alice", 1), ("", 0)):
         assert len(shop.call(f"GET /v1/jobs{query}", token=shop.app).json["jobs"]) == count
-    made = [shop.post(str(it), it | PRO) for it in uses]  # of presets that are not public
+    made = [shop.post(str(it), it | PRO) for it in uses]  # These requests use presets that are not public.
     assert [it.status for it in made] == [202, 202]
     assert (
         shop.call(f"POST /v1/jobs/{made[1].json['id']}/cancel", token=shop.app).json["cancel"] == "confirmed"

@@ -15,7 +15,8 @@ from tests.sizes import size
 
 SHOTS = size(30, sample=9)
 BATCH = "batch shots.xlsx --preset shot --yes --download out --name {scene}_t{take} --json"
-# The command, but for a SIGKILL as the named function is called for the third time.
+# This program runs the command, and sends itself SIGKILL when the named function is called for the third
+# time.
 DOOMED = """
 import itertools, os, pkgutil, signal, sys
 from payonce_tools.cli import main
@@ -31,7 +32,7 @@ main()
 
 
 def write_sheet(project, changed=()):
-    # Three rows to a prompt, and no key: only lineage keeps their images apart.
+    # Three rows share each prompt and none has a key, so only lineage keeps their images apart.
     rows = [
         [f"s{shot}", f"fox {shot % (SHOTS // 3)}", f"{'tilt' if shot in changed else 'pan'} {shot}"]
         for shot in range(SHOTS)
@@ -45,7 +46,10 @@ def kill_in(project, holder, function):
 
 
 def kill_at_provider(project, route, fault=None):
-    """As its next such call arrives. With no fault, the provider then does the work."""
+    """Runs the batch, and kills it as its next call to this route reaches the provider.
+
+    With no fault, the provider then does the work.
+    """
     started = []
 
     def choose(called):
@@ -75,13 +79,13 @@ def test_a_shot_costs_three_charges_through_kills_and_three_new_motions_cost_six
             config.write(PRESETS.replace("PROVIDER", "sume"))
         write_sheet(project)
 
-        kill_in(project, "payonce_tools.batch.run:Run", "_ask_for_job")  # with only some rows recorded
-        kill_at_provider(project, "submit", Drop(after_work=False))  # sent, and not charged
-        kill_at_provider(project, "submit")  # charged, and not answered
-        kill_at_provider(project, "download")  # done, and not saved
-        kill_in(project, "payonce.jobs.chains", "_start_step")  # between two steps
+        kill_in(project, "payonce_tools.batch.run:Run", "_ask_for_job")  # Only some rows are recorded.
+        kill_at_provider(project, "submit", Drop(after_work=False))  # A job is sent, and not charged.
+        kill_at_provider(project, "submit")  # A job is charged, and not answered.
+        kill_at_provider(project, "download")  # A job is done, and not saved.
+        kill_in(project, "payonce.jobs.chains", "_start_step")  # A chain is between two steps.
         assert 0 < paid_for(project).total() < 3 * SHOTS
-        kill_in(project, "payonce_client.downloads", "download")  # with only some files in the folder
+        kill_in(project, "payonce_client.downloads", "download")  # Only some files are in the folder.
         project.run(BATCH)
 
         first = downloads(tmp_path / "out")

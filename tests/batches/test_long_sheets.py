@@ -16,7 +16,7 @@ FAULTS = ["crash_before", "crash_after", "fail_after", "repeat"]
 
 
 def one_job_at_a_time():
-    """Each takes long, so that few of them run while a sheet is taken in."""
+    """Returns a world with one slot and long jobs, so that few of them run while a sheet is taken in."""
     world = World(ONE_SLOT)
     world.provider.duration_seconds = 1200
     return world
@@ -88,7 +88,8 @@ def test_a_sheet_too_slow_for_every_run_that_it_can_have_is_reported_and_can_be_
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_at_any_call_still_gives_one_charge_a_row(fault):
     key = "batches/clip/shots.csv"
-    in_turns = itertools.count(FAULTS.index(fault), len(FAULTS))  # each call still meets one of the faults
+    # In the sample, the faults take turns, so that each call still meets one of them.
+    in_turns = itertools.count(FAULTS.index(fault), len(FAULTS))
     for broken in size(itertools.count(), sample=in_turns):
         world, calls = World(STUDIO), itertools.count()
         world.provider.duration_seconds = 1

@@ -52,7 +52,7 @@ def test_a_row_has_the_job_that_it_has_with_that_preset_alone(stack):
     ] == [("intro", "10", "fast", "1.00"), ("intro", "10", "slow", "5.00"), ("outro", "", "fast", "1.00")]
     assert all(float(line["payonce_seconds"]) >= 0 for line in lines)
 
-    # The comparison is not overwritten by a part of it.
+    # A run with one of the presets does not overwrite the results file that compares them.
     assert ids(rows(None, "--preset fast -y --wait")) == ids(both, "fast")
     assert (len(table()), len(table("shots.fast.results.csv")), charges(stack)) == (6, 3, 6)
     batches = Client().batches()

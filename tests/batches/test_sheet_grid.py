@@ -10,7 +10,7 @@ from tests.samples.chain_presets import TAKES, config_text
 from tests.stack.command_line import batch, connected
 from tests.stack.driver import on_both_homes
 
-# Its still is the same step as a shot's, so a row that is run with both pays for one.
+# A poster's still is the same step as a shot's, so a row that is run with both presets pays for one still.
 POSTER = """
 [presets.poster]
 params.prompt = { type = "string" }

@@ -237,7 +237,7 @@ def test_s3_and_the_command_line_make_the_same_chains(deploy, monkeypatch, tmp_p
         steps = [{ name = "final", preset = "upscale", params = { file_url = "{{image}}" } }]
     """
     stack = connected(deploy(config_text(more=chain)), monkeypatch, tmp_path)
-    with monkeypatch.context() as patch:  # as with many files, whose list is kept apart from its job
+    with monkeypatch.context() as patch:  # The list of files is stored apart from its job, as a long one is.
         patch.setattr(limits, "INLINE_BLOB_BYTES", 200)
         source = stack.until(stack.submit({"preset": "image", "params": {"prompt": "fox"}}), "succeeded")
     sheet = f"key,image\na,job:{source['id']}"

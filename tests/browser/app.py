@@ -76,7 +76,7 @@ class App:
         self.until(lambda: self.page.evaluate("[...timers.values()]") == [seconds])
 
     def step(self, *timers):
-        """For each number, checks that the client is waiting that many seconds, and lets them pass."""
+        """Checks, for each number, that the client is waiting that many seconds, and lets them pass."""
         for seconds in timers:
             self.expect_timer(seconds)
             self.page.clock.run_for(round(seconds * 1000))

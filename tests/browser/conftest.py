@@ -12,7 +12,8 @@ from tests.browser.deployment import Deployment
 from tests.browser.screen import Screen
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-# Each new profile would start renderers for an address bar that nobody sees, and one to spare.
+# Without these features turned off, each new profile would start renderers for an address bar that nobody
+# sees, and a spare one.
 UNSEEN = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,SpareRendererForSitePerProcess"
 PHONE = {"width": 390, "height": 800}
 PATIENCE_MS = 60_000
@@ -26,13 +27,13 @@ def launch(playwright, *more):
 
 @pytest.fixture(scope="session")
 def features_off():
-    """Chromium heeds only the last such flag, so ours must repeat the one that Playwright gives."""
+    """Returns Playwright's --disable-features flag with ours added, since Chromium heeds only the last."""
     with sync_playwright() as playwright:
         line = launch(playwright).new_browser_cdp_session().send("SystemInfo.getInfo")["commandLine"]
     return f"{re.search('--disable-features=[^ ]+', line)[0]},{UNSEEN}"
 
 
-# This cannot last the session: Playwright's event loop would still be running during other folders' tests.
+# The browser cannot last the session, or Playwright's event loop would still run during other folders' tests.
 @pytest.fixture(scope="module")
 def browser(features_off):
     with sync_playwright() as playwright:
@@ -68,13 +69,13 @@ def context(browser):
 
 @pytest.fixture
 def app(stack, context, site):
-    """A site on the allow-list, with the client signed in as a new visitor."""
+    """Opens a site on the allow-list, with the client signed in as a new visitor."""
     return App(context, site.url, stack.api_url).open(stack.token(str(uuid.uuid4())))
 
 
 @pytest.fixture
 def screen(context):
-    """The product's own page. Any test fails if the page breaks its policy or throws."""
+    """Gives a tab for payonce's own page, and fails the test if the page breaks its policy or throws."""
     screen = Screen(context.new_page())
     yield screen
     assert screen.faults == []
@@ -82,7 +83,10 @@ def screen(context):
 
 @pytest.fixture
 def key(screen, stack):
-    """A new owner's API key, signed in to the page, whose pauses between tries are cut to a twentieth."""
+    """Signs the page in with a new owner's API key, and returns the key.
+
+    The page's pauses between tries are cut to a twentieth.
+    """
     screen.page.add_init_script(
         "const set = setTimeout; setTimeout = (it, ms) => set(it, ms === 1000 || ms === 2000 ? ms / 20 : ms)"
     )

@@ -91,7 +91,7 @@ class Deployment(Driver):
         self.sume, self.runway, self.selfie = (self.simulators[it] for it in ("sume", "runway", "selfie"))
         for simulator in self.simulators.values():
             simulator.duration_seconds = 10**6
-        self.sume.hint = 300  # its webhooks end the jobs, and polls would only load the machine
+        self.sume.hint = 300  # Sume's webhooks end its jobs, so polls would only load the machine.
 
     def begin_test(self):
         self._wait_until_sent()

@@ -20,19 +20,19 @@ def until(page, check, seconds=60):
 
 
 def stop_clock(page):
-    """From here on no timer fires unless the test lets time pass."""
+    """Stops the page's clock, so that no timer fires unless the test lets time pass."""
     page.clock.install()
     page.clock.pause_at(time.time() + 600)
 
 
 def set_hidden(page, hidden):
-    """Playwright keeps every page visible, so the property and its event are stood in for."""
+    """Fakes the page's visibility and its event, since Playwright keeps every page visible."""
     page.evaluate(_SET_HIDDEN, hidden)
 
 
 @contextmanager
 def frozen(page, minutes):
-    """No script runs inside this block. Afterwards the wall clock has moved on, and the timers have not."""
+    """Freezes the page's scripts for the block. The wall clock moves on, and the timers do not."""
     set_hidden(page, True)
     page.clock.set_system_time(page.evaluate("Date.now()") / 1000 + minutes * 60)
     session = page.context.new_cdp_session(page)
@@ -44,7 +44,10 @@ def frozen(page, minutes):
 
 
 def script(page, url, *faults):
-    """Requests to `url` meet these faults in turn, and then go through. Gives the list of requests so far."""
+    """Makes requests to `url` meet these faults in turn, and then go through.
+
+    It returns a list that grows with each request.
+    """
     seen = []
 
     def handle(route):

@@ -22,7 +22,7 @@ class Screen:
         self.set_animation_speed(20)
 
     def set_animation_speed(self, times):
-        """A dialog's buttons take no tap until an animation has ended."""
+        """Sets how fast animations play. A dialog's buttons take no tap until its animation has ended."""
         self._devtools.send("Animation.setPlaybackRate", {"playbackRate": times})
 
     def sign_in(self, url, key, place=""):
@@ -57,7 +57,7 @@ class Screen:
 
     @property
     def job(self):
-        """The job in the address."""
+        """Waits until the page's address names a job, and returns a job that has only that id."""
         self.page.wait_for_url("**/#/jobs/job_*")
         return {"id": self.page.url.rpartition("/")[2].partition("?")[0]}
 
@@ -71,7 +71,7 @@ class Screen:
         return script(self.page, self.url + path, *faults)
 
     def wake(self):
-        """Every view reads its data again on return to the page, which saves waiting for its timer."""
+        """Makes the view read its data now, as it does when a person returns, and not at its next timer."""
         set_hidden(self.page, False)
 
     def start_video(self, prompt="a cat"):

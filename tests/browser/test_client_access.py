@@ -11,7 +11,7 @@ from tests.browser.phone import answer
 
 
 def hand_out(app, *tokens):
-    """A token function that gives these in turn, and fails in place of a None."""
+    """Gives the client a token function that returns these in turn, and fails in place of a None."""
     app.page.evaluate(
         """tokens => {
           window.left = tokens;

@@ -127,7 +127,8 @@ def test_only_again_pays_again_and_once_however_often_it_is_tapped(app, stack):
 
     second, double = (tap.value() for tap in [app.begin(AGAIN, first), app.begin(AGAIN, first)])
     assert first["id"] != second["id"] == double["id"]
-    assert app.do(AGAIN, second)["id"] == second["id"]  # still going, so this is a late tap
+    # The job is still going, so this counts as a late tap.
+    assert app.do(AGAIN, second)["id"] == second["id"]
     assert app.reload().do(START, VIDEO)["id"] == second["id"]
     assert len(stack.charges()) == 2
 

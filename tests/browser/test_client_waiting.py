@@ -10,7 +10,10 @@ WAIT = "client.wait(it, { deadlineSeconds: 300 })"
 
 @pytest.fixture
 def job(app, stack):
-    """Running, and advising a wait of 3 s. Every real reply advises 1 s, since the stack runs fast."""
+    """Returns a running job that advises a wait of 3 s.
+
+    Every real reply advises 1 s, since the stack runs fast.
+    """
     return stack.until(app.do("client.start(it)", VIDEO), "running") | {"next_poll_after_seconds": 3}
 
 
@@ -36,7 +39,8 @@ def test_coming_back_polls_at_once(app, stack, job, event):
 
 
 def test_a_job_that_finished_while_the_page_was_frozen_past_its_deadline_is_a_success(app, stack, job):
-    polls = app.script(POLLS, hang, drop)  # one cut off by the freeze, and one before the radio is up
+    # The freeze cuts off one poll, and the next is sent before the phone's radio is up.
+    polls = app.script(POLLS, hang, drop)
     wait = app.begin(WAIT, job)
     app.step(3)
     app.until(lambda: polls)

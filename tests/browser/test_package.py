@@ -23,14 +23,15 @@ def compile_typescript(project, file, lib="es2022,dom", module="nodenext"):
 def project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
     (folder / "package.json").write_text('{"type": "module"}')
-    # A copy and not a link, so that it has only the files that the package lists.
+    # The package is copied and not linked, so that the project has only the files that it lists.
     options = ["--install-links", "--offline", "--no-audit", "--no-fund"]
     run("npm", "install", *options, ROOT / "clients" / "payonce_browser", cwd=folder)
     return folder
 
 
 def test_the_declarations_accept_ordinary_use_and_refuse_mistakes(project):
-    for module in ("nodenext", "preserve"):  # as Node finds it, and as a bundler does
+    # The first finds the package as Node does, and the second as a bundler does.
+    for module in ("nodenext", "preserve"):
         compile_typescript(project, shutil.copy(Path(__file__).with_name("usage.ts"), project), module=module)
 
 

@@ -53,7 +53,7 @@ def test_jobs_are_paged_searched_and_filtered_and_the_address_keeps_it(screen, s
     rows.last.press("Enter")
     screen.has_status("Running")
     page.get_by_role("main").get_by_role("link", name="Jobs").press("Enter")
-    expect(rows.last).to_be_in_viewport()  # the list is where it was left
+    expect(rows.last).to_be_in_viewport()  # The list is still scrolled to where it was left.
     page.get_by_role("link", name="Older").press("Enter")
     shows_only(jobs[0])
     expect(rows).to_contain_text("A red fox")
@@ -194,7 +194,7 @@ def test_a_chain_shows_each_step_with_its_result_and_the_one_that_stopped_it(scr
 
     page.get_by_role("link", name="Edit and run").click()
     page.get_by_label("Prompt").fill("pan left")
-    screen.shows("Estimated cost: $0.50")  # the picture, which has no price, is reused
+    screen.shows("Estimated cost: $0.50")  # The picture, which has no price, is reused.
     screen.press("Start job")
     finish_step(1)
     expect(steps.first).to_contain_text("Reused")
@@ -202,7 +202,7 @@ def test_a_chain_shows_each_step_with_its_result_and_the_one_that_stopped_it(scr
 
 
 def with_its_index_last(mp4, padding):
-    """As many encoders write it: the frames, here with padding after them, and then `moov`."""
+    """Moves the video's `moov` index to its end, where many encoders write it, after this much padding."""
     start = mp4.index(b"moov") - 4
     index = mp4[start : start + struct.unpack_from(">I", mp4, start)[0]]
     return (
@@ -219,7 +219,7 @@ def test_the_gallery_draws_videos_from_a_part_of_their_bytes_and_a_result_is_dow
             stack.selfie.inject("download", Canned(200, data, {"Content-Type": "video/mp4"}), times=3)
         stack.finish(stack.submit(ANALYSIS, token=key))
         stack.selfie.clear_faults()
-    stack.submit(VIDEO, token=key)  # it has no result yet
+    stack.submit(VIDEO, token=key)  # This job has no result yet.
     stack.call("DELETE", f"/v1/jobs/{stack.finish(stack.submit(VIDEO, token=key))['id']}")
     replies = []
     page.on("response", lambda it: it.headers.get("content-type") == "video/mp4" and replies.append(it))
@@ -248,14 +248,16 @@ def test_the_gallery_draws_videos_from_a_part_of_their_bytes_and_a_result_is_dow
 def test_spend_keeps_stated_estimated_and_unknown_apart_and_stays_fresh(screen, stack):
     page, key = screen.page, stack.new_key("studio")
     stack.submit({"preset": "unpriced", "params": {"prompt": "x"}, "tags": {"client": "=1+1"}}, token=key)
-    stack.charges()  # a job is no spend until it has been sent
+    stack.charges()  # This waits for the job to be sent, since it is no spend until then.
     screen.sign_in(stack.api_url, key, "#/spend")
     totals = page.locator(".totals dt + dd")
     expect(totals).to_have_text(["None", "None", "1 attempt", "1"])
     screen.lacks("$0.00")
 
-    stack.finish(stack.submit(video("paid", client='Ann, "B"'), token=key))  # its stated cost is 0.40
-    stack.act(stack.finish(stack.submit(video("[fail]"), token=key)), "retry")  # its estimate is 0.50
+    # This job's stated cost is $0.40.
+    stack.finish(stack.submit(video("paid", client='Ann, "B"'), token=key))
+    # This job's estimate is $0.50.
+    stack.act(stack.finish(stack.submit(video("[fail]"), token=key)), "retry")
     stack.charges()
     screen.wake()
     expect(totals).to_have_text(["$0.40", "$0.50", "1 attempt", "3"])

@@ -164,7 +164,7 @@ def test_a_paused_provider_is_explained_with_its_queue_and_continued(screen, sta
     screen.go("#/providers", "Providers")
     screen.shows("enough credits")
     sent = len(stack.runway.received("submit"))
-    screen.press("Continue runway")  # the next job pauses it again
+    screen.press("Continue runway")  # The next job pauses the provider again.
     screen.until(lambda: len(stack.runway.received("submit")) > sent and stack.get(waiting)["blocker"])
     screen.wake()
     expect(screen.page.get_by_text("Paused", exact=True)).to_be_visible()

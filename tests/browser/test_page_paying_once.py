@@ -66,7 +66,7 @@ def test_no_way_of_writing_a_scripts_request_pays_for_it_again(screen, stack, ke
     start_new(screen, "an owl")
     assert screen.job["id"] == owl["id"]
     fox = edit_and_run(screen, owl, Prompt="a fox")
-    monkeypatch.setattr(search, "EXAMINED_JOBS", 1)  # as if many jobs had been started since
+    monkeypatch.setattr(search, "EXAMINED_JOBS", 1)  # Search now acts as if many jobs had been started since.
     assert edit_and_run(screen, fox, Prompt="an owl")["id"] == owl["id"]
     assert sorted(it.body["prompt"] for it in stack.charges()) == [prompt, "a dog", "a fox", "an owl"]
 
@@ -189,7 +189,8 @@ def test_a_failed_upload_has_not_started_and_a_submit_that_arrives_late_is_found
 
 
 def test_queued_work_is_no_spend_and_cancel_asks_again_once_it_has_been_sent(screen, stack, key):
-    running = [stack.until(stack.submit(RUNWAY), "running") for _ in range(2)]  # all of its slots
+    # These take all of Runway's slots.
+    running = [stack.until(stack.submit(RUNWAY), "running") for _ in range(2)]
     queued, unwanted = (stack.submit(RUNWAY, token=key) for _ in range(2))
     stack.call("POST", "/v1/jobs/withdraw", {"jobs": [unwanted["id"]]}, token=key)
     screen.go("#/jobs", "Jobs")
@@ -213,7 +214,8 @@ def test_a_photo_is_started_from_a_plain_http_address_and_its_result_outlasts_a_
     screen, stack
 ):
     page = screen.page
-    page.add_init_script("delete Crypto.prototype.subtle")  # as on any address that is not secure
+    # A browser leaves this out on any address that is not secure.
+    page.add_init_script("delete Crypto.prototype.subtle")
     screen.sign_in(stack.api_url, stack.token("plain"), "#/new?preset=animate")
     page.get_by_label("Photo or file").set_input_files(PHOTO)
     screen.lacks("$")

@@ -146,7 +146,7 @@ def test_a_stopped_wait_is_not_shown_as_a_failed_job(screen, stack):
     check_again = screen.button("Check again").element_handle()
     stack.finish(job)
     page.unroute_all()
-    check_again.dispatch_event("click")  # a call that was under way may already have brought the page back
+    check_again.dispatch_event("click")  # A call that was under way may already have brought the page back.
     screen.has_status("Succeeded")
 
 
@@ -174,7 +174,7 @@ def test_markup_in_a_prompt_an_error_an_output_or_a_key_is_shown_as_text(screen,
     screen.start_video(MARKUP)
     screen.has_status("Failed")
     assert stack.sume.received("submit")[-1].json["prompt"] == MARKUP
-    shown_as_text(3)  # the error, the prompt and the provider's input
+    shown_as_text(3)  # The markup is in the error, the prompt and the provider's input.
 
     stack.selfie.inject("poll", Canned(200, {"data": {"status": "done", "report": {"prompt": MARKUP}}}))
     job = stack.submit({"provider": "selfie", "input": {}, "metadata": {"prompt": MARKUP}}, key=MARKUP)

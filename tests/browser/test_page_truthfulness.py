@@ -101,7 +101,8 @@ def test_a_repeat_is_noted_only_until_it_is_paid_for_again(screen, stack, key):
 
 def test_a_start_with_no_answer_leads_to_its_job_once_the_network_is_back(screen, stack, key):
     def lose_reply_and_all_after(route):
-        screen.script("/v1/**", *[drop] * 99)  # any answer at all would tell the page that it is back
+        # Any answer at all would tell the page that the network is back.
+        screen.script("/v1/**", *[drop] * 99)
         lose_reply(route)
 
     screen.script("/v1/jobs", lose_reply_and_all_after)

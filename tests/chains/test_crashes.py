@@ -98,7 +98,7 @@ def test_of_two_people_who_pick_at_once_one_is_told_of_the_other():
 
 @pytest.mark.parametrize("story", [two_chains_that_share_a_step, cancel_and_erase, pick_and_pick_again])
 def test_each_step_is_paid_once_whichever_write_of_a_chain_breaks(story):
-    """The steps' own calls are an ordinary job's, which tests/faults breaks."""
+    """The steps' own calls are not broken here, since tests/faults breaks them for an ordinary job."""
     calls = play(story)
     every = [
         (place, fault)

@@ -43,7 +43,7 @@ def plan(studio, request, key=None):
 
 
 def animated(studio):
-    """The hash of the image that each clip was made from."""
+    """Returns the hash of the image that each clip was made from."""
     links = [charge.body["image_url"] for charge in studio.ledger if charge.body["model"] == "animator"]
     return [hashlib.sha256(studio.s3.follow(link).data).hexdigest() for link in links]
 

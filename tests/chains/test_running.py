@@ -241,7 +241,7 @@ def test_a_step_that_gave_up_and_then_finishes_by_itself_carries_its_chain_on():
 
 def test_a_cancel_stops_the_step_under_way_and_no_new_chain_reuses_it():
     studio = World(THREE_STEPS)
-    studio.provider.queued_share = 1  # Sume cancels only a job that has not started
+    studio.provider.queued_share = 1  # Sume cancels only a job that has not started.
     chain = studio.start("one", shot())
     studio.until_paid(2)
 

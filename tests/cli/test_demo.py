@@ -23,7 +23,8 @@ def test_the_demo_saves_both_results_and_shows_one_charge_each(spawn):
     assert "kill -9" in demo.text
     assert re.findall(r"(sume|selfie) +(\d) +(\d) ", demo.text) == [("sume", "2", "1"), ("selfie", "1", "1")]
     video = Path("payonce-demo/sume-video-1.mp4").read_bytes()
-    assert video == encoders.mp4(re.search(rb"job_[0-9a-f-]{36}", video)[0].decode())  # it names its job
+    # The video holds the id of its job, from which the simulator drew it.
+    assert video == encoders.mp4(re.search(rb"job_[0-9a-f-]{36}", video)[0].decode())
     report = json.loads(Path("payonce-demo/selfie-report.json").read_text())
     assert report["input_sha256"] == hashlib.sha256(story.PHOTO.read_bytes()).hexdigest()
 

@@ -73,7 +73,7 @@ def test_stopping_names_what_providers_still_have_and_waits_for_no_slow_call(spa
 
 
 def test_the_banner_says_which_providers_cost_money_and_which_lack_a_key():
-    from payonce_tools.commands import dev_session  # slow to import
+    from payonce_tools.commands import dev_session  # This is slow to import.
 
     # Only the config is read: no stack runs, so nothing can be sent.
     tables = {name: {"base_url": f"https://{name}.invalid"} for name in ("sume", "luma")}
@@ -85,7 +85,7 @@ def test_the_banner_says_which_providers_cost_money_and_which_lack_a_key():
 
 @pytest.mark.parametrize(("real", "used"), [([], {"OWN"}), (["luma", "fal"], {"OWN", "LUMA", "FAL"})])
 def test_a_key_in_the_shell_is_used_only_on_loopback_or_for_a_provider_that_is_named(real, used):
-    from payonce_tools.dev.stack import usable_keys  # slow to import
+    from payonce_tools.dev.stack import usable_keys  # This is slow to import.
 
     tables = {
         "sume": {},
@@ -118,6 +118,7 @@ def test_a_busy_port_is_a_clear_error(spawn):
     ],
 )
 def test_a_mistake_stops_it_before_it_starts(flags, exits, says, monkeypatch):
-    monkeypatch.setenv("no_proxy", "*")  # or the command would add to it, for the tests that follow
+    # Otherwise the command would add to this variable, and later tests would inherit that.
+    monkeypatch.setenv("no_proxy", "*")
     Path("bad.toml").write_text("[providers.sume]\nmax_inflight = 2")
     assert says in run(f"dev --port 0 {flags}", exits=exits).stderr

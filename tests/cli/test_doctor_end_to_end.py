@@ -67,7 +67,10 @@ def refuse(*_, **__):
 
 
 def broken(stack, monkeypatch, part):
-    """Each function shares one home here, so a fault is tied to the file that only that part touches."""
+    """Breaks one part of the deployment.
+
+    All functions share one home here, so each fault is tied to the file that only that part touches.
+    """
     results, uploads = type(stack.home.results), type(stack.home.inbox)
     write, link = results.write, results.link
     faults = {
@@ -194,7 +197,7 @@ def test_the_job_of_a_check_that_was_cut_short_is_deleted_by_itself_with_its_fil
 
 @pytest.mark.parametrize("step", ["submit", "poll"])
 def test_a_job_that_goes_wrong_after_the_check_has_ended_needs_nobody(deploy, monkeypatch, step):
-    """With a real provider, these would become `unconfirmed` and `gave_up`."""
+    """With a real provider, these jobs would become `unconfirmed` and `gave_up`."""
     stack, answer = deploy(SELFIE), stand_in.transport
 
     def unreadable(*how):

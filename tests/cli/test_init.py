@@ -26,7 +26,7 @@ def test_each_starter_preset_has_a_price_and_runs(provider, deploy):
     config = load_config(Path("payonce.toml"))
     assert f"export {usual_keys.VARIABLES.get(provider, f'{provider.upper()}_API_KEY')}=" in said
     assert f"--preset {next(iter(config.presets))} " in said
-    # These bill by time, which no request states.
+    # These presets bill by time, which no request states.
     unpriced = [name for name in config.presets if provider == "runpod" or name == "transcribe"]
     assert (list(config.providers), unpriced_presets(config)) == ([provider], unpriced)
     assert ("about $" in said) == (next(iter(config.presets)) not in unpriced)

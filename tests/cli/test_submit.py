@@ -63,7 +63,7 @@ def test_the_key_that_is_printed_finds_a_job_whose_every_reply_was_lost(stack, m
     skip_pauses(monkeypatch)
     line = """submit --provider sume --input '{"prompt": "lost"}'"""
     relay = Relay(stack.api_url)
-    relay.faults += [None, None, *[Drop()] * 3]  # the first calls only ask whether it is safe to pay
+    relay.faults += [None, None, *[Drop()] * 3]  # The first two calls only ask whether it is safe to pay.
     with monkeypatch.context() as patched:
         patched.setattr(stack, "api_url", relay.url)
         lost = run(line, stack, exits=5)

@@ -21,7 +21,7 @@ params.prompt = {{ type = "string" }}
 def project(tmp_path):
     made = Project(tmp_path / "project", forked=True)
     made.simulators["local"] = server = Simulator("openai").start()
-    server.dialect.objection = lambda request: None  # It asks for no key.
+    server.dialect.objection = lambda request: None  # This server asks for no key.
     made.write("payonce.toml", CONFIG.format(base_url=server.base_url))
     yield made
     made.close()

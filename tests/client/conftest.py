@@ -25,7 +25,7 @@ def client(stack):
 
 @pytest.fixture
 def flaky(stack, monkeypatch):
-    """A client whose calls to the API and to storage each go through a relay."""
+    """Gives a client whose calls to the API and to storage each go through a relay."""
     s3 = Relay(stack.files_url)
     api = Relay(stack.api_url, lambda body: body.replace(stack.files_url.encode(), s3.url.encode()))
     yield SimpleNamespace(

@@ -14,7 +14,7 @@ from tests.stack.relay import HANG, Relay
 
 
 def start(client, word="", provider="sume"):
-    """The prompt is also the key, which makes the job's charges easy to find."""
+    """Submits a job whose prompt is also its key, which makes its charges easy to find."""
     key = f"{uuid.uuid4()} {word}".strip()
     return client.submit(key=key, provider=provider, input={"model": "m", "prompt": key})
 

@@ -35,7 +35,8 @@ def test_run_twice_the_sdk_pays_twice_and_payonce_once_for_the_same_request(tmp_
         run("init --local")
         Path("payonce.toml").write_text(
             f'[providers.replicate]\nbase_url = "{simulator.base_url}"\ninterval_seconds = 1\n'
-            'send_files_by = ["upload"]'  # as to the real one, which no link to this machine would serve
+            # Files are uploaded, as to the real Replicate, which could not follow a link to this machine.
+            'send_files_by = ["upload"]'
         )
         monkeypatch.delenv("PAYONCE_URL", raising=False)
         monkeypatch.setenv("REPLICATE_API_KEY", simulator.api_key)

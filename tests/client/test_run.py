@@ -41,7 +41,7 @@ def photo(tmp_path):
 
 @pytest.fixture
 def paid(stack):
-    """The charges made since the test began."""
+    """Gives a function that lists the charges made since the test began."""
     before = {name: len(it.ledger) for name, it in stack.simulators.items()}
     return lambda: [it for name, sim in stack.simulators.items() for it in sim.ledger[before[name] :]]
 

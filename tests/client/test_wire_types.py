@@ -47,7 +47,7 @@ def test_the_client_takes_every_field_of_a_request():
 
 @pytest.mark.parametrize("field", JobRequest.__struct_fields__)
 def test_a_field_changes_an_automatic_key_only_if_it_makes_another_request(field):
-    """Otherwise a new tag would pay for a second job, or two requests would meet under one key."""
+    """If the two disagreed, a new tag would pay for a second job, or two requests would share one key."""
     is_another_request = JobRequest(**{field: "x"}).fingerprint() != JobRequest().fingerprint()
     is_another_key = auto_key({field: "x"}) != auto_key({})
     # A lineage is how a caller asks for a chain with steps of its own.

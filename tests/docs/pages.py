@@ -46,7 +46,7 @@ def links(page):
 
 
 def anchors(page):
-    """Each heading's anchor, as GitHub makes it."""
+    """Returns each heading's anchor, as GitHub makes it."""
     tokens = _tokens(page)
     titles = (tokens[at + 1] for at, token in enumerate(tokens) if token.type == "heading_open")
     texts = ("".join(child.content for child in title.children) for title in titles)
@@ -54,7 +54,7 @@ def anchors(page):
 
 
 def session(block):
-    """Each command of a console block, with the lines that the manual says it prints."""
+    """Yields each command of a console block, with the lines that the manual says it prints."""
     for entry in re.split(r"^\$ ", block.text.replace("\\\n", ""), flags=re.M)[1:]:
         command, *printed = entry.splitlines()
         yield command, [line for line in printed if line.strip()]

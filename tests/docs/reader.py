@@ -92,7 +92,7 @@ class Reader(Harness):
         assert not self._missing(printed, log), f"$ {command}\n{log.read_text()}"
 
     def _missing(self, printed, log):
-        """The first of the manual's lines that the command did not print in its turn."""
+        """Returns the first of the manual's lines that the command did not print in its turn."""
         lines = map(_plain, log.read_text().replace(str(self.home), "/home/you").splitlines())
         for expected in printed:
             pattern = ".*".join(map(re.escape, _plain(self._onfree_ports(expected)).split("…")))

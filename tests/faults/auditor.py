@@ -28,13 +28,14 @@ def promise(kept, what, *evidence):
 class Auditor:
     def __init__(self, world):
         self.world = world
-        self.jobs = {}  # by mark
-        self.asked_to_pay = defaultdict(set)  # the attempts that a person asked for, by mark
-        self.keys_to_spend = Counter()  # the retries asked for under a key and no attempt, by mark
-        self.begun_elsewhere = {}  # the id that the caller's old poller was charged for, by mark
-        self.expired = []  # jobs whose items are gone, and whose keys are free again
-        self.endings = Counter()  # by job id and status
-        self.given_slots = []  # marks, in order
+        self.jobs = {}  # This and the next three are keyed by each job's mark.
+        self.asked_to_pay = defaultdict(set)  # These are the attempts that a person asked for.
+        # This counts the retries asked for under a key, with no attempt named.
+        self.keys_to_spend = Counter()
+        self.begun_elsewhere = {}  # These are the ids that the caller's old poller was charged for.
+        self.expired = []  # These jobs' items are gone, and their keys are free again.
+        self.endings = Counter()  # This counts endings by job id and status.
+        self.given_slots = []  # These are the marks of the jobs that got a slot, in order.
         self.limit = world.config.account(world.name).max_in_flight
         self._broken_by_a_write = None
         self._marks = {}
@@ -44,13 +45,13 @@ class Auditor:
         self._expired_files = set()
         self._taken_over = set()
         self._webhooks_taken = []
-        self._saw_unfinished = {}  # each invocation whose last look found its job unfinished
+        self._saw_unfinished = {}  # This has each invocation whose last look found its job unfinished.
         world.dynamodb.on_write = self._on_write
         self._call, world.outside.call = world.outside.call, self._on_call
         self._post_webhook, world.provider.post_webhook = world.provider.post_webhook, self._on_webhook
 
     def forget(self, mark):
-        """The job's item has expired. What it saved is still its user's."""
+        """Stops following a job whose item has expired. The files that it saved are still its user's."""
         self.charges_of(mark)
         self.expired.append(job := self.jobs.pop(mark))
         self._expired_files |= {key for key in self._files_of(job) if key.startswith("results/")}
@@ -162,7 +163,8 @@ class Auditor:
     def _note(self, check, *arguments):
         try:
             check(*arguments)
-        except BrokenPromise as broken:  # Raised now, it would go to the handler that is writing.
+        # If this were raised now, it would go to the handler that is writing.
+        except BrokenPromise as broken:
             self._broken_by_a_write = self._broken_by_a_write or broken
 
     def _check_write(self, item):
@@ -256,7 +258,7 @@ class Auditor:
         promise(recorded == counted, "the spend records do not add up", recorded, counted)
 
     def _result_is_gone(self, job):
-        """Only a forced cancel destroys a result at the simulator."""
+        """Says whether the simulator has destroyed the job's result, which only a forced cancel does."""
         return self.world.provider.books.jobs[job.provider_job_id].erased
 
 

@@ -19,7 +19,7 @@ def play(scenario, place=None, fault=None):
         if fault == "meanwhile":
             scenario.meanwhile(stage)
             return None
-        if fault == "stall":  # as long as a Submit can, while all else goes on
+        if fault == "stall":  # The call takes as long as a Submit can, while all else goes on.
             return stage.clock.run_for(limits.FUNCTION_SECONDS["submit"] - 1)
         return fault
 

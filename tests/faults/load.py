@@ -14,35 +14,35 @@ from tests.world.crowd import Crowd, Place, crowd
 ESTIMATE_USD = Decimal("0.25")
 _BURST_SECONDS = 0.2
 _DRAIN_SECONDS = 3600
-_QUICK_JOBS = 10_000  # a run of more says how far it is
+_QUICK_JOBS = 10_000  # A run of more jobs than this prints its progress.
 UPLOAD_ID = "upl_logo"
 UPLOAD_KEY = inputs.upload_key(owners.ADMIN, UPLOAD_ID)
 
 
 class Load(NamedTuple):
     jobs: int
-    per_second: float | None = None  # None: a burst
+    per_second: float | None = None  # With None, the jobs arrive in one burst.
     job_seconds: float = 10
     slots: int | None = None
-    cap_jobs: int | None = None  # by the day's dollars, and by the owner's month of jobs
+    cap_jobs: int | None = None  # Both the day's dollars and the owner's month are capped at this many jobs.
     drain: bool = True
-    one_upload: bool = False  # that all the jobs share
+    one_upload: bool = False  # If this is true, all the jobs share one upload.
 
 
 class LoadResult(NamedTuple):
     accepted: int
     capped: int
-    errors: int  # 5xx
-    slowest_seconds: float  # of a create
+    errors: int  # This counts the 5xx responses.
+    slowest_seconds: float  # This is the time that the slowest create took.
     charges: int
     succeeded: int
-    last_sent_seconds: float  # after the last arrival
+    last_sent_seconds: float  # This is how long after the last arrival the last job was sent.
     peak_in_flight: int
-    counted_jobs: int  # by GET /v1/usage
+    counted_jobs: int  # This is what GET /v1/usage reports.
     counted_usd: Decimal
     billed_usd: Decimal
     throttles: int
-    busiest: tuple[str, int]  # the item or index key with the most write units in a second
+    busiest: tuple[str, int]  # This is the item or index key with the most write units in a second.
     most_read: tuple[str, int]
 
 

@@ -17,7 +17,7 @@ MARKS = st.sampled_from(["mark1", "mark2", "mark3"])
 WORDS = st.sampled_from(["", "", "[fail]", "[busy]", "[reject]"])
 WAYS = st.sampled_from(["text", "text", "photo", "take over by id", "take over by key"])
 POLLS = st.sampled_from([120, 1])
-# Around the waits that matter: a back-off, a sweep, the grace for an execution, and a claim's lease.
+# These lie around the waits that matter: a back-off, a sweep, an execution's grace and a claim's lease.
 SECONDS = st.sampled_from([0.06, 1, 5, 30, 61, 100, 160, 400])
 FAULTS = st.sampled_from(
     ["crash_before", "crash_after", "fail_before", "fail_after", "refuse", "conflict", "repeat"]
@@ -66,7 +66,7 @@ _RUNS = 200
 
 
 def search(name, *, share=1, **options):
-    """Random runs from one of the openings. Half of all runs have none."""
+    """Searches random runs that start from the named opening. Half of all runs have no opening."""
     opening = OPENINGS[name]
     runs = math.ceil(share * _RUNS / 2 / (len(OPENINGS) - 1 if opening else 1))
     run_state_machine_as_test(
@@ -102,7 +102,7 @@ class Interleavings(RuleBasedStateMachine):
             self.stage.forget_keys_early()
         self.stage.provider.duration_seconds = seconds
         self.stage.outside.hook = self._hook
-        self.traps = []  # each: the function, how many of its calls to let by, and what happens then
+        self.traps = []  # Each trap has a function, how many of its calls to let by, and what happens then.
         self.submits = []
         self.requests = {}
         self._request(mark, words, polls, way)
@@ -162,7 +162,7 @@ class Interleavings(RuleBasedStateMachine):
 
     @rule(mark=MARKS)
     def webhook(self, mark):
-        """Webhooks come early, late or repeated, and for earlier attempts too."""
+        """Sends the webhook of each of the job's attempts, so that some come early, late or repeated."""
         provider = self.stage.provider
         for found in self.stage.charges_of(mark):
             if provider.books.jobs[found].webhook_url:
@@ -194,7 +194,7 @@ class Interleavings(RuleBasedStateMachine):
 
     @rule(wish=PEOPLE, seconds=SECONDS, times=st.integers(1, 3))
     def keep_asking(self, wish, seconds, times):
-        """An impatient person, or a script that lost its replies."""
+        """Repeats a wish for every job, as an impatient person does, or a script that lost its replies."""
         for _ in range(times):
             for mark in list(self.stage.auditor.jobs):
                 self.person(mark, wish)

@@ -10,7 +10,7 @@ from tests.world import World
 from tests.world.functions import Concurrency
 
 NEW_ACCOUNT_CONCURRENCY = 10
-# How long a function is taken to run, where that is not 0.3 s. A chore may be a save.
+# These are the seconds that a function is taken to run, where that is not 0.3. A chore may be a save.
 _BUSY_SECONDS = {"submit": 2, "save": 5, "reconcile": 2}
 
 

@@ -17,9 +17,10 @@ MAX_RESUBMITS = 2
 class PolicyTally(NamedTuple):
     jobs: int
     charges: int
-    unasked: int  # beyond one for each job or step, and one for each resubmit that the config allowed
-    forgotten: int  # charges that no attempt holds, or says may have been made
-    extra: int  # beyond one for each job or step
+    # This counts charges beyond one for each job or step, and one for each resubmit that the config allowed.
+    unasked: int
+    forgotten: int  # This counts charges that no attempt holds, or says may have been made.
+    extra: int  # This counts charges beyond one for each job or step.
     succeeded: int
     for_a_person: int
     fell_back: int
@@ -48,7 +49,11 @@ def chains(provider: str, jobs: int, seed: int) -> PolicyTally:
 
 
 def fallback(jobs: int, seed: int) -> PolicyTally:
-    """The first provider has no keys, and turns all away from a quarter of the way in, for a while."""
+    """Runs jobs that have a fallback, in a storm.
+
+    The first provider has no idempotency keys, and from a quarter of the way in it refuses every job for a
+    while.
+    """
     config = "[providers.luma]\n[providers.sume]" + _preset("other", "sume")
     world = stormy_world(config + _preset("job", "luma", 'fallback = "other"'), seed)
     first, arriving = world.simulators["luma"], jobs * SECONDS_BETWEEN_JOBS
@@ -66,7 +71,10 @@ def on_unconfirmed(jobs: int, seed: int) -> PolicyTally:
 def _run(
     world: World, jobs: int, step_of: Callable[[Any], str] = lambda _: "", resubmits: int = 0
 ) -> PolicyTally:
-    """`step_of` tells, from the model that a charge was for, which step of its chain that is."""
+    """Runs the jobs until nothing moves, and tallies their charges.
+
+    `step_of` tells, from the model that a charge was for, which step of its chain that is.
+    """
 
     def request(number: int) -> dict[str, Any]:
         return {"preset": "job", "params": {"prompt": prompt(number)}, "tags": {"mark": prompt(number)}}

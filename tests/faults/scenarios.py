@@ -15,11 +15,12 @@ from tests.faults.stage import id_of
 class Scenario(NamedTuple):
     kind: str
     play: Callable
-    ends: tuple[str, ...]  # the jobs' statuses when nothing breaks
-    # What else a job may be left as after one fault. Where this is empty, no fault may need a person.
+    ends: tuple[str, ...]  # These are the jobs' statuses when nothing breaks.
+    # One fault may also leave a job in these statuses. Where this is empty, no fault may need a person.
     or_else: tuple[str, ...] = ()
     settings: str = ""
-    meanwhile: Callable | None = None  # what a person does, tried in the middle of each call
+    # This is what a person does, and it is tried in the middle of each call.
+    meanwhile: Callable | None = None
 
 
 def plain(stage):
@@ -74,7 +75,7 @@ def stopped_execution(stage):
 
 
 def cancel_running(stage):
-    stage.provider.queued_share = 1  # Sume cancels only a job that has not started
+    stage.provider.queued_share = 1  # Sume cancels only a job that has not started.
     stage.provider.duration_seconds = 400
     stage.create("mark1")
     stage.reaches("mark1", "running")
@@ -131,7 +132,7 @@ def no_funds(stage):
     stage.provider.inject("submit", Canned(402), times=2)
     stage.create("mark1")
     stage.create("mark2")
-    stage.clock.run_for(90)  # in which one trial is refused too
+    stage.clock.run_for(90)  # In this time, one trial job is refused too.
     stage.insist("POST", f"/v1/providers/{stage.name}/continue")
 
 

@@ -74,7 +74,7 @@ def id_of(mark):
 
 
 class Stage(World):
-    """Each job has a mark, such as `mark1`, in its input, which ties the provider's charges to it."""
+    """A world for faults, where a mark such as `mark1` in each job's input ties its charges to it."""
 
     def __init__(self, kind, settings="", **options):
         super().__init__(_config(kind, settings), **options)
@@ -99,7 +99,10 @@ class Stage(World):
         return self.insist("POST", f"/v1/jobs/{id_of(mark)}/{action}", body)
 
     def pay_under_key(self, mark, key):
-        """A retry or a resubmit with no `attempt`. However often it is sent, the key asks for one."""
+        """Retries or resubmits under an idempotency key, with no `attempt`.
+
+        However often it is sent, the key asks for one attempt.
+        """
         if (mark, key) not in self._keys_given:
             self._keys_given.add((mark, key))
             self.auditor.keys_to_spend[mark] += 1
@@ -107,7 +110,10 @@ class Stage(World):
         return self.insist("POST", f"/v1/jobs/{id_of(mark)}/{action}", body, {"Idempotency-Key": key})
 
     def with_photo(self, mark, words=""):
-        """A request with a file. All share one upload, as the same bytes do."""
+        """Returns a request with a file.
+
+        All such requests share one upload, since their bytes are the same.
+        """
         form = self.insist("POST", "/v1/uploads", {"content_type": "image/jpeg", "sha256": _PHOTO_HASH}).json
         if not form["uploaded"]:
             self.put_file(inputs.upload_key(owners.ADMIN, form["upload_id"]), _PHOTO)
@@ -172,7 +178,7 @@ class Stage(World):
 
     def settle(self):
         """Lets the retries and the sweeper finish, and then checks every promise."""
-        chores = limits.QUEUES["chores"]  # each crash hides a message for the whole visibility timeout
+        chores = limits.QUEUES["chores"]  # Each crash hides a message for the whole visibility timeout.
         for _ in range(60 + chores.receives * chores.visibility_seconds // 60):
             self.auditor.check_now()
             if not (owed := self.auditor.unrest()):

@@ -6,7 +6,7 @@ from bench.faults import rivals, sdks
 from tests.faults import ours, policies
 from tests.sizes import size
 
-JOBS = 60  # a storm leaves few jobs in doubt, so among fewer there may be none
+JOBS = 60  # A storm leaves few jobs in doubt, so among fewer jobs there may be none.
 
 
 @pytest.mark.parametrize("provider", ["sume", "luma", "fal"])

@@ -10,16 +10,17 @@ pytestmark = pytest.mark.timeout(900)
 
 @pytest.fixture(scope="module")
 def usual_calls():
-    """By scenario, when nothing breaks."""
+    """Returns the calls that each scenario makes when nothing breaks."""
     return {name: play(scenario)[1] for name, scenario in SCENARIOS.items()}
 
 
 @pytest.fixture(scope="module")
 def cases(usual_calls):
-    """The sample has every scenario, each function's every kind of call, and every fault at every operation.
+    """Returns each scenario, call and fault to try, or a sample of them.
 
-    It has every fault for every kind of provider at the paid call, on either side of that, and at the calls
-    that a person's request makes to the provider.
+    The sample has every scenario, each function's every kind of call, and every fault at every operation. It
+    has every fault for every kind of provider at the paid call, on either side of that, and at the calls that
+    a person's request makes to the provider.
     """
 
     def scenario(name, place, fault):

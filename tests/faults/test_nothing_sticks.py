@@ -34,7 +34,8 @@ def test_a_secret_that_cannot_be_read_pauses_its_provider_and_says_how_to_set_it
     (provider,) = stage.request("GET", "/v1/providers").json["providers"]
     assert "payonce secrets set luma" in provider["paused"]
     assert (provider["in_flight"], stage.provider.requests) == (0, [])
-    assert len(stage.states.executions) <= 5 + size(DAY, sample=3 * 3600) // 300  # one for each trial
+    # Each trial of the paused provider takes one execution.
+    assert len(stage.states.executions) <= 5 + size(DAY, sample=3 * 3600) // 300
 
     stage.settle()
     assert [job.status for job in stage.jobs()] == ["succeeded", "succeeded"]
@@ -55,7 +56,7 @@ def test_with_no_slots_a_job_waits_for_a_missing_secret_too():
 
 
 def deploy_again(world, config):
-    """With another payonce.toml, and the same table."""
+    """Deploys again with another payonce.toml, and the same table."""
     world.config = config
     world.functions.deploy()
 
@@ -85,7 +86,10 @@ def test_the_jobs_of_a_removed_provider_can_be_canceled_and_go_on_when_it_is_bac
 
 
 def at_each_call_of_the_clean_up(request_for, meanwhile):
-    """Each stage in which `meanwhile` ran during another of the calls that end a failed job with a file."""
+    """Runs `meanwhile` during each call that cleans up after a failed job with a file.
+
+    Each call gets a new stage, which is yielded with what `meanwhile` returned.
+    """
     for place in range(40):
         stage = Stage("keys")
         stage.provider.inject("submit", Canned(400))
@@ -206,4 +210,5 @@ def test_a_reused_key_does_not_meet_its_old_executions_name():
     stage.post_job("mark1", stage.begin_elsewhere("mark1", by="id"))
     stage.clock.run_for(60)
     assert [it.status for it in stage.job(id_of("mark1")).timeline] == ["running", "succeeded"]
-    assert max(map(len, stage.states.executions)) <= 80 - 5  # with room for the watch's number to grow
+    # Step Functions allows 80 characters, and the watch's number needs room to grow.
+    assert max(map(len, stage.states.executions)) <= 80 - 5

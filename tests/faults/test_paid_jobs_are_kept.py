@@ -127,7 +127,10 @@ def test_two_matches_in_the_providers_list_are_both_shown_and_neither_is_taken()
 
 
 def unaudited(stage):
-    """For a person's mistake, which the auditor would report."""
+    """Stops auditing writes, and returns a function that resolves a job.
+
+    This lets a test make a person's mistake, which the auditor would report.
+    """
     stage.dynamodb.on_write = lambda item: None
     return lambda mark, **body: stage.request("POST", f"/v1/jobs/{id_of(mark)}/resolve", body)
 

@@ -11,7 +11,7 @@ from tests.sizes import SAMPLED
 
 
 def once(stage, where, what):
-    """Do `what` at the next call that reads as `where`. It may return a fault for that call."""
+    """Runs `what` at the next call that reads as `where`. It may return a fault for that call."""
 
     def hook(call):
         if str(call) != where:
@@ -35,7 +35,7 @@ def resubmitted(stage):
 def test_a_cancel_that_may_not_have_arrived_is_sent_again(fault):
     stage = Stage("everything")
     stage.provider.duration_seconds = 1000
-    stage.provider.queued_share = 1  # Sume cancels only a job that has not started
+    stage.provider.queued_share = 1  # Sume cancels only a job that has not started.
     stage.provider.inject("cancel", fault, times=3)
     stage.create("mark1")
     stage.reaches("mark1", "running")
@@ -64,7 +64,8 @@ def test_an_earlier_attempts_webhook_does_not_push_out_the_id_that_the_current_o
     first = resubmitted(stage)
     stage.provider.duration_seconds = 5
     once(stage, "submit: provider.submit", lambda: "crash_after")
-    stage.clock.run_for(30)  # the second attempt's webhook has come, and waits for the claim to lapse
+    # By then the second attempt's webhook has come, and waits for the claim to lapse.
+    stage.clock.run_for(30)
     stage.provider.finish(first)
     stage.provider.deliver_webhooks()
 
@@ -102,7 +103,7 @@ def test_a_slow_save_of_an_abandoned_attempt_leaves_the_next_attempts_result_alo
     job, first = stage.job_of("mark1"), stage.charges_of("mark1")[0]
     downloads = [request.job_id for request in stage.provider.received("download")]
     assert (job.status, downloads) == ("succeeded", [first, job.provider_job_id])
-    # Nor could it have overwritten the file, had it been slower still.
+    # Each attempt has a file of its own, so an even slower save could not have overwritten the newer one.
     assert len([key for key in stage.s3.keys("results", "results/") if "output" not in key]) == 2
 
 
@@ -118,7 +119,7 @@ def test_a_late_result_that_s3_would_not_take_is_tried_again_at_the_next_look():
 
 def test_an_id_that_the_table_would_not_take_survives_in_the_workflows_state():
     stage = Stage("nothing")
-    failures = iter(["fail_before"] * 8)  # more than Submit's retries, so that GiveUp has to store it
+    failures = iter(["fail_before"] * 8)  # These outlast Submit's retries, so GiveUp has to store the id.
     stage.outside.hook = lambda call: (
         next(failures, None) if stage.provider.ledger and call.service == "dynamodb" else None
     )

@@ -101,7 +101,7 @@ def test_a_retry_that_is_repeated_after_its_attempt_has_failed_too_pays_nothing(
 def test_no_resend_arrives_after_the_provider_has_forgotten_its_key(window, seconds_on_the_way):
     for seed in range(8):
         stage = Stage("keys", f"resend_window_seconds = {window}", seed=seed)
-        stage.provider.key_lifetime_seconds = window - 10  # its clock runs ahead of ours
+        stage.provider.key_lifetime_seconds = window - 10  # The provider's clock runs ahead of ours.
 
         def lose_the_reply(route, stage=stage):
             stage.clock.spend(seconds_on_the_way if stage.provider.ledger else 0)

@@ -11,7 +11,7 @@ from tests.world import World
 
 CAPPED = "[providers.sume]\n[caps.deployment]\njobs_per_day = 10"
 VIDEO = {"provider": "sume", "input": {"prompt": "a fox"}}
-# Too large for the job's item, so each is kept in S3.
+# These two are too large for the job's item, so each is kept in S3.
 LONG_INPUT = {"provider": "sume", "input": {"prompt": "long " * 500}}
 LONG_METADATA = VIDEO | {"metadata": {"note": "long " * 500}}
 
@@ -73,7 +73,10 @@ def test_50_requests_that_overlap_and_conflict_get_exactly_the_10_of_the_cap():
         statuses.append(world.post_job(str(number), VIDEO).status)
 
     def race(call):
-        """In tens, each request lets the next one in just before it writes, and then meets a conflict."""
+        """Lets the next request in just before this one writes, and then gives this one a conflict.
+
+        The requests race in groups of ten.
+        """
         if str(call) != "api: dynamodb.transact_write_items":
             return None
         if (number := int(call.event["headers"]["idempotency-key"])) in held_up:
@@ -83,7 +86,7 @@ def test_50_requests_that_overlap_and_conflict_get_exactly_the_10_of_the_cap():
             post(number + 1)
         return "conflict"
 
-    post("999")  # so that the cap is reached in the middle of a race
+    post("999")  # With this extra job, the cap is reached in the middle of a race.
     world.outside.hook = race
     for first in range(0, 50, 10):
         post(first)

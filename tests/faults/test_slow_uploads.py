@@ -16,7 +16,10 @@ input = { image = "{{file_url}}" }
 
 
 def run_with(**seconds):
-    """Each of the provider's routes takes so long, and so does each of Submit's reads of S3."""
+    """Runs an inbox photo's job, and returns it with the number of charges.
+
+    `seconds` says how long each of the provider's routes takes, and each of Submit's reads of S3.
+    """
     world, kills = World(CONFIG), []
     serve = world.provider.transport
 

@@ -30,7 +30,7 @@ def claim_without_its_condition(monkeypatch):
 
 
 def claim_that_is_forgotten_when_it_lapses(monkeypatch):
-    """As an idempotency lock is."""
+    """Queues a job again once its claim has lapsed, as an ordinary idempotency lock would allow."""
 
     def queue_again(job, now, **_):
         return (
@@ -85,7 +85,8 @@ def execution_named_by_its_job_alone(monkeypatch):
     monkeypatch.setattr(status, "execution_name", lambda job, watch: f"{job.id}-{watch}")
 
 
-# Each with a scenario that should notice, the opening to search from first, and what the auditor then says.
+# Each weakness has a scenario that should notice it, the opening to search from first, and what the auditor
+# then says.
 WEAKNESSES = {
     # Such a claim also overwrites a job that has ended meanwhile, which may be seen first.
     claim_without_its_condition: (

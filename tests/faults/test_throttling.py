@@ -29,7 +29,7 @@ def _limit_in_proportion(monkeypatch):
 
 
 def throttle_polls(stage, times):
-    """So many times before each poll that runs."""
+    """Makes Lambda throttle Poll this many times before each poll that runs."""
     left = times
 
     def is_throttled(function):

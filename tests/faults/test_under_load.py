@@ -22,7 +22,7 @@ pytestmark = pytest.mark.timeout(900)
 
 
 def part(jobs):
-    """In the sample, a load and the limits that it must cross shrink together."""
+    """Scales a number down in the sample, so that a load and the limits it must cross shrink together."""
     return size(jobs, sample=jobs // 4)
 
 
@@ -87,7 +87,7 @@ def test_a_burst_gets_no_error_and_exactly_what_the_caps_and_slots_allow():
 
 
 def test_a_burst_that_uses_up_a_counters_reads_gets_no_error(monkeypatch):
-    """A share of 1,000 creates, against the same share of DynamoDB's limit."""
+    """This runs a share of 1,000 creates, against the same share of DynamoDB's limit."""
     monkeypatch.setattr("tests.world.crowd.READ_UNITS_PER_SECOND", part(600))
     load = Load(part(200), cap_jobs=part(120), drain=False)
     with crowd(config(load)) as world:

@@ -33,7 +33,7 @@ def page():
 
 
 def billed(stack):
-    """The provider refunds a failure."""
+    """Sums the charges of the jobs that did not fail, since the provider refunds a failure."""
     return sum(Decimal(it.usd) for it in stack.ledger if "[fail]" not in str(it.body))
 
 

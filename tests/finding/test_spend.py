@@ -89,7 +89,7 @@ def test_stated_estimated_and_unknown_stay_apart_and_outlive_erasure_and_expiry(
         "replicate": ("0.00", "0.00", 1),
     }
 
-    shop.run("stated", clip("again"), new=True)  # the expired key is a new job, with the same id
+    shop.run("stated", clip("again"), new=True)  # The expired key makes a new job, with the same id.
     assert shop.read("/v1/spend")["total"]["attempts"] == 6
     assert shop.read("/v1/spend?month=2025-12")["rows"] == []
 
@@ -162,7 +162,7 @@ def test_two_jobs_cannot_both_take_a_months_last_place():
 
 def test_no_item_but_the_days_counters_is_written_for_more_than_one_job():
     shop = World(config_text('[caps.owner]\nusd_per_month = "100"'))
-    shop.clock.spend(60)  # it starts at midnight, when a write also depends on the day before
+    shop.clock.spend(60)  # The clock starts at midnight, when a write also depends on the day before.
     for number in range(12):
         shop.start(str(number), clip(), new=True)
     keys = [it for it in shop.dynamodb.items if not it[0].startswith(("job#", "keys"))]
@@ -219,7 +219,8 @@ def test_a_request_dated_before_midnight_sees_what_the_next_day_has_taken_of_the
 
 
 def test_a_monthly_cap_counts_all_that_yesterdays_shards_took_before_midnight():
-    shop = World(config_text("[caps.deployment]\njobs_per_month = 128"))  # two for each shard
+    # The cap allows two jobs for each shard.
+    shop = World(config_text("[caps.deployment]\njobs_per_month = 128"))
     shop.clock.spend(86_390)
     shop.services.shards.shard(Key(f"usage#{shop.clock.today()}", "total"))
     before = [shop.post(f"before {number}", clip()).status for number in range(10)]
@@ -268,7 +269,7 @@ def test_a_write_of_the_new_day_fails_if_yesterday_took_the_last_place_since_it_
     ("files", "usd", "status"), [(20, "0.545", 429), (20, "0.60", 202), (0, "0.50", 202)]
 )
 def test_a_job_that_needs_most_shards_of_a_cap_never_overfills_its_transaction(files, usd, status):
-    """Its $0.50 needs 59, 54 and 64 of the shards, and each file needs two more items."""
+    """The job's $0.50 needs 59, 54 and 64 of the shards, and each file needs two more items."""
     shop = World(config_text(f"[caps.deployment]\nusd_per_day = {usd}"))
     shop.services.shards.shard(Key(f"usage#{shop.clock.today()}", "total"))
     names = {f"f{number}": f"upload-{number}" for number in range(files)}
@@ -282,7 +283,7 @@ def test_a_job_that_needs_most_shards_of_a_cap_never_overfills_its_transaction(f
 
 @pytest.fixture(scope="module")
 def production():
-    """Two chains that share their first step, and a job that is retried in the following month."""
+    """Returns a world with two chains that share their first step, and a job retried in a later month."""
     world, spring = World(chain_presets.config_text()), {"project": "spring"}
     chain = world.run("one", chain_presets.shot(tags=spring), new=True)
     image = {"preset": "image", "params": {"prompt": "[fail] a boat"}}

@@ -111,10 +111,10 @@ def _prepare() -> None:
     from payonce_tools.cli.app import app
     from payonce_tools.connection import waiting
 
-    CliRunner().invoke(app, ["--version"])  # Typer imports much only once it reads arguments
+    CliRunner().invoke(app, ["--version"])  # Typer imports much of itself only once it reads arguments.
     for name in _IMPORTED:
         importlib.import_module(name)
-    # A wait then ends soon after its job.
+    # With short pauses, a wait ends soon after its job.
     Embedded.longest_pause = waiting.LONGEST_PAUSE_SECONDS = 0.3  # type: ignore[assignment]
 
 

@@ -23,7 +23,10 @@ def under_kills(
     frozen_seconds: float,
     forked: bool = False,
 ) -> Tally:
-    """A frozen run is woken only after the later ones have had the folder for `frozen_seconds`."""
+    """Runs a batch again and again, killing or freezing it, and tallies the charges.
+
+    A frozen run is woken only after the later ones have had the folder for `frozen_seconds`.
+    """
     dice, line = random.Random(1), f"batch rows.csv --preset {kind} --yes"
     with closing(Project(path, kind, forked=forked)) as project:
         provider = project.provider
@@ -66,7 +69,10 @@ def _let_it_work(project: Project, command: Command, requests: int) -> None:
 
 
 def _has_stopped(command: Command) -> bool:
-    """On a busy machine, a thread can start a write long after the signal was sent."""
+    """Says whether all of the command's threads have stopped.
+
+    On a busy machine, a thread can start a write long after the signal was sent.
+    """
     try:
         threads = [path.read_text() for path in Path(f"/proc/{command.pid}/task").glob("*/stat")]
     except OSError:  # A thread has just ended.

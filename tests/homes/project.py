@@ -27,9 +27,9 @@ _ENDPOINTS = {"sume": "video-router/generate", "luma": "generations", "fal": "fa
 
 
 class Project(Harness):
-    """Each provider has a preset of its own name, with a `prompt`. `settings` go under each provider.
+    """A project folder with simulated providers, whose commands each run in a real process.
 
-    With `forked`, commands skip their imports, which suits a test but not a benchmark.
+    Each provider has a preset of its own name, with a `prompt`. `settings` go under each provider.
     """
 
     def __init__(
@@ -67,7 +67,7 @@ class Project(Harness):
 
     @property
     def paid_for(self) -> list[tuple[str, str]]:
-        """The model and the prompt of each charge."""
+        """Returns the model and the prompt of each charge."""
         return [(charge.body["model"], charge.body["prompt"]) for charge in self.ledger]
 
     def write(self, name: str, content: str | bytes) -> None:

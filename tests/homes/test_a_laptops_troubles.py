@@ -247,7 +247,7 @@ def test_another_process_sees_a_claim_for_as_long_as_its_submit_could_leave(lapt
     assert not other.claim_is_held(over)
 
     with other.hold_claim() as (token, _):
-        other.close()  # as after a second Ctrl-C, in a script that goes on
+        other.close()  # This happens after a second Ctrl-C, in a script that goes on.
         assert laptop.home.claim_is_held(token)
     other.close()
     assert not laptop.home.claim_is_held(token)

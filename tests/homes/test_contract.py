@@ -41,7 +41,7 @@ A, B = Key("a", "1"), Key("b", "1")
 
 @pytest.fixture(scope="module")
 def homes(tmp_path_factory):
-    from payonce_tools.dev.stack import LocalStack  # slow to import
+    from payonce_tools.dev.stack import LocalStack  # This is slow to import.
 
     with Simulator("sume", duration_seconds=0, one_origin=True) as sume:
         sume.hint, document = 1, tomllib.loads(CONFIG.format(sume.base_url))

@@ -123,7 +123,8 @@ def test_migrating_carries_everything_once_reports_clashes_and_seals_the_folder(
 
     assert stack.api_url in run(submit("new"), exits=1).stderr
     assert stack.api_url in run(f"retry {failed['id']}", exits=1).stderr
-    assert run_json(f"retry {failed['id']} --wait", stack, exits=3)["provider_job_id"]  # with its upload
+    # The job can be sent again, so its upload has moved with it.
+    assert run_json(f"retry {failed['id']} --wait", stack, exits=3)["provider_job_id"]
     assert len(project.provider.ledger) == 6
 
 

@@ -67,7 +67,7 @@ print(sum(ThreadPoolExecutor(8).map(lambda number: database.read(sql, number)[0]
 
 
 def obeying_permissions():
-    """Root gives up its right to write anywhere. For any other user this call fails, and is not needed."""
+    """Gives up root's right to write anywhere. For any other user the call fails, and is not needed."""
     drop_capability, override_permissions = 24, 1
     ctypes.CDLL(None).prctl(drop_capability, override_permissions, 0, 0, 0)
 

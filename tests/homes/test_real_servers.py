@@ -53,7 +53,8 @@ def start_server(tmp_path):
         def is_ready():
             assert server.poll() is None, server.text
             with suppress(ConnectionError, requests.ConnectionError):
-                socket.create_connection(("127.0.0.1", port)).close()  # far cheaper than a request
+                # A connection is far cheaper than a request.
+                socket.create_connection(("127.0.0.1", port)).close()
                 return requests.get(f"http://127.0.0.1:{port}{ready_path}", timeout=60).ok
 
         eventually(is_ready)

@@ -55,7 +55,7 @@ def open_workshop(path, settings="", more=""):
 def _fetch(data, link):
     """Reads from the disk, since a link dies with the command that served it, and a vendor's would not."""
     place = data / re.search(r"(results/job_|uploads/)[^?]+", unquote(link))[0]
-    file = place if place.is_file() else next(place.iterdir())  # an upload is a folder of versions
+    file = place if place.is_file() else next(place.iterdir())  # An upload is a folder of versions.
     return {"input_sha256": hashlib.sha256(file.read_bytes()).hexdigest()}
 
 

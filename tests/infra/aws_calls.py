@@ -22,7 +22,10 @@ _BYTES_ONLY = {"TaggingDirective": "REPLACE", "AnnotationDirective": "EXCLUDE"}
 
 
 class Need(NamedTuple):
-    """The resource is the one that `setting` names, followed by `rest`. `context` is for conditions."""
+    """A permission that a call needs.
+
+    The resource is the one that `setting` names, followed by `rest`. `context` is for conditions.
+    """
 
     action: str
     setting: str
@@ -156,7 +159,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if folder := config.getoption("--aws-calls"):
         Path(folder).mkdir(parents=True, exist_ok=True)
-        if not hasattr(config, "workerinput"):  # xdist's workers start after this
+        # Only the main process clears the folder, and it does so before xdist's workers start.
+        if not hasattr(config, "workerinput"):
             for earlier in Path(folder).glob("*.jsonl"):
                 earlier.unlink()
         patch = pytest.MonkeyPatch()

@@ -11,7 +11,7 @@ PAYONCE = Path(sys.executable).with_name("payonce")
 
 
 def sealed_environment(folder, endpoint):
-    """Every AWS call goes to `endpoint`, and the CDK's command line calls nobody else."""
+    """Returns an environment that sends every AWS call to `endpoint`, and lets the CDK call nobody else."""
     ours = ("AWS_", "CDK_", "PAYONCE_", "PYTHONPATH", "VIRTUAL_ENV")
     return {name: value for name, value in os.environ.items() if not name.startswith(ours)} | {
         "AWS_ACCESS_KEY_ID": "test",
@@ -24,5 +24,5 @@ def sealed_environment(folder, endpoint):
         "CDK_HOME": str(folder / "cdk-home"),
         "CDK_DISABLE_CLI_TELEMETRY": "true",
         "CDK_DISABLE_VERSION_CHECK": "true",
-        "CDK_VALIDATION": "false",  # templates.py says why.
+        "CDK_VALIDATION": "false",  # The CDK's validator is slow to start, and only ever warns.
     }

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tests.infra import aws_calls, templates
 
-# The condition keys that have several values, which only a set operator compares.
+# These condition keys have several values, which only a set operator compares.
 _LISTS = {"events:source"}
 
 

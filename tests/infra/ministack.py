@@ -23,7 +23,7 @@ def ministack(folder):
         "SFTP_ENABLED": "0",
         "IOT_MTLS_ENABLED": "0",
         "TMPDIR": str(scratch),
-        # It would otherwise look for containers of its own to remove from a developer's Docker.
+        # ministack would otherwise look for containers of its own to remove from a developer's Docker.
         "DOCKER_HOST": f"unix://{scratch}/no-docker",
     }
     options = {"cwd": scratch, "env": environment | own, "stdin": subprocess.DEVNULL}

@@ -51,7 +51,7 @@ def add_payonce(scope, id="Jobs", toml=CONFIG, **options):
 
 @cache
 def usual():
-    """The stack of one PayOnce with the default options, and its template."""
+    """Returns the stack of one PayOnce with the default options, and its template."""
     stack = new_stack()
     add_payonce(stack)
     return stack, Template.of(stack)
@@ -68,7 +68,7 @@ class Template:
         return cls(stack.node.root.synth().get_stack_artifact(stack.artifact_id).template)
 
     def all(self, kind):
-        """The resolved properties of each resource of a type, by logical id."""
+        """Returns the resolved properties of each resource of a type, by logical id."""
         return {
             name: self.resolve(resource.get("Properties", {}))
             for name, resource in self.resources.items()
@@ -81,7 +81,7 @@ class Template:
 
     @property
     def functions(self):
-        """Each Lambda function's properties, by its name in limits.py."""
+        """Returns each Lambda function's properties, by its name in limits.py."""
         return {
             function["Handler"].split(".")[2]: function | {"id": name}
             for name, function in self.all("Lambda::Function").items()

@@ -10,12 +10,13 @@ from tests.infra import templates
 from tests.infra.templates import PSEUDO, Template, add_payonce, new_stack
 from tests.programs import ROOT
 
-pytestmark = pytest.mark.xdist_group("cdk")  # which takes seconds to start
+# One worker runs these tests, since the CDK takes seconds to start.
+pytestmark = pytest.mark.xdist_group("cdk")
 
 
 @pytest.fixture(scope="module")
 def shared():
-    """Two deployments, and an app around them that uses every option, attribute and grant."""
+    """Builds two deployments, and an app around them that uses every option, attribute and grant."""
     from aws_cdk import Environment, Stack, aws_events, aws_iam, aws_logs
     from constructs import Construct
 
@@ -216,7 +217,7 @@ def test_the_bundle_has_the_versions_that_the_tests_run_with():
 
 
 def _imported(exporter, importer, kind):
-    """The one resource of a type, with each Fn::ImportValue filled in from the other stack's outputs."""
+    """Returns the importer's one resource of a type, with the exporter's value for each Fn::ImportValue."""
     exports = {
         it["Export"]["Name"]: it["Value"] for it in exporter.document["Outputs"].values() if "Export" in it
     }

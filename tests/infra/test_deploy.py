@@ -31,7 +31,8 @@ from tests.stack.driver import VIDEO
 
 pytestmark = [pytest.mark.emulator, pytest.mark.timeout(900)]
 
-# By deployment. Each is made with: git archive COMMIT functions infra clients/payonce_browser | xz -9
+# Each of these deployments starts as an earlier release, whose archive is made with:
+# git archive COMMIT functions infra clients/payonce_browser | xz -9
 RELEASES = {"First": "45b6cfc", "Second": "01d4e96"}
 STACKS = {"First": "PayOnce", "Second": "Another", "Jobs": "PayOnce"}
 on_each_release = pytest.mark.parametrize("name", RELEASES)
@@ -101,7 +102,7 @@ class Deployed:
         ]
 
     def _give_work_to_the_release(self, name):
-        """Two jobs hold the slots and one waits, with a caller's execution asleep on it.
+        """Starts two jobs that hold the slots, and a third that waits with a caller's execution asleep on it.
 
         No step may run during the deploy: ministack answers no call meanwhile, and cannot retry by name.
         """
@@ -127,7 +128,11 @@ class Deployed:
         return self.call("POST", "/v1/jobs", body, name=name, headers={"Idempotency-Key": key})
 
     def jobs(self, name):
-        """On a busy machine, ministack may answer 5xx for a function that is slow to start."""
+        """Returns a deployment's jobs by key.
+
+        It tries again after a 5xx, which on a busy machine ministack may answer for a function that is slow
+        to start.
+        """
         for _ in range(5):
             if (reply := self.call("GET", "/v1/jobs", name=name)).status_code < 500:
                 break
@@ -146,7 +151,7 @@ class Deployed:
         return session.client(service, endpoint_url=self.environment["AWS_ENDPOINT_URL"])
 
     def call(self, method, path, body=None, *, name="Jobs", key=None, headers=None):
-        """By the API's own host name, which ministack routes by and no resolver needs to know."""
+        """Calls the API with its host name in a header, which ministack routes by and no resolver needs."""
         own = {
             "Host": urlsplit(self.outputs[f"{name}ApiUrl"]).netloc,
             "Authorization": f"Bearer {key or self.keys[name]}",
@@ -312,7 +317,7 @@ def test_an_upgrade_keeps_the_jobs_in_flight_their_slots_and_todays_usage(deploy
         **dict.fromkeys(("third", "fourth"), ("queued", "slot")),
     }
     assert read("providers")[0]["in_flight"] == 2
-    # The release's three count toward the cap, unless midnight has come between.
+    # The release's three jobs count toward the cap, unless midnight has come between.
     assert deployed.create(name, "fifth").status_code == 429 or len(read("usage")) > 1
 
     for key in ("first", "second"):

@@ -14,7 +14,7 @@ from tests.samples.album import ALBUM
 from tests.samples.media import IMAGE
 from tests.stack.driver import POLLED_SUME
 
-# Enough that the lists of links and of files each outgrow the job's item.
+# With this many, the lists of links and of files each outgrow the job's item.
 FILES = 30
 LARGE = "x" * 3000
 

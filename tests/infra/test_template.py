@@ -20,7 +20,8 @@ from tests.programs import ROOT, run
 
 DEFINITION = ROOT / "infra/payonce_cdk/workflow.asl.json"
 
-pytestmark = pytest.mark.xdist_group("cdk")  # which takes seconds to start
+# One worker runs these tests, since the CDK takes seconds to start.
+pytestmark = pytest.mark.xdist_group("cdk")
 
 
 @pytest.fixture

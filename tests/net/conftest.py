@@ -43,7 +43,10 @@ def certificate(tmp_path_factory):
 
 @pytest.fixture
 def public_site(serve, certificate):
-    """A deployed Web whose every connection, whatever address it asks for, goes to our own TLS server."""
+    """Gives a function that starts our own TLS server, and a deployed Web for it.
+
+    Every connection of that Web goes to the server, whatever address it asks for.
+    """
 
     def start(*replies, resolver=lambda host: [PUBLIC], trusted=True):
         server_side = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

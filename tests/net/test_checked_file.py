@@ -17,7 +17,7 @@ SIZES = pytest.mark.parametrize("size", [10, PART_BYTES + 10], ids=["small", "la
 
 @pytest.fixture
 def s3(monkeypatch):
-    from moto import mock_aws  # slow to import
+    from moto import mock_aws  # moto is slow to import.
 
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     with mock_aws():

@@ -132,7 +132,7 @@ def test_a_bundle_is_looked_for_beside_the_config_and_only_when_used(tmp_path):
 
 
 def web_in(environment, connected, address=PUBLIC):
-    """Only the proxy is reached. Any other connection is noted and refused."""
+    """Returns a Web that reaches only the proxy. It notes every connection, and refuses any other."""
 
     def only_loopback(host, port, timeout):
         connected.append(host)

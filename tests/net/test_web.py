@@ -250,7 +250,7 @@ def test_a_signed_link_is_sent_exactly_as_it_was_given(serve):
 
 
 def staying_open(first):
-    """Any further request on the same connection is answered with "kept"."""
+    """Returns a server script that sends `first`, then answers "kept" to the connection's later requests."""
 
     def talk(client):
         client.sendall(first)
@@ -322,7 +322,7 @@ def test_a_submit_with_a_header_that_cannot_be_sent_is_known_not_to_have_left(se
 
 
 def hinting(client):
-    """Each reply is its request's path, and comes a moment after an interim one."""
+    """Answers each request with its path, a moment after an interim 103 reply."""
     request = "GET /first"
     while request.strip():
         client.sendall(b"HTTP/1.1 103 Early Hints\r\nLink: </a.css>\r\n\r\n")

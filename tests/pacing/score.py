@@ -8,7 +8,7 @@ import numpy as np
 
 class Outcome(NamedTuple):
     reads: int
-    # From the provider's finish to our knowing of it.
+    # This is the time from the provider's finish to our knowing of it.
     delay: float
 
 

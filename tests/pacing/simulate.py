@@ -36,20 +36,20 @@ class PacedModel:
         self.now = self.history.cohort_span[1] + 1
 
     def run(self, durations: Iterable[float], webhooks: float | None = None) -> list[Outcome]:
-        """Run jobs one after another. `webhooks` is the share that arrive, if we ask for them."""
+        """Runs jobs one after another. `webhooks` is the share that arrive, if we ask for them."""
         return [
             self._record(self.now, self._watch(self._plan(webhooks), duration, webhooks))
             for duration in durations
         ]
 
     def run_together(self, durations: Iterable[float]) -> list[Outcome]:
-        """Run jobs that all start at once, so that the record hears of the quickest first."""
+        """Runs jobs that all start at once, so that the record hears of the quickest first."""
         jobs = [(self._plan(None), duration) for duration in sorted(durations)]
         start = self.now
         return [self._record(start, self._watch(plan, duration, None)) for plan, duration in jobs]
 
     def run_in_slots(self, durations: Iterable[float], slots: int) -> list[Outcome]:
-        """Run a batch under a limit: each job starts when we learn that another has ended."""
+        """Runs a batch under a limit: each job starts when we learn that another has ended."""
         running: list[tuple[float, float, Sighting]] = []
         outcomes = []
         start = self.now

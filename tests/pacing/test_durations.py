@@ -34,7 +34,7 @@ def test_two_peaks_keep_their_shares_and_the_ages_between_stay_empty(quick, rati
     slow = quick * ratio
     durations = estimate([(quick, 1.2 * quick)] * percent + [(slow, 1.2 * slow)] * (100 - percent))
     for age in (2 * quick, slow / 2):
-        assert abs(100 * durations.share_by(to_ticks(age)) - percent) < 1  # less than one job
+        assert abs(100 * durations.share_by(to_ticks(age)) - percent) < 1  # The error is less than one job.
 
 
 @few_examples

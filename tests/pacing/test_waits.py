@@ -18,7 +18,7 @@ def wait(polling=None, **changes):
 
 
 def poll_ages(*, max_polls=120, deadline=1800, late=0.0, **changes):
-    """Every poll of a job that never ends."""
+    """Returns the age at each poll of a job that never ends."""
     ages, age = [], 0
     while len(ages) < max_polls and age < deadline:
         age += late + wait(

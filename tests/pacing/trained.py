@@ -19,7 +19,7 @@ few_examples = settings(max_examples=size(8, sample=2))
 
 
 def taught(intervals, history=None, **changes):
-    """A record with these jobs added, each given as the ages between which it ended."""
+    """Returns a history with these jobs added, each given as the ages between which it ended."""
     history = history or History()
     for after, by in intervals:
         history = observe(history, after=after, by=by, **{"by_webhook": False} | changes)

@@ -19,7 +19,7 @@ class Workload:
 
     @cached_property
     def table(self) -> tuple[Floats, Floats]:
-        """Ages, and the share of jobs finished by each. It ends where one in 100,000 is left."""
+        """Returns ages, and the share of jobs finished by each, up to where one in 100,000 is left."""
         ages = np.concatenate([[0], np.geomspace(0.05, 1_000_000, 35_000)])
         shares = np.maximum.accumulate([self.cdf(age) for age in ages])  # Rounding can make a cdf dip.
         end = int(np.searchsorted(shares, 1 - 1e-5)) + 1
@@ -30,7 +30,7 @@ class Workload:
         return np.interp(shares, finished, ages)
 
     def sample(self, jobs: int, seed: int) -> list[float]:
-        """One job from each equal slice of the distribution, shuffled, so no run is a lucky one."""
+        """Draws one job from each equal slice of the distribution, shuffled, so no run is a lucky one."""
         random = np.random.default_rng(seed)
         shares = (random.permutation(jobs) + random.random(jobs)) / jobs
         return [float(duration) for duration in self.at_shares(shares)]

@@ -45,9 +45,10 @@ class Walk:
         self.config = (shop.path / "payonce.toml").read_text()
         shared = [self.new_row(keyed) for keyed in (True, False)]
         self.project = Editable({sheet: [*shared, self.new_row(True)] for sheet in SHEETS})
-        self.finished = []  # each project as it stood at a run that ended with nothing kept, and its sheet
-        self.kept = []  # the models under which a person chose to keep
-        # By sheet and row: the models and prompts that may still be bought for it.
+        # Each entry has the project as it stood at a run that ended with nothing kept, and the run's sheet.
+        self.finished = []
+        self.kept = []  # These are the models under which a person chose to keep.
+        # For each sheet and row, this has the models and prompts that may still be bought for it.
         self.wanted = {sheet: {} for sheet in SHEETS}
         self.did = Counter()
 
@@ -140,7 +141,10 @@ class Walk:
         self.did["undone"] += 1
 
     def charged(self, run):
-        """The command and its charges. A submit that a kill cut off belongs to an earlier run."""
+        """Runs a command, checks that it paid no more than it showed, and returns it with its charges.
+
+        A submit that a kill cut off belongs to an earlier run.
+        """
         before, cut_off = len(self.shop.provider.ledger), {job["id"] for job in self.jobs("submitting")}
         command = run()
         resent = {job["handle"]["id"] for job in self.jobs() if job["id"] in cut_off and "handle" in job}
@@ -180,7 +184,7 @@ class WalkWithPicks(Walk):
     def __init__(self, shop, seed):
         shop.edit('preset = "image"\n', 'preset = "image"\ntakes = 2\n')
         super().__init__(shop, "shot", seed)
-        self.last_pick = {}  # by the ids of a step's takes
+        self.last_pick = {}  # The keys are the ids of a step's takes.
 
     def run(self, sheet, flags, stop_by=None):
         charges = super().run(sheet, flags, stop_by)
@@ -216,13 +220,19 @@ class WalkWithPicks(Walk):
         ]
 
     def ever_finished_in_the_other(self, sheet):
-        """Two sheets can share takes, and one that was edited still wants its old rows until it is run."""
+        """Returns the motions of every row that the other sheet had at a finished run.
+
+        Two sheets can share takes, and one that was edited still wants its old rows until it is run.
+        """
         return {
             row.motion for project, other in self.finished if other != sheet for row in project.rows[other]
         }
 
     def undo(self):
-        """An undone row pays for a clip if its step has been picked again since, and never for a still."""
+        """Puts the project back as it was at a finished run, and runs that sheet again.
+
+        An undone row pays for a clip if its step has been picked again since, and never for a still.
+        """
         project, sheet = self.random.choice(self.finished)
         self.project = deepcopy(project)
         assert not any(model.startswith("painter") for model, _ in self.run(sheet, "--withdraw"))

@@ -12,7 +12,7 @@ IMAGE = {"preset": "image", "params": {"prompt": "a fox"}}
 
 
 def answers(studio, body, token=None):
-    """From each route that takes a request."""
+    """Returns the error codes that creating and planning give for this request."""
     headers = {"Authorization": f"Bearer {token}"} if token else {}
     created = studio.request("POST", "/v1/jobs", body, {"Idempotency-Key": "again", **headers})
     planned = studio.request("POST", "/v1/plans", {"jobs": [{"request": body}]}, headers).json

@@ -11,7 +11,7 @@ from tests.programs import ROOT, commit_all, run
 
 @pytest.fixture(scope="session")
 def source(tmp_path_factory):
-    """A repository of the files as they are now, committed or not."""
+    """Makes a repository of the project's files as they are now, committed or not."""
     folder = tmp_path_factory.mktemp("repository")
     ignored = [it.rstrip("/") for it in (ROOT / ".gitignore").read_text().split()]
     source = shutil.copytree(ROOT, folder / "source", ignore=shutil.ignore_patterns(".git", *ignored))

@@ -40,7 +40,7 @@ def project(tmp_path):
 
 @pytest.fixture
 def studio(tmp_path):
-    """A project with presets that take a file, and a chain with takes."""
+    """Gives a project with presets that take a file, and a chain with takes."""
     with closing(Project(tmp_path / "Zoë's 動画 (new)", "fal", seconds=0)) as made:
         text = config_text("fal", f'base_url = "{made.provider.base_url}"', TAKES.replace("PROVIDER", "fal"))
         text = text.replace('provider = "fal"', 'provider = "fal"\nendpoint = "fal-ai/flux/dev"')
@@ -175,14 +175,20 @@ def test_a_saver_outlives_its_command_can_be_stopped_and_saves_the_result(projec
     first.wait()
 
     def stop_waiting_in_a_pipe():
-        """A saver that held on to the pipe would keep this waiting until the job had ended."""
+        """Runs a submit that times out, with its output in a pipe.
+
+        A saver that held on to the pipe would keep this waiting until the job had ended.
+        """
         command = [sys.executable, "-m", "payonce_tools.cli", *SUBMIT("luma", "a").split(), "--timeout", "1"]
         options = {"cwd": project.path, "env": project.environment, "stdin": subprocess.DEVNULL}
         done = subprocess.run(command, capture_output=True, timeout=120, **options)
         assert b"A background saver goes on" in done.stderr, done.stderr
 
     def open_record():
-        """Windows cannot replace or delete it while another command, or a virus scanner, is reading it."""
+        """Opens the saver's record, as another command or a virus scanner might.
+
+        Windows cannot replace or delete the file meanwhile.
+        """
         (process,) = running_savers(project)
         return savers.record_path(Folder(project.data), process).open("rb")
 

@@ -10,7 +10,7 @@ from tests.programs import ROOT
 
 UV = Path(sys.executable).with_name("uv")
 TOOLS = ROOT / ".tools/platforms"
-# What main_jobs.py and the conftest.py above it need, besides payonce.
+# main_jobs.py and the conftest.py above it need these packages, besides payonce.
 TEST_PACKAGES = ("pytest", "pytest-timeout", "pytest-xdist", "hypothesis")
 MAIN_JOBS = ("-m", "pytest", "-p", "no:cacheprovider", "-q", "--tb=short", "tests/platforms/main_jobs.py")
 

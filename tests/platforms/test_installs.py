@@ -36,7 +36,7 @@ class Installation:
         return run(*command, cwd=self.project, env=self.environment)
 
     def install(self, *what):
-        """The names of all that is installed afterwards."""
+        """Installs packages, and returns the names of all that are installed afterwards."""
         python = ("--python", self.bin / "python")
         self.run(UV, "pip", "install", *python, *what)
         listed = self.run(UV, "pip", "list", *python, "--format", "freeze").stdout

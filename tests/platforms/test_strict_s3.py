@@ -67,14 +67,14 @@ def seaweed_port(tmp_path_factory):
 
 
 def takes_a_file(s3, bucket):
-    """SeaweedFS answers a moment before it has anywhere to store one."""
+    """Tries to store a file, since SeaweedFS answers a moment before it has anywhere to store one."""
     with suppress(BotoCoreError, ClientError):
         return s3.put_object(Bucket=bucket, Key="first", Body=b"first")
 
 
 @pytest.fixture(scope="module")
 def stack(seaweed_port):
-    """The AWS home on moto, but for S3. As on AWS, a bucket's name is part of its host's."""
+    """Runs the AWS home on moto, with SeaweedFS for S3. As on AWS, a bucket's name is in its host name."""
     resolve = socket.getaddrinfo
 
     def resolve_buckets(host, *more, **options):

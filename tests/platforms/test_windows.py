@@ -24,9 +24,8 @@ def wine(installs):
         "WINEDLLOVERRIDES": "mscoree,mshtml=",  # Wine would offer to download these.
     }
     yield lambda *command: run("wine", *command, cwd=ROOT, env=environment).stdout
-    subprocess.run(
-        ["wineserver", "--kill"], env=environment, check=False
-    )  # It ends only this prefix's programs.
+    # This ends only the programs of this Wine prefix.
+    subprocess.run(["wineserver", "--kill"], env=environment, check=False)
 
 
 def test_the_main_jobs_run(wine, wheel, installs):

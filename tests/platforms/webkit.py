@@ -101,7 +101,7 @@ class Browser:
 
     @contextmanager
     def in_the_background(self):
-        """The window is hidden, and then no process of the browser runs, as on a locked phone."""
+        """Hides the window and then stops all of the browser's processes, as a locked phone does."""
         xdotool = partial(run, "xdotool", cwd=None, env=self._environment)
         (window,) = xdotool("search", "--sync", "--onlyvisible", "--class", "MiniBrowser").stdout.split()
         xdotool("windowunmap", "--sync", window)
@@ -125,7 +125,7 @@ class Network(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def requests(self, line):
-        """The headers of each such request that has met its fault or been answered."""
+        """Returns the headers of each request with this method and path that met a fault or was answered."""
         return [headers for seen, headers in self.seen if seen == line]
 
     def __exit__(self, *_):

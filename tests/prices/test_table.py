@@ -21,7 +21,7 @@ FIVE = {"duration": 5}
 TEXT = [{"type": "text", "text": "a fox"}]
 # As JSON, with a model's name, this is about 100 bytes, and so 34 tokens.
 CHAT = {"max_tokens": 1000, "messages": [{"role": "user", "content": "A fox?"}]}
-# Each worked out from its source.
+# Each of these prices was worked out from its source.
 EXAMPLES = [
     ("anthropic", None, {"model": "claude-haiku-4-5", **CHAT}, "0.005034"),
     ("anthropic", None, {"model": "claude-haiku-4-5", **CHAT, "max_tokens": None}, None),

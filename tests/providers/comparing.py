@@ -4,7 +4,7 @@ import itertools
 
 from payonce.core import inline_files
 
-# What every HTTP client adds in its own way, and the SDKs' telemetry.
+# These are the headers that every HTTP client adds in its own way, and the SDKs' telemetry.
 INCIDENTAL = (
     "accept",
     "cache-control",
@@ -35,7 +35,7 @@ def distinct(requests):
 
 
 def ticking(rig, step=0.2):
-    """Every look at the clock moves it, so a job passes through each of its states."""
+    """Makes every look at the simulator's clock move it, so that a job passes through each of its states."""
     ticks = itertools.count()
     rig.sim.now = lambda: rig.time + next(ticks) * step
 

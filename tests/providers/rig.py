@@ -38,14 +38,15 @@ def parse(name, table):
 
 
 def own(toml, **options):
-    """A rig for a description of the user's, which is given without its base_url."""
+    """Returns a rig for a user's own description, which is given without its base_url."""
     table = {"base_url": "https://api.simulator.invalid", **tomllib.loads(toml)}
     return Rig("own", description=parse("own", table), **options)
 
 
 class Rig:
     def __init__(self, kind, *, sockets=False, description=None, **overrides):
-        oauth._tokens.clear()  # every rig's simulator has the same address
+        # Every rig's simulator has the same address, so a cached token would be reused.
+        oauth._tokens.clear()
         self.time = 1_800_000_000.0
         self.sim = Simulator(kind, now=lambda: self.time, description=description)
         self.sim.webhooks = "off"

@@ -33,7 +33,7 @@ def run(world, seconds=900, key="key", input=None):
 
 
 def outcome(services, provider, job):
-    """The status and the charges. A success must have saved the provider's own file."""
+    """Returns the status and the number of charges. A success must have saved the provider's own file."""
     if job.status == "succeeded":
         (file,) = saved_files(services, job, with_links=False)
         data = b"".join(services.home.results.read(file.key))

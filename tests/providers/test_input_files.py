@@ -159,7 +159,10 @@ def test_a_failed_upload_is_never_in_doubt(route, fault, kind, code):
 
 
 def fal_with_replies(url, **overrides):
-    """Nothing is connected to: the transport only takes notes."""
+    """Uploads a file to a fal whose reply names this upload URL, and returns the outcome and the URLs asked.
+
+    The transport only takes notes, and connects to nothing.
+    """
     seen = []
     reply = HttpReply(200, {}, msgspec.json.encode({"upload_url": url, "file_url": "https://cdn.example/f"}))
     provider = Provider("fal", describe("fal", **overrides), lambda one: seen.append(one.url) or reply)

@@ -68,7 +68,7 @@ def test_a_setting_stands_in_for_a_value_that_a_linked_job_lacks():
 
 
 def polled(polling_url, **overrides):
-    """Where bfl's poll goes, and what comes of a 404 there."""
+    """Returns where bfl's poll goes, and the message that comes of a 404 there."""
     rig, asked = Rig("bfl"), []
     rig.sim.inject("submit", Canned(200, {"id": "t1", "polling_url": polling_url}))
     provider = Provider(

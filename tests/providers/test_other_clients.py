@@ -15,7 +15,7 @@ CONTENT = [{"type": "text", "text": PROMPT}]
 
 
 def calls(rig):
-    """Those since the last look."""
+    """Returns the distinct requests that the simulator has received since this was last called."""
     found = distinct(rig.sim.requests)
     rig.sim.requests.clear()
     return found

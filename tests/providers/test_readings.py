@@ -244,7 +244,7 @@ DOCUMENTS = st.recursive(
 
 @pytest.fixture(scope="module")
 def odd_replies():
-    """Drawn once for all providers, since drawing them takes longer than reading them."""
+    """Draws random replies once for all providers, since drawing them takes longer than reading them."""
     replies, count = [], size(120, sample=25)
 
     @settings(derandomize=True, max_examples=count, deadline=None, database=None)
@@ -264,7 +264,7 @@ def test_no_reply_makes_the_engine_raise_or_leak(kind, odd_replies):
     rig = Rig(kind)
     prepared, handle = rig.prepare(webhook_url=HOOK), Handle("job", rig.endpoint)
     for reply in odd_replies:
-        print(reply)  # a failure's output ends with the one at fault
+        print(reply)  # A failure's output then ends with the reply at fault.
         rig.provider.transport = lambda request, reply=reply: reply
         rig.provider.webhook_job_id(reply.body, rig.credentials)
         outcomes = [rig.send(prepared), rig.read(handle), rig.cancel(handle), rig.look_up(prepared)]
@@ -272,7 +272,7 @@ def test_no_reply_makes_the_engine_raise_or_leak(kind, odd_replies):
 
 
 def each_text_replaced(value, text):
-    """The document once for each text in it, with that one replaced."""
+    """Yields the document once for each text in it, with that one replaced."""
     if isinstance(value, str):
         yield text.replace("{}", value)
     for place in range(len(value)) if isinstance(value, list) else value if isinstance(value, dict) else ():
@@ -315,7 +315,8 @@ def test_our_key_in_any_field_of_a_real_reply_reaches_nothing_that_is_stored(kin
                     store=lambda reply, stored=stored: not stored.append(reply),
                 )
                 seen = rig.read(handle)
-                if isinstance(seen, Reading):  # a file's own bytes are saved as they came
+                # A file's own bytes are saved as they came, so only a reading is checked.
+                if isinstance(seen, Reading):
                     seen = [
                         seen.output,
                         seen.kept,

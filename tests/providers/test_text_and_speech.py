@@ -18,7 +18,8 @@ from tests.providers.rig import Rig
 from tests.samples.media import IMAGE as SAMPLE_IMAGE
 from tests.world import World
 
-MODELS = {"openai": "gpt-6.1-terra", "anthropic": "claude-haiku-4-5"}  # Both cost $1 and $5 a million.
+# Both models cost $1 for a million input tokens, and $5 for a million output tokens.
+MODELS = {"openai": "gpt-6.1-terra", "anthropic": "claude-haiku-4-5"}
 SPEAK = starter.presets_path("elevenlabs").read_text()
 
 

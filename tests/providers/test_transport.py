@@ -38,7 +38,7 @@ def raw_server():
                     with listener.accept()[0] as connection:
                         talk(connection)
                 except OSError:
-                    pass  # the client hung up, as some of these tests want it to
+                    pass  # The client hung up, as some of these tests want it to.
 
             threading.Thread(target=serve, daemon=True).start()
             return listener.getsockname()[1]
@@ -48,7 +48,7 @@ def raw_server():
 
 @pytest.fixture
 def tls(tmp_path):
-    """A server context with a self-signed certificate, and that certificate's file."""
+    """Returns a server context with a self-signed certificate, and that certificate's file."""
     key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
     now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
     certificate = (

@@ -22,7 +22,10 @@ from tests.samples.media import IMAGE
 
 @pytest.fixture(autouse=True)
 def _with_no_certificates(monkeypatch, tmp_path):
-    """The simulators speak plain HTTP, and each SDK's client would spend most of its test loading them."""
+    """Leaves the SDKs no certificates to load, which would take most of each test.
+
+    The simulators speak plain HTTP.
+    """
     monkeypatch.delenv("SSL_CERT_FILE", raising=False)
     monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
 
@@ -113,7 +116,8 @@ def test_sumes_sdk_completes_a_job_with_the_same_submit_and_polls_as_ours(webhoo
 
         handle = submit_ours(rig, webhook_url)
         rig.sim.finish()
-        rig.sim.inject("result", Canned(404))  # we ask for the record first, since it has the cost too
+        # payonce asks for the job's record first, since that has the cost too.
+        rig.sim.inject("result", Canned(404))
         reading = rig.read(handle)
 
         ours = distinct(rig.sim.requests)
@@ -177,7 +181,7 @@ def test_simulated_replies_pass_the_validation_that_these_sdks_skip(vendor, mode
 @pytest.mark.parametrize("vendor", ["fal", "runway", "luma", "openrouter"])
 def test_on_its_defaults_the_sdk_pays_twice_for_one_lost_reply(vendor):
     with Simulator(vendor) as sim, sdk_for(sim) as sdk:
-        # OpenRouter's retries a reset or a 5xx, but not a clean close.
+        # OpenRouter's SDK retries a reset or a 5xx, but not a clean close.
         sim.inject("submit", Canned(500, after_work=True) if vendor == "openrouter" else Drop())
         sdk.submit("a fox")
         assert len(sim.ledger) == 2
@@ -207,7 +211,7 @@ def test_googles_sdk_completes_a_job_with_the_same_requests_as_ours():
             assert one.headers.pop("authorization").removeprefix("Bearer ") in rig.sim.tokens
             if one.route == "poll":
                 assert one.json.pop("operationName") == rig.sim.ledger[-1].provider_job_id
-            else:  # Google reads either alphabet of base64
+            else:  # Google reads either alphabet of base64.
                 assert decoded(one.json["instances"][0]["image"].pop("bytesBase64Encoded")) == IMAGE.data
         rig.sim.requests.clear()
         return distinct(calls)

@@ -182,7 +182,7 @@ ANSWERS = {
 
 
 def read(rig, replies):
-    """What comes of a paid job to which the provider gives these replies."""
+    """Returns what comes of a paid job to which the provider gives these replies."""
     at_once = rig.provider.description.submit.answers_at_once
     handle = None if at_once else rig.ended()
     pairs = (reply if isinstance(reply, tuple) else (200, reply) for reply in replies)

@@ -27,13 +27,14 @@ from tests.homes.project import SERVERS_PYTHON
 @dataclass(frozen=True)
 class Sdk:
     client: Any
-    submit: Callable[..., str]  # (prompt, webhook_url=None) gives the provider's id
-    wait: Callable[[str], list[str]]  # polls until the job ends, and gives its links
+    # This takes a prompt and an optional webhook_url, and gives the provider's id.
+    submit: Callable[..., str]
+    wait: Callable[[str], list[str]]  # This polls until the job ends, and gives its links.
     cancel: Callable[[str], object] | None = None
-    upload: Callable[[Path], str] | None = None  # gives what stands for the file in an input
+    upload: Callable[[Path], str] | None = None  # This gives what stands for the file in an input.
 
 
-# What to give payonce so that it makes the same job: the endpoint, and the input apart from its prompt.
+# With this endpoint, and this input apart from its prompt, payonce makes the same job as the vendor's SDK.
 SAME_JOB: dict[str, tuple[str | None, dict[str, Any]]] = {
     "sume": ("video-router/generate", {"model": "seedance-2.5", "duration": 5, "resolution": "480p"}),
     "replicate": ("acme/painter", {}),
@@ -54,7 +55,7 @@ def same_input(vendor: str, prompt: str) -> dict[str, Any]:
 
 @contextmanager
 def sdk_for(simulator: Simulator, *, retries: bool = True) -> Iterator[Sdk]:
-    """The SDK on its defaults, or with retries off. Only its pauses are shortened.
+    """Gives the vendor's SDK on its defaults, or with retries off. Only its pauses are shortened.
 
     Replicate's never retries a submit, and fal's has no switch, so its constant is patched. OpenRouter's
     retries for an hour: give it no fault that lasts. The patches are global, so use one per vendor at a time.
@@ -73,7 +74,10 @@ def sdk_for(simulator: Simulator, *, retries: bool = True) -> Iterator[Sdk]:
 
 
 def vertex_video(simulator: Simulator, project: str, model: str, prompt: str, image: bytes) -> Any:
-    """The ended operation, from Google's SDK. It signs in with the simulator's own service account."""
+    """Makes a video with Google's SDK, and returns the ended operation.
+
+    The SDK signs in with the simulator's own service account.
+    """
     from google import genai
     from google.oauth2.service_account import Credentials
 
@@ -105,12 +109,13 @@ def gemini_client(simulator: Simulator) -> Any:
     from google import genai
 
     _check_loopback(simulator)
-    options: Any = {"base_url": simulator.url, "api_version": "v1beta"}  # v1 lacks the preview models
+    # Version v1 lacks the preview models.
+    options: Any = {"base_url": simulator.url, "api_version": "v1beta"}
     return genai.Client(vertexai=False, api_key=simulator.api_key, http_options=options)
 
 
 def node_result(simulator: Simulator, model: str, prompt: str) -> bytes:
-    """A job's file, link or text, from a client that runs on Node.js."""
+    """Runs a job with a client on Node.js, and returns its file, link or text."""
     program = Path(__file__).with_name("node_clients.mjs")
     return _run(
         simulator, "node", program, simulator.kind, simulator.base_url, simulator.api_key, model, prompt

@@ -52,7 +52,8 @@ def config_text(provider="sume", settings="", more=""):
 THREE_STEPS = config_text()
 
 
-# Three stills with seeds of their own, a pick, a clip of it, and a last step that does not use the pick.
+# This chain has three stills with seeds of their own, a pick, a clip of the pick, and a last step that does
+# not use the pick.
 TAKES = """
 [presets.seeded]
 provider = "PROVIDER"

@@ -11,8 +11,8 @@ _ODS = "application/vnd.oasis.opendocument.spreadsheet"
 
 
 def xlsx(rows, edit=lambda sheet: None):
-    """A cell is a value, or a value and its number format."""
-    import openpyxl  # slow to import
+    """Returns an .xlsx file of these rows. A cell is a value, or a value and its number format."""
+    import openpyxl  # This is slow to import.
 
     book = openpyxl.Workbook()
     for number, row in enumerate(rows, 1):
@@ -25,7 +25,7 @@ def xlsx(rows, edit=lambda sheet: None):
 
 
 def ods(rows):
-    """A cell is a value or XML, and so is a row."""
+    """Returns an .ods file of these rows. A cell is a value or XML, and so is a row."""
     body = "".join(it if isinstance(it, str) else ods_row(it) for it in rows)
     content = (
         f'<office:document-content {_NAMESPACES} xmlns:xlink="http://www.w3.org/1999/xlink"><office:body>'

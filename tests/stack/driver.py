@@ -26,7 +26,7 @@ on_both_homes = pytest.mark.parametrize(
     "deploy", ["embedded", pytest.param("aws", marks=pytest.mark.emulator)], indirect=True
 )
 
-# A user's own provider. With no base_url, the stack simulates it.
+# This describes a user's own provider. With no base_url, the stack simulates it.
 SELFIE = """
 [providers.selfie]
 interval_seconds = 3
@@ -54,7 +54,7 @@ SUME = "[providers.sume]\n"
 POLLED_SUME = "[providers.sume]\nwebhooks = false\n"
 VIDEO = {"provider": "sume", "input": {"model": "test-model", "prompt": "a cat"}}
 ANALYSIS = {"provider": "selfie", "input": {"type": "color_analysis"}}
-# Polls so far apart that only a webhook can end a job within a test.
+# These polls are so far apart that only a webhook can end a job within a test.
 RARE_POLLS = "[polling]\nmin_interval_seconds = 3600\ndeadline_seconds = 600000\n"
 
 
@@ -171,7 +171,7 @@ class Driver(User):
         self.stop()
 
     def stored(self, bucket, prefix=""):
-        """The keys of every version in the `inbox` or the `results` bucket."""
+        """Returns the keys of every version in the `inbox` or the `results` bucket."""
         folders = {"inbox": ["uploads/"], "results": ["records/", "results/"]}[bucket]
         files = (file for it in folders for file in getattr(self.home, bucket).versions(it))
         return [file.key for file in files if file.key.startswith(prefix)]

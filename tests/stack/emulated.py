@@ -44,7 +44,7 @@ class EmulatedDriver(User, LocalStack):
         return self.s3.put_object(Bucket=self.settings.inbox_bucket, Key=key, Body=data)["VersionId"]
 
     def stored(self, bucket, prefix=""):
-        """The keys of every version in the `inbox` or the `results` bucket."""
+        """Returns the keys of every version in the `inbox` or the `results` bucket."""
         listed = self.s3.list_object_versions(
             Bucket=getattr(self.settings, f"{bucket}_bucket"), Prefix=prefix
         )

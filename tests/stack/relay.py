@@ -13,7 +13,7 @@ HANG = object()
 
 
 class Relay:
-    """Each entry of `faults` meets one request. None lets it through."""
+    """A proxy that breaks requests. Each entry of `faults` meets one request, and None lets it through."""
 
     def __init__(self, target, rewrite=lambda body: body):
         self.faults, self.requests = [], []

@@ -40,7 +40,7 @@ REQUEST = {"provider": "batches", "input": {"input_file_id": "file-1"}}
 
 
 def ends(stack, status, *files, **more):
-    """The provider ends its next job so, and serves `LINES` for each file that it names."""
+    """Makes the provider end its next job with this status, and serve `LINES` for each file that it names."""
     names = dict.fromkeys(files, "file-00000000-0000-4000-8000-000000000000")
     stack.provider.clear_faults()
     stack.provider.inject("poll", Canned(200, {"status": status, **names, **more}), times=None)

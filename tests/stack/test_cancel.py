@@ -24,7 +24,7 @@ def test_a_queued_job_is_never_sent(deploy):
     job = stack.submit()
     eventually(lambda: stack.get(job)["waiting_for"] == "provider")
     assert cancel(stack, job) == ("confirmed", "canceled")
-    stack.skip_ahead(hours=0.05)  # past the Retry-After
+    stack.skip_ahead(hours=0.05)  # This goes past the Retry-After.
     stack.until_workflows_end()
     assert (len(stack.provider.received("submit")), stack.provider.ledger) == (1, [])
 

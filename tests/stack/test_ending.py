@@ -26,7 +26,7 @@ def publishers(world, fault=lambda call: None):
 
 def test_besides_its_polls_a_job_takes_three_transitions_and_no_chore():
     world = World(CONFIG)
-    world.clock.run_for(61)  # a deployment's first sweep has one chore, to apply its retention
+    world.clock.run_for(61)  # A deployment's first sweep has one chore, to apply its retention.
     world.meter.invocations.clear()
     announced = publishers(world)
     world.post_job("k", REQUEST)

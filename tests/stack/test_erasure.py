@@ -96,7 +96,7 @@ def test_uploads_go_a_day_after_their_job_ends_unless_the_preset_says_otherwise(
     eventually(lambda: len(stack.jobs("status=succeeded")) == 3)
     stack.skip_ahead(hours=20)
     stack.sweep()
-    assert len(stack.stored("inbox")) == 5 + 3  # and a copy to link to, for each job
+    assert len(stack.stored("inbox")) == 5 + 3  # Each of the three jobs also has a copy to link to.
     stack.skip_ahead(hours=5)
     eventually(lambda: len(stack.stored("inbox")) == 1 + 1)
     stack.skip_ahead(hours=76)
@@ -194,7 +194,8 @@ def test_an_unlinked_result_leaves_the_job_and_its_upload_can_come_again(deploy)
     (moved,) = {it for it in stack.stored("results", "results/unlinked/") if it.endswith(file["name"])}
     results = stack.services.home.results
     assert hashlib.sha256(b"".join(results.read(moved))).hexdigest() == file["sha256"]
-    assert results.head(moved).content_type in (file["content_type"], "")  # a folder keeps no types
+    # A data folder keeps no media types.
+    assert results.head(moved).content_type in (file["content_type"], "")
 
     assert stack.act(job, "resolve", {"resubmit": True}).json()["code"] == "request_gone"
     upload()

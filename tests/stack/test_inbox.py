@@ -14,7 +14,7 @@ pytestmark = pytest.mark.emulator
 
 
 def event(stack, key, version, bucket=None):
-    """As AWS writes it; moto's own events differ."""
+    """Returns a new object's event as AWS writes it, since moto's own events differ."""
     detail = {
         "bucket": {"name": bucket or stack.settings.inbox_bucket},
         "object": {

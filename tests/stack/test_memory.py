@@ -7,7 +7,7 @@ import pytest
 
 @pytest.mark.emulator
 def test_listing_a_bucket_leaves_no_copies_behind(deploy):
-    from moto.s3.models import FakeKey  # slow to import
+    from moto.s3.models import FakeKey  # moto is slow to import.
 
     bucket = deploy("[providers.luma]").services.home.results
     for number in range(10):

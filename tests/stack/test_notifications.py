@@ -153,7 +153,7 @@ def test_a_callback_address_is_checked_before_anything_is_paid(deploy, url):
 
 def test_metadata_that_grows_when_written_out_cannot_make_an_event_too_large_to_put():
     world = World(POLLED_SUME)
-    # 150 KB as sent, and 570 KB once each number is written in full.
+    # The metadata is 150 KB as sent, and 570 KB once each number is written in full.
     body = json.dumps({**VIDEO, "metadata": {"sizes": "HERE"}}).replace('"HERE"', f"[{'1e15,' * 30_000}0]")
     job = world.post_job("key", body.encode()).json
     world.clock.run_for(300)

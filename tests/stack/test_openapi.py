@@ -43,7 +43,7 @@ def stack():
 
 @pytest.fixture(scope="module")
 def document(stack):
-    import schemathesis  # slow to import
+    import schemathesis  # This is slow to import.
 
     return schemathesis.openapi.from_url(f"{stack.api_url}/v1/openapi.json")
 

@@ -29,7 +29,7 @@ def link(world, name):
 
 
 def run(world, output, *downloads, key="key"):
-    """Each download is served once, and the last one from then on."""
+    """Runs a job that ends with this output. Each download is served once, and the last one from then on."""
     world.provider.inject("poll", Canned(200, {"status": "succeeded", "output": output}), times=None)
     for number, download in enumerate(downloads, 1):
         reply = Canned(200, download) if isinstance(download, bytes) else download
@@ -207,7 +207,7 @@ def test_the_most_files_are_recorded_once_and_their_pages_fit(world, monkeypatch
     jobs = [run(world, links, b"words", key=key) for key in "ab"]
     assert [(job["status"], len(job["files"])) for job in jobs] == [("succeeded", limits.RESULT_FILES)] * 2
     assert len(list(world.s3.keys("results", f"records/{jobs[0]['id']}/files"))) == 1
-    # As long as Lambda's session token makes them.
+    # Lambda's session token makes signed links this long.
     monkeypatch.setattr(type(world.services.home.results), "link", lambda *_, **__: "x" * 2500)
     page = world.request("GET", "/v1/jobs").json
     assert (len(page["jobs"]), bool(page["next_cursor"])) == (1, True)

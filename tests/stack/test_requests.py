@@ -134,7 +134,7 @@ def test_a_users_text_stays_text_in_a_preset_and_values_keep_their_types(deploy)
 @pytest.mark.emulator
 def test_a_link_to_this_machine_is_never_sent_to_a_real_provider(deploy):
     real = SELFIE.replace("interval_seconds = 3", 'base_url = "https://provider.invalid"')
-    stack = deploy(real)  # It has no key, so nothing could be sent even if the check were broken.
+    stack = deploy(real)  # The provider has no key, so nothing could be sent even if the check were broken.
     for body in (
         {"preset": "colors", "upload_id": stack.upload()},
         {"provider": "selfie", "input": {"images": ["http://localhost:3000/a.jpg"]}},

@@ -16,7 +16,7 @@ def test_gets_lists_and_sweeps_read_the_same_however_many_jobs_have_finished():
 def test_a_poll_is_three_transitions_and_two_dynamodb_calls():
     poll = one_more_poll(longer_by=size(600, sample=120))
     assert (poll.transitions, poll.invocations, poll.dynamodb_calls) == (3, 1, 2)
-    assert poll.other_calls < 0.05  # the secret, once a minute for all jobs together
+    assert poll.other_calls < 0.05  # The secret is read once a minute, for all jobs together.
 
 
 def test_a_page_of_jobs_with_large_metadata_fits_a_lambda_reply_and_loses_none():
@@ -34,7 +34,7 @@ def test_a_page_of_jobs_with_large_metadata_fits_a_lambda_reply_and_loses_none()
 
 def test_the_sweeper_takes_unfinished_jobs_before_older_housekeeping():
     world, body = World("[providers.sume]"), {"provider": "sume", "input": {"model": "m"}}
-    world.clock.run_for(61)  # a deployment's first sweep has one chore, to apply its retention
+    world.clock.run_for(61)  # A deployment's first sweep has one chore, to apply its retention.
     world.outside.hook = lambda call: "crash_before" if call.function == "reconcile" else None
     ended = world.post_job("ended", body | {"callback_url": "https://app.example.com/hook"}).json["id"]
     world.clock.run_for(300)

@@ -50,7 +50,8 @@ def test_no_funds_pauses_the_waiting_jobs_and_fails_none(deploy):
     stack = deploy(POLLED_SUME + "max_in_flight = 1")
     stack.provider.inject("submit", NO_FUNDS, times=None)
     first, *rest = (stack.submit(numbered(number)) for number in range(3))
-    eventually(lambda: len(stack.provider.received("submit")) > 1)  # one has tried it again
+    # This waits until a job has tried the provider again.
+    eventually(lambda: len(stack.provider.received("submit")) > 1)
     eventually(lambda: stack.call("GET", "/v1/providers").json()["providers"][0]["in_flight"] == 0)
     assert (
         stack.call("GET", "/v1/providers").json()["providers"][0]["paused"] == "insufficient_funds: Top up."

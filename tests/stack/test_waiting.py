@@ -229,7 +229,7 @@ def test_the_largest_cap_fits_the_history_with_every_retry_used(deploy):
     states = json.loads(workflow_definition("any"))["States"]
     assert states["Poll"]["Retry"][0]["MaxAttempts"] == limits.POLL_RETRIES
 
-    def worst(name):  # AWS records 5 events for a Task, 3 for each retry, and 2 for a Wait or a Choice
+    def worst(name):  # AWS records 5 events for a Task, 3 for each retry, and 2 for a Wait or a Choice.
         return 5 + 3 * sum(retry["MaxAttempts"] for retry in states[name]["Retry"]) + 2
 
     assert starts[1] - starts[0] <= 9 + 3 * limits.POLL_RETRIES

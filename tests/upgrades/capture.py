@@ -47,7 +47,10 @@ LONG = 10**6
 
 
 def fill(world):
-    """Jobs in every status, and executions in every state that they can be found in. Keys say which."""
+    """Leaves jobs in every status, and executions in every state that they can be found in.
+
+    Each job's key says which it is.
+    """
     sume, luma, runway = (world.simulators[name] for name in ("sume", "luma", "runway"))
 
     def run(key, body, seconds=5):
@@ -55,7 +58,7 @@ def fill(world):
         world.clock.run_for(seconds)
         return job_id
 
-    for number in range(25):  # enough for the jobs after them to have a learned plan
+    for number in range(25):  # These are enough for the jobs after them to have a learned plan.
         world.post_job(f"lesson-{number}", SUME)
     world.clock.run_for(120)
     for pk, sk in [key for key in world.dynamodb.items if key[0].startswith(("job#", "provider_job#"))]:
@@ -102,7 +105,7 @@ def fill(world):
     world.request("POST", "/v1/providers/luma/continue")
     luma.inject("submit", Drop())
     run("awaits-a-resubmit", {"preset": "thumb"}, 10)
-    conflicts = iter(["conflict"] * 3)  # each at the write's last item, which is the day's usage
+    conflicts = iter(["conflict"] * 3)  # Each conflict is at the write's last item, which is the day's usage.
     world.outside.hook = lambda call: next(conflicts, None) if "transact" in call.operation else None
     assert world.job(run("sharded", SUME)).sharded
     sume.inject("submit", Canned(429, {"error": {"code": "queue_full"}}, {"Retry-After": "600"}))
@@ -132,7 +135,8 @@ def snapshot(world):
         {"bucket": bucket, "key": key, "version": stored.id, "base64": base64.b64encode(stored.data).decode()}
         for bucket in ("inbox", "results")
         for key in world.s3.keys(bucket)
-        if not (key.startswith("results/") and key.endswith((".mp4", ".jpg")))  # no code reads them again
+        # Saved videos and images are left out, since no code reads them again.
+        if not (key.startswith("results/") and key.endswith((".mp4", ".jpg")))
         for stored in [world.s3.read(bucket, key)]
     ]
     executions = [

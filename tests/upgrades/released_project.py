@@ -9,7 +9,7 @@ from tests.homes.project import Project
 
 ARCHIVE = Path(__file__).with_name("project-01d4e96.tar.xz")
 PROVIDERS = ("sume", "luma")
-# Each command that the release ran, with its exit code. `clips` has one failed row.
+# These are the commands that the release ran, each with its exit code. `clips` has one failed row.
 COMMANDS = {
     "stills": ("batch stills.csv --preset image --takes 2 --yes --download stills --json", 0),
     "clips": ("batch clips.csv --preset animate --yes --download out --json", 3),
@@ -37,7 +37,8 @@ class ReleasedProject(Project):
         for name, simulator in self.simulators.items():
             address = rf'(?<=\[providers\.{name}\]\nbase_url = ")[^"]+'
             config.write_text(re.sub(address, simulator.base_url, config.read_text()))
-        # What the release printed: `printed["jobs"]` from `list`, and the rest under the names in COMMANDS.
+        # This is what the release printed: `printed["jobs"]` from `list`, and the rest under the names in
+        # COMMANDS.
         self.printed = json.loads((self.path / "printed.json").read_text())
 
     def again(self, name, *codes, flags=""):
@@ -46,7 +47,7 @@ class ReleasedProject(Project):
         return self.run(f"{line} {flags}", *(codes or (code,)))
 
     def downloads(self):
-        """Each downloaded file, with its inode and time, which change if it is moved or fetched anew."""
+        """Returns each downloaded file with its inode and time, which a move or a new fetch would change."""
         files = (file for folder in DOWNLOAD_FOLDERS for file in (self.path / folder).rglob("[!.]*"))
         return {
             file.relative_to(self.path).as_posix(): (status.st_ino, status.st_mtime_ns, file.read_bytes())

@@ -57,14 +57,15 @@ def test_jobs_whose_released_time_to_live_has_long_passed_are_kept(released):
         aged = database.execute("UPDATE items SET expires_at = 1 WHERE sk IN ('job', 'owner')").rowcount
     assert aged > len(released.printed["jobs"])
 
-    released.edit("Tilt up", "Tilt down", "shots.csv")  # so that the command stays for a sweep
+    # The edit makes the command stay long enough for a sweep.
+    released.edit("Tilt up", "Tilt down", "shots.csv")
     released.again("shots")
     released.again("stills")
 
     assert len(released.ledger) == 1
     with closing(sqlite3.connect(released.data / "payonce.db")) as database:
         (kept,) = database.execute("SELECT count(*) FROM items WHERE sk IN ('job', 'owner')").fetchone()
-    assert kept == aged + 3  # the new chain, its clip and the clip's id
+    assert kept == aged + 3  # The three are the new chain, its clip and the clip's id.
 
 
 def test_nothing_is_outdated_until_its_preset_is_edited_and_then_only_that_is_redone(released):

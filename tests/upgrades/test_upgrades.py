@@ -29,7 +29,7 @@ from tests.world.states import Execution
 from tests.world.world import configure
 
 FIXTURES = [Path(__file__).with_name(f"format-{number}.json") for number in range(1, FORMAT + 1)]
-# Worked out at each read, so not part of what was stored.
+# These fields are worked out at each read, so they are not part of what was stored.
 ADVICE = ("next_poll_after_seconds", "eta_seconds")
 
 
@@ -52,7 +52,8 @@ def world(stored):
     for name, jobs in stored["provider_jobs"].items():
         simulator = world.simulators[name]
         for job in jobs:
-            simulator.dialect.new_id()  # its ids are seeded, so a later job could get this one again
+            # The simulator's ids are seeded, so a later job could otherwise get this one again.
+            simulator.dialect.new_id()
             simulator.dialect.new_id = lambda job=job: job["id"]
             again = Prepared(
                 simulator.url + job["path"], job["body"], job["key"] or "", keyed=bool(job["key"])
@@ -82,7 +83,10 @@ def test_the_fixture_has_every_status_and_every_resting_state(stored):
 
 
 def without_retired_fields(record):
-    """They only told the write that stored them to pause the provider, and were never shown."""
+    """Returns the record without two retired fields.
+
+    They only told the write that stored them to pause the provider, and were never shown.
+    """
     return {name: value for name, value in record.items() if name not in ("pauses_provider", "pause_cause")}
 
 
@@ -222,12 +226,12 @@ def test_earlier_spend_is_one_unsplit_line_that_counts_toward_a_monthly_cap(stor
 
 
 def expiring(world):
-    """The jobs and providers' ids that DynamoDB would delete by itself."""
+    """Returns the keys of the jobs and providers' ids that DynamoDB would delete by itself."""
     items = world.dynamodb.items.items()
     return {pk for (pk, sk), item in items if sk in ("job", "owner") and "expires_at" in item}
 
 
-@pytest.mark.parametrize("stored", FIXTURES[:2], indirect=True)  # later formats have none
+@pytest.mark.parametrize("stored", FIXTURES[:2], indirect=True)  # Later formats have no time to live.
 def test_the_first_sweep_takes_the_time_to_live_off_jobs_and_their_providers_ids(stored, world):
     assert {pk.partition("#")[0] for pk in expiring(world)} == {"job", "provider_job"}
     world.clock.run_for(61)
@@ -259,8 +263,7 @@ def test_taking_it_off_goes_oldest_first_survives_kills_and_catches_a_late_write
     assert (expiring(world), world.functions.bugs, next(calls) > 27) == (set(), [], True)
 
     world.outside.hook = None
-    world.dynamodb.put_item(
-        TableName="world", Item=as_released
-    )  # by a function that had not been replaced yet
+    # A function that had not been replaced yet writes the item back as it was.
+    world.dynamodb.put_item(TableName="world", Item=as_released)
     world.clock.run_for(3700)
     assert expiring(world) == set()

@@ -14,13 +14,13 @@ from tests.world.clock import VirtualClock
 T = TypeVar("T")
 
 Fault = Literal[
-    "crash_before",  # the invocation is killed
+    "crash_before",  # A crash kills the invocation.
     "crash_after",
-    "fail_before",  # an error that does not say whether the call took effect
+    "fail_before",  # A failure is an error that does not say whether the call took effect.
     "fail_after",
-    "refuse",  # an error that says that it did not: throttled, or never connected
-    "conflict",  # a DynamoDB write meets another transaction; any other call is refused
-    "repeat",  # boto3 lost a reply and sent the call again; nothing but AWS calls are ever repeated
+    "refuse",  # This error says that the call had no effect: it was throttled, or never connected.
+    "conflict",  # A DynamoDB write meets another transaction, and any other call is refused.
+    "repeat",  # boto3 lost a reply and sent the call again. Only AWS calls are ever repeated.
 ]
 
 _READS = ("get", "batch_get", "query", "head", "list", "describe", "poll", "result", "download")
@@ -44,10 +44,10 @@ class Throttled(Crash):
 
 class Call(Struct, frozen=True):
     function: str
-    service: str  # an AWS service, "provider" or "callback"
-    operation: str  # boto3's method, or the simulator's route
+    service: str  # This is an AWS service, "provider" or "callback".
+    operation: str  # This is boto3's method, or the simulator's route.
     arguments: Mapping[str, Any]
-    event: Any  # what the function was invoked with
+    event: Any  # The function was invoked with this event.
 
     @property
     def is_read(self) -> bool:
@@ -61,7 +61,8 @@ class Call(Struct, frozen=True):
 class UsageMeter:
     """What the handlers used. Whatever is done from outside a handler is free."""
 
-    calls: Counter[tuple[str, str]] = field(default_factory=Counter)  # by service and operation
+    # Each key is a service and an operation.
+    calls: Counter[tuple[str, str]] = field(default_factory=Counter)
     invocations: Counter[str] = field(default_factory=Counter)
     throttles: int = 0
     transitions: int = 0
@@ -85,7 +86,8 @@ class Outside:
         self.clock = clock
         self.call_seconds = call_seconds
         self.meter = UsageMeter()
-        # Asked before each call. It may first run the clock or other invocations, which pauses this one.
+        # This hook is asked for a fault before each call. It may first run the clock or other invocations,
+        # which pauses this one.
         self.hook: Callable[[Call], Fault | None] | None = None
         self.invocation: Invocation | None = None
 
@@ -105,7 +107,10 @@ class Outside:
         work: Callable[[], T],
         fail: Callable[[Fault], T],
     ) -> T:
-        """`fail` gives, or raises, what the caller sees in place of a reply."""
+        """Makes one call to the outside by running `work`, with any fault that the hook chooses.
+
+        `fail` gives, or raises, what the caller sees in place of a reply.
+        """
         if (invocation := self.invocation) is None:
             return work()
         fault = None

@@ -30,9 +30,9 @@ UNITS_PER_SECOND = 1000
 READ_UNITS_PER_SECOND = 3000
 INDEX_LAG_SECONDS = 0.2
 _BOTO3_ATTEMPTS = 3
-_QUIET_UNITS = 20  # more than one job's own item takes in a second
+_QUIET_UNITS = 20  # This is more than one job's own item takes in a second.
 
-Place = tuple[str, str]  # an item's key, or an index and one of its keys
+Place = tuple[str, str]  # A place is an item's key, or an index and one of its keys.
 
 
 class SharedClock(VirtualClock):
@@ -55,12 +55,16 @@ class SharedClock(VirtualClock):
 
 
 class LimitedDynamoDb(DynamoDb):
-    """A write that is turned down holds nothing, and uses no index's units."""
+    """The table with DynamoDB's limits.
+
+    A write that is turned down holds nothing, and uses no index's units.
+    """
 
     def __init__(self, outside: Outside, index_lag: float = 0) -> None:
         super().__init__(outside, index_lag)
         self.throttles: Counter[Place] = Counter()
-        self.peak_units: Counter[Place] = Counter()  # in any one second
+        # These are the most units that a place took in any one second.
+        self.peak_units: Counter[Place] = Counter()
         self.peak_read_units: Counter[Place] = Counter()
         self._held_until: dict[Place, float] = {}
         self._second, self._units, self._read_units = 0, Counter[Place](), Counter[Place]()
@@ -72,7 +76,7 @@ class LimitedDynamoDb(DynamoDb):
         return found or {}
 
     def batch_get_item(self, *, RequestItems: Request) -> dict[str, Any]:
-        """Keys that are throttled come back unprocessed. It is an error only if all are."""
+        """Reads several items, and returns throttled keys as unprocessed. It raises only if all are."""
         ((name, request),) = RequestItems.items()
         for _ in self._as_boto3_tries():
             found = [self._read_one(key) for key in request["Keys"]]
@@ -169,7 +173,10 @@ def _note_peak(peaks: Counter[Place], place: Place, units: int) -> None:
 
 
 class Containers(Functions):
-    """What one invocation remembers helps only those that come after it in the same container."""
+    """Functions in Lambda containers.
+
+    What one invocation remembers helps only later ones in its container.
+    """
 
     def deploy(self) -> None:
         super().deploy()

@@ -17,8 +17,8 @@ from tests.world.calls import Outside, aws_error
 from tests.world.expressions import Item, Scope
 
 Key = tuple[str, str]
-Row = tuple[Any, str, str]  # what it is sorted by, and the item's key
-Place = tuple[tuple[str, str], Row]  # an index and one of its keys, and the row under that
+Row = tuple[Any, str, str]  # A row has the value that it is sorted by, and the item's key.
+Place = tuple[tuple[str, str], Row]  # A place has an index and one of its keys, and the row under that.
 Request = Mapping[str, Any]
 
 _TABLE = Index("", "pk", "sk")
@@ -48,7 +48,7 @@ class DynamoDb:
     def __init__(self, outside: Outside, index_lag: float = 0) -> None:
         self.items: dict[Key, Item] = {}
         self.index_lag = index_lag
-        # Told of each item that is about to be written, once the write is sure to go through.
+        # This is called with each item that is about to be written, once the write is sure to go through.
         self.on_write: Callable[[Item], None] = lambda item: None
         self._outside = outside
         self._rows: dict[tuple[str, str], list[Row]] = defaultdict(list)
@@ -137,7 +137,7 @@ class DynamoDb:
         self._apply(change)
 
     def _admit(self, changes: list[PlannedWrite], *, together: bool) -> None:
-        """A subclass with limits refuses writes here. This table has no limits."""
+        """Admits every write, since this table has no limits. A subclass with limits refuses writes here."""
 
     def _plan(self, action: str, request: Request) -> PlannedWrite:
         key = _key(request.get("Item") or request["Key"])
@@ -186,7 +186,7 @@ class DynamoDb:
             self._outside.meter.read_units += weight * read_units(items)
 
     def _count_writes(self, changes: list[PlannedWrite], weight: int) -> None:
-        """A write whose condition fails is billed all the same."""
+        """Adds the writes' units to the meter. A write whose condition fails is billed all the same."""
         if self._outside.invocation:
             for change in changes:
                 size = max(1, size_of(change.item), size_of(self.items.get(change.key)))
@@ -216,7 +216,7 @@ def _place_in(index: Index, item: Item | None) -> Place | None:
 
 @cache
 def _key_values(condition: str) -> tuple[str | None, ...]:
-    """The placeholders of the partition, of a prefix, and of an upper bound."""
+    """Returns a key condition's placeholders for the partition, a prefix and an upper bound."""
     if not (shape := _KEY_CONDITION.fullmatch(condition)):
         raise NotImplementedError(condition)
     return shape.groups()

@@ -124,7 +124,7 @@ def _compare(left: Value | None, sign: str, right: Value | None) -> bool:
 
 @cache
 def _actions(text: str) -> list[tuple[str, str, str]]:
-    """Each action's verb, path and operand."""
+    """Parses an update expression into each action's verb, path and operand."""
     tokens, actions = _Tokens(text), []
     while tokens.left:
         if (verb := tokens.take()) not in ("SET", "ADD", "DELETE", "REMOVE"):

@@ -44,7 +44,10 @@ class Context(Struct, frozen=True):
 
 
 class Concurrency:
-    """An account's limit. Handlers take next to no time here, so each holds its place for `seconds`."""
+    """An account's concurrency limit.
+
+    Handlers take next to no time here, so each holds its place for `seconds`.
+    """
 
     def __init__(self, clock: VirtualClock, limit: int, seconds: Callable[[str], float]) -> None:
         self._clock = clock
@@ -62,7 +65,7 @@ class Functions:
     def __init__(self, outside: Outside, services_for_one: Callable[[], Services]) -> None:
         # These are the errors that handlers logged, other than those that a retry would fix.
         self.bugs: list[BaseException] = []
-        # Asked before each invocation, with the function's name.
+        # This is asked before each invocation, with the function's name.
         self.is_throttled: Callable[[str], bool] = lambda function: False
         self._outside = outside
         self._services_for_one = services_for_one

@@ -14,12 +14,12 @@ from tests.world.calls import Fault, Outside
 
 
 class Internet(Web):
-    downloads_at_once = 1  # the virtual clock has one thread
+    downloads_at_once = 1  # The virtual clock has one thread.
 
     def __init__(self, outside: Outside, simulators: Mapping[str, Simulator]) -> None:
-        self.callbacks: list[dict[str, Any]] = []  # the body of each one that arrived
+        self.callbacks: list[dict[str, Any]] = []  # This has the body of each callback that arrived.
         self.callback_status = 200
-        # Told of each request that a provider has served.
+        # This is called with each request that a provider has served.
         self.after_request: Callable[[Simulator, Received], None] = lambda simulator, request: None
         self._outside = outside
         self._by_host = {

@@ -15,7 +15,7 @@ from tests.world.clock import VirtualClock
 Invoke = Callable[[str, Any], Any]
 
 _DELIVERY_SECONDS = 0.02
-_THROTTLED_SECONDS = 10  # AWS says only that Lambda backs off
+_THROTTLED_SECONDS = 10  # This is a guess, since AWS says only that Lambda backs off.
 
 
 def queue_url(queue: str) -> str:
@@ -34,7 +34,8 @@ class _Message:
 class MemorySqs:
     def __init__(self, clock: VirtualClock, invoke: Invoke) -> None:
         self.pending: dict[str, _Message] = {}
-        self.dead: dict[str, list[str]] = defaultdict(list)  # bodies, by the queue that they came from
+        # This has the dead letters' bodies, by the queue that they came from.
+        self.dead: dict[str, list[str]] = defaultdict(list)
         self._clock = clock
         self._invoke = invoke
         self._ids = map(str, itertools.count(1))
@@ -96,7 +97,7 @@ class EventBridge:
 
     @property
     def events(self) -> list[dict[str, Any]]:
-        """The detail of each event that the handlers have put."""
+        """Returns the detail of each event that the handlers have put."""
         return [json.loads(detail) for detail in self._details]
 
     def put_events(self, *, Entries: list[Mapping[str, str]]) -> dict[str, Any]:

@@ -29,7 +29,7 @@ class S3:
     meta = SimpleNamespace(endpoint_url=ENDPOINT)
 
     def __init__(self, clock: VirtualClock, notify: Callable[[dict[str, Any]], None]) -> None:
-        """`notify` is given the EventBridge event of each new object."""
+        """Starts with no objects. `notify` is given the EventBridge event of each new one."""
         self._clock = clock
         self._notify = notify
         self._versions: dict[tuple[str, str], list[ObjectVersion]] = {}
@@ -49,7 +49,7 @@ class S3:
         raise aws_error("NoSuchVersion" if version else "NoSuchKey", status=404)
 
     def follow(self, url: str) -> ObjectVersion:
-        """What a presigned link leads to."""
+        """Returns the object that a presigned link leads to."""
         parts = urlsplit(url)
         bucket, _, key = parts.path[1:].partition("/")
         return self.read(bucket, unquote(key), parts.query.removeprefix("versionId=") or None)

@@ -24,7 +24,7 @@ class Execution:
     output: Any = None
     error: str | None = None
     retries: Mapping[int, int] = field(default_factory=dict)
-    token: str | None = None  # the task token that it sleeps on
+    token: str | None = None  # This is the task token that the execution sleeps on.
 
     @property
     def position(self) -> Position:
@@ -32,7 +32,10 @@ class Execution:
 
 
 class MemoryStepFunctions:
-    """`definition` names each function as `${name}`. `on_failure` is given EventBridge's event."""
+    """Step Functions in memory.
+
+    `definition` names each function as `${name}`. `on_failure` is given EventBridge's event.
+    """
 
     def __init__(
         self,
@@ -105,7 +108,7 @@ class MemoryStepFunctions:
         token = execution.token = f"{execution.name}:{next(self._tokens)}" if sleeps else None
 
         def fail(error: str, message: str) -> None:
-            if execution.token == token:  # or else it has been woken already
+            if execution.token == token:  # Otherwise the execution has been woken already.
                 execution.token = None
                 self._go_on(execution, machine.failed(at, error, message))
 

@@ -71,9 +71,9 @@ class Response(NamedTuple):
 
 
 class World(Harness):
-    """`config` is payonce.toml, as text or parsed. Every provider in it is simulated.
+    """The real handlers and state machine, on a model of AWS with a virtual clock.
 
-    Each call out of a handler takes `call_seconds`, and the indexes run `index_lag` seconds behind.
+    `config` is payonce.toml, as text or parsed. Every provider in it is simulated.
     """
 
     settings = SETTINGS
@@ -129,7 +129,7 @@ class World(Harness):
 
     @property
     def paid_for(self) -> list[str]:
-        """The model of each charge."""
+        """Returns the model of each charge."""
         return [charge.body["model"] for charge in self.ledger]
 
     def invoke(self, function: str, event: Any) -> Any:
@@ -311,7 +311,10 @@ class World(Harness):
         self.clock.after(_EVENT_SECONDS, lambda: self._invoke_and_forget("give_up", event))
 
     def _invoke_and_forget(self, function: str, event: object) -> None:
-        """Lambda would try twice more. Nothing may depend on that, so it is not done here."""
+        """Invokes a function once, and ignores its failure.
+
+        Lambda would try twice more, but nothing may depend on that.
+        """
         with suppress(Crash, TransientError, InternalError):
             self.invoke(function, event)
 
