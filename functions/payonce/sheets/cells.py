@@ -74,8 +74,8 @@ def check_not_mangled(text: str, param: Param | None) -> None:
         )
 
 
-def check_not_garbled(text: str) -> None:
-    if not text.isascii() and _is_garbled(text):
+def check_not_garbled(cell: str) -> None:
+    if not cell.isascii() and _is_garbled(normal(cell)):
         raise ValueError("holds characters garbled by a wrong encoding; retype them and save as UTF-8")
 
 

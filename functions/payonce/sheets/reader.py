@@ -73,12 +73,13 @@ def check_size(size: int) -> None:
 
 
 def sheet_of(table: RawTable, matcher: Matcher, how_read: str) -> Sheet:
-    rows = _rows(table, matcher.params)
+    mark = _decimal_mark(table, matcher.params)
+    rows = _rows(table, matcher.params, mark)
     if table.problems:
         raise SheetError(*sorted(table.problems, key=lambda problem: problem.row or 0))
     if not rows:
         raise SheetError(Problem("the file has no rows"))
-    notes = (how_read, *table.notes, *_notes(table, _decimal_mark(table, matcher.params)))
+    notes = (how_read, *table.notes, *_notes(table, mark))
     return Sheet(tuple(table.columns), rows, notes, table.delimiter, matcher.chosen)
 
 
@@ -87,21 +88,24 @@ def sheet_of_text(
 ) -> Sheet:
     """Reads a text file. One in another code page is read as Windows-1252 too, for sheets/aliases.py."""
     text, encoding = decode(data, named_encoding)
-    table, western = table_of(text), RawTable()
+    sheet = sheet_of(table_of(text), matcher, f"Read as {encoding}.")
     if western_text := as_western(data, encoding):
         with suppress(SheetError):
-            western = table_of(western_text)
-    sheet = sheet_of(table, matcher, f"Read as {encoding}.")
-    others = {row.number: row for row in _rows(western, matcher.params, may_be_garbled=True)}
+            return _with_western_rows(sheet, table_of(western_text), matcher.params)
+    return sheet
+
+
+def _with_western_rows(sheet: Sheet, western: RawTable, params: Mapping[str, Param]) -> Sheet:
+    rows = _rows(western, params, _decimal_mark(western, params), may_be_garbled=True)
     refused = {problem.row for problem in western.problems}
-    rows = (
-        row if row.number in refused else replace(row, western=others.get(row.number)) for row in sheet.rows
-    )
-    return replace(sheet, rows=tuple(rows))
+    sound = {row.number: row for row in rows if row.number not in refused}
+    return replace(sheet, rows=tuple(replace(row, western=sound.get(row.number)) for row in sheet.rows))
 
 
-def _rows(table: RawTable, params: Mapping[str, Param], *, may_be_garbled: bool = False) -> tuple[Row, ...]:
-    mark, take_column = _decimal_mark(table, params), header_for(TAKE_COLUMN, table.columns)
+def _rows(
+    table: RawTable, params: Mapping[str, Param], mark: str | None, *, may_be_garbled: bool = False
+) -> tuple[Row, ...]:
+    take_column = header_for(TAKE_COLUMN, table.columns)
     return tuple(_row(record, table, params, mark, take_column, may_be_garbled) for record in table.records)
 
 
@@ -134,7 +138,7 @@ def _row(
                 check_not_mangled(trim(record.cells[record.sources[name]]), params.get(name))
             if name in params:
                 if not may_be_garbled:
-                    check_not_garbled(normal(cell))
+                    check_not_garbled(cell)
                 values[name] = read_value(cell, params[name], mark)
             elif len(key := normal(cell)) > limits.KEY_CHARACTERS:
                 raise ValueError(f"must be at most {limits.KEY_CHARACTERS} characters")
