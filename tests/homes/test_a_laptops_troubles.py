@@ -260,6 +260,14 @@ def test_a_submit_that_breaks_after_sending_frees_its_claim_and_is_not_sent_agai
     assert (laptop.job().status, len(laptop.provider.ledger)) == ("unconfirmed", 1)
 
 
+def test_a_chore_that_fails_leaves_nothing_in_memory(laptop, logs):
+    laptop.home.queues.send("chores", "not a chore")
+    laptop.run(1)
+
+    assert "A message failed" in logs.getvalue()
+    assert laptop.home.timers.take_postponement("not a chore") is None
+
+
 def test_a_job_that_nobody_is_to_be_told_of_ends_owing_nothing(laptop):
     laptop.post()
     while laptop.job().active:

@@ -232,22 +232,24 @@ class Engine:
 
     def _run_message(self, timer: Timer) -> None:
         (body, receives), spec = json.loads(timer.body), limits.QUEUES[timer.kind]
-        if not self._deliver(timer.kind, timer.name, body, receives + 1):
-            wait = self._timers.postponement(timer) or spec.retry_seconds
+        if (wait := self._deliver(timer.kind, timer.name, body, receives + 1)) is not None:
             if receives + 1 < spec.receives:
                 return self._timers.put_back(timer, timer.kind, json.dumps([body, receives + 1]), wait)
             logger.error(f"A message in {timer.kind} failed {spec.receives} times, and is dropped", body=body)
         return self._timers.remove(timer)
 
-    def _deliver(self, queue_name: str, name: str, body: str, receives: int) -> bool:
+    def _deliver(self, queue_name: str, name: str, body: str, receives: int) -> float | None:
+        """Hands a message to its function. If that fails, returns the seconds until it should come back."""
         record = {
             "messageId": name,
             "receiptHandle": name,
             "body": body,
             "attributes": {"ApproximateReceiveCount": str(receives)},
         }
-        reply = self._invoke(limits.QUEUES[queue_name].function, {"Records": [record]})
-        return not reply["batchItemFailures"]
+        spec = limits.QUEUES[queue_name]
+        if not self._invoke(spec.function, {"Records": [record]})["batchItemFailures"]:
+            return None
+        return self._timers.take_postponement(name) or spec.retry_seconds
 
     def _timeout(self, timer: Timer) -> float:
         if timer.kind in limits.QUEUES:

@@ -93,11 +93,10 @@ class Timers:
             self.send(queue, body)
 
     def postpone(self, queue: str, receipt: str, seconds: int) -> None:
-        if queue != "chores":  # A chore that fails has no timer, and is left for the sweeper to find again.
-            self._postponed[receipt] = seconds
+        self._postponed[receipt] = seconds
 
-    def postponement(self, timer: Timer) -> int | None:
-        return self._postponed.pop(timer.name, None)
+    def take_postponement(self, receipt: str) -> int | None:
+        return self._postponed.pop(receipt, None)
 
     def kinds_due(self) -> list[str]:
         sql = (
