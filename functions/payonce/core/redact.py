@@ -87,7 +87,3 @@ def message(text: str, *secrets: str | None) -> str:
     if len(data) <= limits.MESSAGE_BYTES:
         return data.decode()
     return data[: limits.MESSAGE_BYTES - 3].decode(errors="ignore") + "…"
-
-
-def shortened(text: str, characters: int) -> str:
-    return text if len(text) <= characters else text[: characters - 1] + "…"

@@ -10,7 +10,7 @@ from msgspec import UNSET
 import payonce_wire as wire
 from payonce.core.job import digest
 from payonce.core.json_values import map_leaves
-from payonce.core.redact import shortened
+from payonce.core.wording import shortened
 
 # Editors swap these in by themselves: curly quotes and no-break spaces. Rows' keys depend on this table.
 TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\xa0\u202f", "''\"\"  ")

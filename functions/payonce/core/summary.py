@@ -5,8 +5,8 @@ from typing import Any
 
 from payonce.core import presets
 from payonce.core.job import InputFile
-from payonce.core.redact import shortened
 from payonce.core.request import Order
+from payonce.core.wording import shortened
 
 CHARACTERS = 140
 

@@ -11,8 +11,8 @@ from payonce.core import spend
 from payonce.core.batches import Cell, arrange
 from payonce.core.errors import Rejected
 from payonce.core.job import ABANDONED, Job, job_id
-from payonce.core.redact import shortened
 from payonce.core.rules import chains, versions
+from payonce.core.wording import shortened
 from payonce.jobs import blockers, caps
 from payonce.jobs.request_view import row_views
 from payonce.jobs.services import Services

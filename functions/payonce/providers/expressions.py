@@ -15,6 +15,7 @@ from jmespath import functions
 from jmespath.exceptions import JMESPathError
 
 from payonce.core import json_text, limits, strict_json
+from payonce.core.wording import counted
 from payonce.providers import files
 
 _SEARCHED_CHARACTERS = 4000
@@ -141,7 +142,7 @@ def _call_problem(node: dict[str, Any]) -> str | None:
     wanted = table[name]["signature"]
     variadic = bool(wanted and wanted[-1].get("variadic"))
     if len(arguments) < len(wanted) or (len(arguments) > len(wanted) and not variadic):
-        return f"{name}() takes {len(wanted)} argument{'s' * (len(wanted) != 1)}, not {len(arguments)}"
+        return f"{name}() takes {counted(len(wanted), 'argument')}, not {len(arguments)}"
     if name == "last_match" and arguments[1]["type"] == "literal":
         try:
             re.compile(str(arguments[1]["value"]))

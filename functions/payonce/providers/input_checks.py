@@ -14,6 +14,7 @@ from jsonschema import Draft202012Validator, ValidationError, validators
 
 from payonce.core import money, presets
 from payonce.core.validation import suggestion
+from payonce.core.wording import first_few
 from payonce.providers.input_schema import Schema
 
 _MOST_NAMED = 30
@@ -108,8 +109,7 @@ def _enum(validator: Any, choices: list[Any], value: Any, schema: dict[str, Any]
 
 
 def _listed(names: Iterable[str]) -> str:
-    shown = [name[:_NAME_CHARACTERS] for name in names]
-    return ", ".join(shown[:_MOST_NAMED]) + (", ..." if shown[_MOST_NAMED:] else "")
+    return first_few([name[:_NAME_CHARACTERS] for name in names], _MOST_NAMED)
 
 
 _Validator = validators.extend(  # type: ignore[no-untyped-call]

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from payonce.core import limits
 from payonce.core.presets import Value
-from payonce.core.redact import shortened
+from payonce.core.wording import shortened
 
 # Every row holds a cell for every column, so this bounds memory.
 MAX_COLUMNS = 256

@@ -10,6 +10,7 @@ from pathlib import Path
 import typer
 from msgspec.structs import replace
 
+from payonce.core.wording import counted
 from payonce.sheets import aliases
 from payonce.sheets.model import SheetError
 from payonce.sheets.plan import Choices
@@ -28,7 +29,6 @@ from payonce_tools.terminal import cost, job_text, outdated, output, spend_text
 from payonce_tools.terminal.exits import Exit, Failure
 from payonce_tools.terminal.options import confirm
 from payonce_tools.terminal.progress import Meter
-from payonce_tools.terminal.wording import counted
 
 _NOTES_SHOWN = 6
 _QUIET_RESULTS = 10

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from payonce.core import limits
 from payonce.core.presets import FILE_URL, Param
+from payonce.core.wording import counted, first_few
 from payonce.sheets.model import Problem, Row, Sheet, SheetError
 from payonce_tools.batch import download_folder
 from payonce_tools.connection.place import Place
 from payonce_tools.export.files import MARKER
-from payonce_tools.terminal.wording import counted, first_few
 from payonce_wire import media_types
 
 

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from payonce.core.presets import as_text
+from payonce.core.wording import counted, row_numbers
 from payonce.sheets.identity import is_repeat
 from payonce.sheets.plan import DroppedRow, PlannedRow, RowsPlan
 from payonce_client import Job
 from payonce_tools.batch.plan import LocalPlan
 from payonce_tools.connection import unsent
 from payonce_tools.terminal import cost, outdated, output
-from payonce_tools.terminal.wording import counted, row_numbers
 
 _ROWS_BEFORE_PAYING = 30
 _ROWS_NAMED = 3

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from payonce.core import shell
+from payonce.core.wording import counted
 from payonce.sheets.files import paths_of
 from payonce.sheets.jobs import RowJob
 from payonce.sheets.plan import Action, PlannedRow
@@ -15,7 +16,6 @@ from payonce_tools.batch.collect import RowResult
 from payonce_tools.batch.run import Run
 from payonce_tools.connection import unsent
 from payonce_tools.terminal import comparison, cost, job_text, output, spend_text
-from payonce_tools.terminal.wording import counted
 
 _ERRORS_SHOWN = 10
 _ORDER = ("succeeded", "failed", "canceled", "gave_up", "unconfirmed", "running", "submitting", "queued")

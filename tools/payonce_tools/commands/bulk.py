@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from payonce.core import shell, tags
 from payonce.core.job import WITHDRAWN
+from payonce.core.wording import counted
 from payonce_client import CanceledJob, Filters, Job, Refused
 from payonce_tools.commands.unreported import new_key
 from payonce_tools.connection.api import unthrottled
@@ -17,7 +18,6 @@ from payonce_tools.terminal import arguments, cost, job_text, outdated, output, 
 from payonce_tools.terminal.exits import Exit, Failure, exit_for
 from payonce_tools.terminal.options import confirm
 from payonce_tools.terminal.progress import Meter
-from payonce_tools.terminal.wording import counted
 
 _REFUSALS_SHOWN = 10
 _READ_ONE_BY_ONE = 50  # A round of waiting reads at most this many jobs that a lookup cannot find.

@@ -5,13 +5,13 @@ from typing import Annotated
 import typer
 
 from payonce.core import shell
+from payonce.core.wording import counted
 from payonce_tools.connection import embedded
 from payonce_tools.host import migration
 from payonce_tools.terminal import output
 from payonce_tools.terminal.exits import Exit, Failure
 from payonce_tools.terminal.options import STACK_HELP, Config, Data, Json
 from payonce_tools.terminal.progress import Meter
-from payonce_tools.terminal.wording import counted
 
 _CUT_SHORT = (
     "Nothing is lost. Run this again: until then, the deployment refuses the idempotency keys that have "

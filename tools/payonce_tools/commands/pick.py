@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 import payonce_wire as wire
+from payonce.core.wording import counted
 from payonce_client import Job, Refused, storage
 from payonce_tools.batch import download_folder
 from payonce_tools.commands import bulk
@@ -18,7 +19,6 @@ from payonce_tools.connection.remote import Connection
 from payonce_tools.terminal import cost, outdated, output
 from payonce_tools.terminal.exits import Exit, Failure, misuse
 from payonce_tools.terminal.options import Json, Timeout, Wait, Yes, confirm
-from payonce_tools.terminal.wording import counted
 
 _JOB_ID = re.compile(r"job_[0-9a-f]{32}")
 

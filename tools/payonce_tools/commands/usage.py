@@ -8,6 +8,7 @@ from typing import Annotated
 
 from typer import Option
 
+from payonce.core.wording import counted
 from payonce.sheets.cells import shielded
 from payonce_client import Amounts, Filters, Report, ReportRow, Spend, Usage
 from payonce_tools.commands.filters import with_filters
@@ -15,7 +16,6 @@ from payonce_tools.connection.connect import connect
 from payonce_tools.terminal import output, spend_text
 from payonce_tools.terminal.exits import misuse
 from payonce_tools.terminal.options import Json
-from payonce_tools.terminal.wording import counted
 
 _UNSPLIT = "(earlier, not split)"
 _MEANING = "A stated cost is the provider's own figure. Attempts without one are estimated, or else unknown."

@@ -7,13 +7,13 @@ import typer
 
 import payonce_wire as wire
 from payonce.core import tags
+from payonce.core.wording import counted
 from payonce_tools.connection import sheets, unsent
 from payonce_tools.connection.api import CommandClient, unthrottled
 from payonce_tools.connection.connect import connect
 from payonce_tools.terminal import arguments, cost, output
 from payonce_tools.terminal.exits import Failure, misuse
 from payonce_tools.terminal.options import Json, Yes, confirm
-from payonce_tools.terminal.wording import counted
 
 
 def withdraw(

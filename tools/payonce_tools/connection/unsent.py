@@ -5,10 +5,10 @@ from itertools import islice
 from typing import NamedTuple
 
 import payonce_wire as wire
+from payonce.core.wording import counted
 from payonce_client import Job
 from payonce_tools.connection.api import CommandClient
 from payonce_tools.terminal import cost
-from payonce_tools.terminal.wording import counted
 
 _GROUPS_SHOWN = 8
 # Only this many jobs are examined, so that a preview stays quick beside a busy app of the same owner.

@@ -13,6 +13,7 @@ from payonce.config.model import Config
 from payonce.core import limits, shell
 from payonce.core.errors import ConfigError, Rejected, Stalled
 from payonce.core.job import NEEDS_ATTENTION
+from payonce.core.wording import first_few
 from payonce.homes.embedded.database import Database
 from payonce.homes.embedded.folder import DATABASE, Folder
 from payonce.homes.embedded.secrets import variable
@@ -29,7 +30,6 @@ from payonce_tools.doctor.prices import check_prices
 from payonce_tools.host.host import read_config
 from payonce_tools.terminal.exits import OLDER_DEPLOYMENT, Failure
 from payonce_tools.terminal.options import DEFAULT_STACK
-from payonce_tools.terminal.wording import first_few
 from payonce_wire import KeyCheck
 
 _CONFIG = Path("payonce.toml")

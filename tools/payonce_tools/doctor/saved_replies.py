@@ -10,6 +10,7 @@ import msgspec
 from payonce.core import limits
 from payonce.core.errors import Rejected
 from payonce.core.outcomes import Accepted, Credentials, Reading, Refused, SlowDown, Unknown, Unreadable
+from payonce.core.wording import counted
 from payonce.net.transport import HttpReply
 from payonce.providers import readings, submits
 from payonce.providers.engine import Provider
@@ -17,7 +18,6 @@ from payonce.providers.replies import Answer, parse_json
 from payonce.providers.schema import ApiCall, Description, Expression, Read, ResultCall, Submit
 from payonce.sheets.model import SheetError
 from payonce.sheets.text import decode
-from payonce_tools.terminal.wording import counted
 
 Outcome = Accepted | Refused | Unknown | Reading | SlowDown | Unreadable
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from payonce.core.tags import BATCH
+from payonce.core.wording import counted
 from payonce_client import Filters, Job, whole_files
 from payonce_tools.connection import sheets
 from payonce_tools.connection.connect import connect
@@ -14,7 +15,6 @@ from payonce_tools.export import contents, files, page, table
 from payonce_tools.terminal import output, spend_text
 from payonce_tools.terminal.exits import Exit, Failure
 from payonce_tools.terminal.progress import Meter
-from payonce_tools.terminal.wording import counted
 
 T = TypeVar("T")
 R = TypeVar("R")

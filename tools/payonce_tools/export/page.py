@@ -9,13 +9,13 @@ from pathlib import Path
 from urllib.parse import quote
 from xml.etree.ElementTree import Element, tostring
 
+from payonce.core.wording import counted
 from payonce_client import Job
 from payonce_tools.export import table
 from payonce_tools.export.contents import Entry, SheetSection, paid_jobs, values_of, without_links
 from payonce_tools.export.files import ExportedFile
 from payonce_tools.terminal import comparison, spend_text
 from payonce_tools.terminal.tables import cell_text
-from payonce_tools.terminal.wording import counted
 from payonce_wire import media_types
 
 NAME = "index.html"

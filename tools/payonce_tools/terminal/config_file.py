@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from payonce.core.errors import ConfigError
+from payonce.core.wording import counted
 from payonce_tools.terminal import output
 from payonce_tools.terminal.exits import Failure
-from payonce_tools.terminal.wording import counted
 from payonce_wire import media_types
 
 T = TypeVar("T")

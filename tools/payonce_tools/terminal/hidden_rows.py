@@ -6,8 +6,8 @@ from enum import StrEnum
 
 import typer
 
+from payonce.core.wording import row_numbers
 from payonce_tools.terminal.exits import Failure
-from payonce_tools.terminal.wording import row_numbers
 
 
 class HiddenRows(StrEnum):

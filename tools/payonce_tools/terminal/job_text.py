@@ -9,9 +9,9 @@ from rich.text import Text
 
 from payonce.core import shell
 from payonce.core.tags import BATCH
+from payonce.core.wording import counted
 from payonce_client import Job, ResultFile
 from payonce_tools.terminal import output, spend_text
-from payonce_tools.terminal.wording import counted
 from payonce_wire import Preview
 
 WAITING_FOR_PICK = "waiting_for_pick"  # Lists and results files show this in place of `running`.

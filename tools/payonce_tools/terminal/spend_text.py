@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from payonce.core import money
+from payonce.core.wording import counted
 from payonce_client import Amounts, Client, Job, MonthlyCap, PayonceError
 from payonce_tools.terminal import output
-from payonce_tools.terminal.wording import counted
 
 COLUMNS = ("STATED USD", "ESTIMATED USD", "UNKNOWN")
 

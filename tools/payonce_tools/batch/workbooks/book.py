@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from payonce.core import limits
+from payonce.core.wording import row_numbers
 from payonce.sheets.columns import Matcher, fold
 from payonce.sheets.delimited import ROWS_SEARCHED, header_score, no_header, read_lines
 from payonce.sheets.model import Problem, RawTable, Sheet, SheetError, shown
@@ -16,7 +17,6 @@ from payonce.sheets.split import Line
 from payonce_tools.batch.workbooks.grid import Tab, TabGrid
 from payonce_tools.terminal import hidden_rows
 from payonce_tools.terminal.hidden_rows import HiddenRows
-from payonce_tools.terminal.wording import row_numbers
 
 _UNPACKED_BYTES = 3 * limits.BATCH_BYTES
 _OLD_OR_LOCKED = b"\xd0\xcf\x11\xe0"

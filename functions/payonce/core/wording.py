@@ -1,4 +1,4 @@
-"""Counts and short lists, for sentences."""
+"""Counts, short lists and shortened text, for sentences."""
 
 from collections.abc import Sequence
 
@@ -15,3 +15,7 @@ def row_numbers(numbers: Sequence[int], most: int = 5) -> str:
     """Counts the rows and names the first few, as in "2 (row 4, 7)"."""
     distinct = sorted(set(numbers))
     return f"{len(distinct):,} (row {first_few(distinct, most)})"
+
+
+def shortened(text: str, characters: int) -> str:
+    return text if len(text) <= characters else text[: characters - 1] + "…"
